@@ -1,0 +1,3 @@
+from twoclocks.cli import main
+
+main()

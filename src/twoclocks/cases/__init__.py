@@ -1,0 +1,1 @@
+"""Case files, and the templates that turn a case into a prompt."""

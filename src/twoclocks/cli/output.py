@@ -1,0 +1,30 @@
+"""Results go to standard output; progress and errors to standard error."""
+
+import json
+import os
+import sys
+from typing import Any, TextIO
+
+from twoclocks.text import printable
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    if stream is None:
+        return
+    try:
+        stream.buffer.write(f"{text}\n".encode(stream.encoding, "backslashreplace"))
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def emit(text: str) -> None:
+    _write(sys.__stdout__, printable(text))
+
+
+def emit_json(result: dict[str, Any]) -> None:
+    _write(sys.__stdout__, json.dumps(result, indent=2, allow_nan=False))
+
+
+def say(text: str) -> None:
+    _write(sys.__stderr__, printable(text))

@@ -1,0 +1,1 @@
+"""Model endpoints: how to reach one, and how to read what it answers."""

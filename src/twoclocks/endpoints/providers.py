@@ -1,0 +1,31 @@
+"""Providers known by name, as defaults for `Endpoint`. Free-tier numbers change, so none is here."""
+
+PROVIDERS: dict[str, dict[str, str]] = {
+    "openai": {
+        "url": "https://api.openai.com/v1",
+        "api_key_env": "OPENAI_API_KEY",
+        "cap_field": "max_completion_tokens",
+    },
+    "openrouter": {"url": "https://openrouter.ai/api/v1", "api_key_env": "OPENROUTER_API_KEY"},
+    "groq": {"url": "https://api.groq.com/openai/v1", "api_key_env": "GROQ_API_KEY"},
+    "gemini": {
+        "url": "https://generativelanguage.googleapis.com/v1beta/openai",
+        "api_key_env": "GEMINI_API_KEY",
+        "reset_zone": "America/Los_Angeles",
+    },
+    "mistral": {"url": "https://api.mistral.ai/v1", "api_key_env": "MISTRAL_API_KEY"},
+    "cerebras": {
+        "url": "https://api.cerebras.ai/v1",
+        "api_key_env": "CEREBRAS_API_KEY",
+        "cap_field": "max_completion_tokens",
+    },
+    "huggingface": {"url": "https://router.huggingface.co/v1", "api_key_env": "HF_TOKEN"},
+    "anthropic": {
+        "url": "https://api.anthropic.com/v1",
+        "api_key_env": "ANTHROPIC_API_KEY",
+        "api": "anthropic",
+    },
+    "ollama": {"url": "http://localhost:11434/v1"},
+    "llama.cpp": {"url": "http://localhost:8080/v1"},
+    "vllm": {"url": "http://localhost:8000/v1"},
+}

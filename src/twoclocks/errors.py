@@ -1,0 +1,74 @@
+"""Exit statuses, and the errors that reach a user as one message with no traceback.
+
+TwoclocksError
+    BadInput             a file, flag or setting to correct
+    LedgerError
+        LedgerDamaged    a file is missing, cut short or from a newer version
+        LedgerUnwritable the store refuses writes, so no further call is made
+            StoreUnavailable  the store cannot be reached; it may come back
+
+`Deferral` is not a fault. It is the named reason why a call gave no result.
+"""
+
+from enum import IntEnum, StrEnum
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    UNSCORABLE = 3
+    UNFINISHED = 75
+
+
+class TwoclocksError(Exception):
+    exit_status = Exit.BAD_INPUT
+
+
+class BadInput(TwoclocksError):
+    """The message names the file and line, where there is one, and the remedy."""
+
+
+class LedgerError(TwoclocksError):
+    pass
+
+
+class LedgerDamaged(LedgerError):
+    pass
+
+
+class LedgerUnwritable(LedgerError):
+    exit_status = Exit.UNFINISHED
+
+
+class StoreUnavailable(LedgerUnwritable):
+    pass
+
+
+class Reason(StrEnum):
+    LEASE_ENDING = "lease_ending"
+    LEASE_LOST = "lease_lost"
+    INFEASIBLE = "infeasible"
+    THROTTLED = "throttled"
+    QUOTA = "quota"
+    BUDGET = "budget"
+    TIMEOUT = "timeout"
+    SERVER_ERROR = "server_error"
+    MISCONFIGURED = "misconfigured"
+    JUDGE_UNREADABLE = "judge_unreadable"
+    HELD = "held"
+    DECIDED = "decided"
+    INTERRUPTED = "interrupted"
+
+
+class Deferral(Exception):
+    """Work that must wait. `not_before` is in seconds since the epoch."""
+
+    def __init__(self, reason: Reason, message: str, not_before: float | None = None) -> None:
+        super().__init__(reason, message, not_before)
+        self.reason = reason
+        self.message = message
+        self.not_before = not_before
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}"

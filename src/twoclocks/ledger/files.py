@@ -1,0 +1,108 @@
+"""The files of one log, and reading them in order.
+
+A log is a folder of commits, numbered from 1 with no gap. `_checkpoints/FIRST-LAST-BYTES.parquet` stands
+for the commits FIRST to LAST, whose sizes add up to BYTES. It only saves time: commits are never deleted,
+and a checkpoint whose commits no longer add up is passed over, so that the damaged one is read and named.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from twoclocks.errors import LedgerDamaged
+from twoclocks.ledger.parquet import Layout, Row
+from twoclocks.ledger.store import Store
+
+_COMMIT = re.compile(r"(\d{10})\.parquet")
+_CHECKPOINT = re.compile(r"(\d{10})-(\d{10})-(\d+)\.parquet")
+_READ_AHEAD = 8
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`sizes[n - 1]` is the size of commit n. `paths` are the files that hold each commit once, in order."""
+
+    sizes: list[int]
+    paths: list[str]
+
+
+@dataclass(frozen=True)
+class LogFiles:
+    store: Store
+    folder: str
+    layout: Layout
+
+    def commit_path(self, number: int) -> str:
+        return f"{self.folder}/{number:010}.parquet"
+
+    def checkpoint_path(self, first: int, last: int, size: int) -> str:
+        return f"{self.folder}/_checkpoints/{first:010}-{last:010}-{size}.parquet"
+
+    def listing(self, *, checkpoints: bool = True) -> Listing:
+        spans = [
+            (int(found[1]), int(found[2]), int(found[3]))
+            for found in map(_CHECKPOINT.fullmatch, self.store.list(f"{self.folder}/_checkpoints"))
+            if found
+        ]
+        sizes = self._sizes(at_least=max((last for _, last, _ in spans), default=0))
+        longest = {first: (last, size) for first, last, size in sorted(spans)} if checkpoints else {}
+        paths, number = [], 1
+        while number <= len(sizes):
+            last, size = longest.get(number, (0, -1))
+            if sum(sizes[number - 1 : last]) == size:
+                paths.append(self.checkpoint_path(number, last, size))
+                number = last + 1
+            else:
+                paths.append(self.commit_path(number))
+                number += 1
+        return Listing(sizes, paths)
+
+    def _sizes(self, at_least: int) -> list[int]:
+        listed = {
+            int(found[1]): size
+            for name, size in self.store.list(self.folder).items()
+            if (found := _COMMIT.fullmatch(name))
+        }
+        # A listing made during a write can miss a file and still show a later one, so ask for it by name.
+        return [
+            listed[number] if number in listed else len(self._get(self.commit_path(number)))
+            for number in range(1, max([at_least, *listed]) + 1)
+        ]
+
+    def _get(self, path: str) -> bytes:
+        data = self.store.get(path)
+        if data is None:
+            raise LedgerDamaged(
+                f"{self.store.address}/{path} is missing, though later records exist. "
+                "Restore it from a copy of the ledger."
+            )
+        return data
+
+    def decode(self, path: str, data: bytes, columns: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
+        what = "The checkpoint (safe to delete) " if "/_checkpoints/" in path else ""
+        return self.layout.decode(data, f"{what}{self.store.address}/{path}", columns)
+
+    def batches(
+        self, columns: Sequence[str] | None = None, paths: Sequence[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Every record in order, a few files in memory at a time. `paths` defaults to the whole log."""
+        paths = self.listing().paths if paths is None else paths
+        with ThreadPoolExecutor(_READ_AHEAD) as pool:
+            fetch = pool.map if "://" in self.store.address else map
+            for start in range(0, len(paths), _READ_AHEAD):
+                some = paths[start : start + _READ_AHEAD]
+                for path, data in zip(some, fetch(self._get, some), strict=True):
+                    yield from self.decode(path, data, columns)
+
+    def rows(self, columns: Sequence[str] | None = None, paths: Sequence[str] | None = None) -> Iterator[Row]:
+        for batch in self.batches(columns, paths):
+            yield from batch.to_pylist()
+
+    def table(self, columns: Sequence[str] | None = None, paths: Sequence[str] | None = None) -> pa.Table:
+        batches = list(self.batches(columns, paths))
+        if not batches:
+            return self.layout.schema.empty_table().select(columns or self.layout.schema.names)
+        return pa.Table.from_batches(batches)

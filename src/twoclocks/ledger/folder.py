@@ -1,0 +1,84 @@
+"""A store on a local folder."""
+
+import errno
+import os
+from pathlib import Path
+
+from twoclocks.errors import LedgerError, LedgerUnwritable
+
+_WRONG_PLACE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENOTSUP}
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self.address = str(root.expanduser().absolute())
+
+    def get(self, path: str) -> bytes | None:
+        try:
+            with open(f"{self.address}/{path}", "rb", buffering=0) as file:
+                return file.readall()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise LedgerError(f"Cannot read {self.address}/{path}: {error.strerror}.") from error
+
+    def create(self, path: str, data: bytes) -> bool:
+        target = f"{self.address}/{path}"
+        try:
+            return _create(target, data)
+        except OSError as error:
+            failure = LedgerError if error.errno in _WRONG_PLACE else LedgerUnwritable
+            raise failure(
+                f"The ledger cannot be written, so no further call is made: {target}: {error.strerror}. "
+                "Correct that and run the command again, or choose another place with --ledger."
+            ) from error
+
+    def list(self, folder: str) -> dict[str, int]:
+        try:
+            with os.scandir(f"{self.address}/{folder}") as entries:
+                return dict(_entry(entry) for entry in entries if not entry.name.startswith("."))
+        except FileNotFoundError:
+            return {}
+        except OSError as error:
+            raise LedgerError(f"Cannot read {self.address}/{folder}: {error.strerror}.") from error
+
+
+def _entry(entry: os.DirEntry[str]) -> tuple[str, int]:
+    return (f"{entry.name}/", 0) if entry.is_dir() else (entry.name, entry.stat().st_size)
+
+
+def _create(target: str, data: bytes) -> bool:
+    """A hard link appears whole and never replaces a file. Parquet readers pass over the dotted draft."""
+    folder = os.path.dirname(target)
+    if os.path.exists(target):
+        return False
+    _make_folder(folder)
+    draft = f"{folder}/.draft-{os.urandom(8).hex()}"
+    with open(draft, "xb") as file:
+        try:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+            os.link(draft, target)
+        except FileExistsError:
+            return False
+        finally:
+            os.unlink(draft)
+    _sync(folder)
+    return True
+
+
+def _make_folder(folder: str) -> None:
+    if not os.path.isdir(folder):
+        parent = os.path.dirname(folder)
+        _make_folder(parent)
+        os.makedirs(folder, exist_ok=True)
+        _sync(parent)
+
+
+def _sync(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

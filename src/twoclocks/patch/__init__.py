@@ -1,0 +1,1 @@
+"""Model-written patches: the gate, the receipt and the layer that a failure belongs to."""

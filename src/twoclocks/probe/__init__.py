@@ -1,0 +1,1 @@
+"""The probe: the host's baseline and the noise on the path to a model."""

@@ -1,0 +1,1 @@
+"""An HTTP endpoint that serves recorded replies with set delays, limits and faults."""

@@ -1,0 +1,1 @@
+"""A sweep's summary as text, Markdown, JUnit, CSV and HTML."""

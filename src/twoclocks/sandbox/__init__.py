@@ -1,0 +1,1 @@
+"""The guarded runner for code that a model wrote."""

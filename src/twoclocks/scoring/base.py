@@ -1,0 +1,58 @@
+"""What every scorer offers to a sweep."""
+
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from twoclocks.cases.case import Case
+from twoclocks.endpoints.config import Endpoint
+from twoclocks.endpoints.exchange import Reply, Request
+from twoclocks.errors import BadInput
+from twoclocks.settings import Settings
+
+Ask = Callable[[Endpoint, Request], Awaitable[Reply]]
+"""A metered model call. It returns an answer, a truncated answer or a rejection, or raises `Deferral`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """`extracted` is what the scorer took to be the answer. `value` is a graded measure, such as nDCG."""
+
+    passed: bool
+    why: str
+    extracted: str | None = None
+    value: float | None = None
+
+
+class Scorer(Settings):
+    """A scorer's fields are its settings in the sweep file."""
+
+    type: str
+
+    slow: ClassVar[bool] = False
+    """If true, the answer is committed before it is scored, so that it is never bought twice."""
+
+    def load(self, root: Path) -> None:
+        """Get ready to score, or raise `BadInput`. The user's files are relative to `root`."""
+
+    def check(self, case: Case) -> None:
+        """Raise `BadInput` if this case could never be scored. Runs before any call."""
+        if not case.expected:
+            raise BadInput(
+                f"{case.where}: the {self.type} scorer needs an expected value, and this case has none. "
+                "Fill it in, or name its column with --expected."
+            )
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that the unit key covers. Defaults stay out, so that a new setting changes no key."""
+        return {**self.model_dump(mode="json", exclude_defaults=True), "type": self.type}
+
+    def reads(self, case: Case) -> Any:
+        """What else in the case decides its score, besides `expected`, as JSON. The unit key covers it."""
+        return None
+
+    @abstractmethod
+    async def score(self, case: Case, output: str, ask: Ask) -> Score:
+        """Raise `Deferral` to score later. Any other exception is recorded as this unit's error."""

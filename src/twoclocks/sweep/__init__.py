@@ -1,0 +1,1 @@
+"""Sweeps: the plan, the rules of the ledger, dispatch and the summary."""

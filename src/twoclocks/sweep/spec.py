@@ -1,0 +1,134 @@
+"""What a sweep file says, and how one run should work on it."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from twoclocks.cases.source import CaseSource
+from twoclocks.endpoints.config import Endpoint
+from twoclocks.scoring.judge import Judge
+from twoclocks.scoring.registry import AnyScorer
+from twoclocks.settings import Seconds, Settings
+from twoclocks.usercode import UserCode
+
+
+class Message(Settings):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str
+
+
+class Prompting(Settings):
+    """What a variant takes from its sweep unless it has its own. `params` are merged."""
+
+    endpoint: Endpoint | None = None
+    prompt: str | None = None
+    system: str | None = None
+    messages: list[Message] | None = Field(default=None, min_length=1)
+    params: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> Self:
+        if self.prompt is not None and self.messages is not None:
+            raise ValueError("give `prompt` or `messages`, not both")
+        return self
+
+
+class Rerank(Settings):
+    """`documents` is the column with the list to rank. Text Embeddings Inference calls that field `texts`."""
+
+    documents: str = "documents"
+    field: Literal["documents", "texts"] = "documents"
+
+
+class Variant(Prompting):
+    model: str | None = None
+    rerank: Rerank | None = None
+    function: UserCode | None = None
+    timeout: Seconds = 180.0
+    on_lost: Literal["hold", "replay"] | UserCode = Field(default="hold", union_mode="left_to_right")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("rerank") is True:
+            return {**given, "rerank": {}}
+        return (
+            {"model": given} if isinstance(given, str) else {"function": given} if callable(given) else given
+        )
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if (self.model is None) == (self.function is None):
+            raise ValueError("a variant needs either a `model` or a `function`")
+        if self.function is None and (self.on_lost != "hold" or self.timeout != 180.0):
+            raise ValueError(
+                "`on_lost` and `timeout` are for a function; a model's timeout is its endpoint's"
+            )
+        return self
+
+
+class SweepSpec(Prompting):
+    name: str
+    cases: CaseSource
+    variants: dict[str, Variant] = Field(min_length=1)
+    scorer: AnyScorer = Field(default="exact", validate_default=True)  # type: ignore[assignment]
+    repeats: int = Field(default=1, ge=1, le=1000)
+    stop: Literal["at_end", "when_decided"] = "at_end"
+    resume: Literal["manual", "auto"] = "manual"
+    limit: int | None = Field(default=None, ge=1)
+    seed: int = 0
+
+    @field_validator("variants")
+    @classmethod
+    def _names(cls, variants: dict[str, Variant]) -> dict[str, Variant]:
+        if not all(0 < len(name) <= 200 and name.isprintable() for name in variants):
+            raise ValueError("a variant's name is one line of at most 200 characters")
+        return variants
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for name, variant in self.variants.items():
+            if variant.model is not None and not (variant.endpoint or self.endpoint):
+                raise ValueError(f"variant {name!r} has no `endpoint`, and neither has the sweep")
+        if isinstance(self.scorer, Judge) and not (self.scorer.endpoint or self.endpoint):
+            raise ValueError("the judge has no `endpoint`, and neither has the sweep")
+        if self.stop == "when_decided" and len(self.variants) < 2:
+            raise ValueError("`stop: when_decided` compares variants, so it needs at least two")
+        return self
+
+    def endpoints(self) -> list[Endpoint]:
+        """Every endpoint that is written in the sweep."""
+        judge = self.scorer.endpoint if isinstance(self.scorer, Judge) else None
+        written = [self.endpoint, judge, *(variant.endpoint for variant in self.variants.values())]
+        return [endpoint for endpoint in written if endpoint]
+
+    def with_endpoints(self, change: Callable[[Endpoint], Endpoint]) -> Self:
+        def changed(holder: Any) -> Any:
+            endpoint = getattr(holder, "endpoint", None)
+            return holder.model_copy(update={"endpoint": change(endpoint)}) if endpoint else holder
+
+        variants = {name: changed(variant) for name, variant in self.variants.items()}
+        result: Self = changed(self).model_copy(update={"variants": variants, "scorer": changed(self.scorer)})
+        return result
+
+
+class RunOptions(Settings):
+    """None of these changes a key or a result."""
+
+    lease: Seconds | None = None
+    margin: Seconds | None = None
+    partial: bool = False
+    concurrency: int | None = Field(default=None, ge=1, le=1024)
+    max_attempts: int = Field(default=5, ge=1)
+    cases_per_task: int = Field(default=1, ge=1, le=10_000)
+    label: str | None = None
+    reuse: str | None = None
+    shard: int = Field(default=0, ge=0)
+    shards: int = Field(default=1, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _shard_exists(self) -> Self:
+        if self.shard >= self.shards:
+            raise ValueError("`shard` counts from 0 and must be below `shards`")
+        return self

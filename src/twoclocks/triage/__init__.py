@@ -1,0 +1,1 @@
+"""Log triage whose answers must cite lines that exist."""

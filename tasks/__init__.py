@@ -1,0 +1,1 @@
+"""Prefect tasks: states, cache keys and artifacts. None has retries."""
