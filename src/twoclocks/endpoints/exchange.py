@@ -8,6 +8,9 @@ from typing import Any, Literal, Protocol
 from twoclocks.endpoints.config import Endpoint
 
 DEFAULT_MAX_TOKENS = 1024
+PREFLIGHT_PROMPT = "Reply with the single word: ready"
+
+Period = Literal["day", "month", "credit", "unstated"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +61,8 @@ class Reply:
     `text` is the answer without thinking; for a rerank, the documents' indices as a JSON list, best first.
     `message` is what the provider or the network said of a failure.
     `wait_s` is the stated wait. `may_have_run` is False when the call was definitely refused or never
-    arrived, so that its tokens can be released.
+    arrived, so that its tokens can be released. `quota_period` says which kind of quota is spent.
+    `cause` names what is at fault in a refusal, such as `key` or `model`, where that is known.
     """
 
     kind: Kind
@@ -76,6 +80,8 @@ class Reply:
     first_byte_s: float | None = None
     latency_s: float = 0.0
     provider_timings_s: Mapping[str, float] = field(default_factory=dict)
+    quota_period: Period | None = None
+    cause: str = ""
 
 
 class Transport(Protocol):
