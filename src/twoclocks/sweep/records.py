@@ -17,7 +17,8 @@ Every record has `at`, and `run` if a run wrote it. A unit's records have `key`,
 and `latency_s`. `tokens` is what that record's own calls cost, so the column can be summed. A terminal
 record with a null `passed` is an error, named in `reason`.
 
-A plan and all its `scheduled` records share one commit. `position` is the case's place in the shuffled
+A new revision and all its `scheduled` records share one commit. A later plan with the same `revision` changes
+only settings, such as limits, and schedules nothing. `position` is the case's place in the shuffled
 order. `expected` and `tags` (lists), `case` (the row's fields) and `detail` are JSON. Times are seconds
 since the epoch. A unit stands as its last record other than `scheduled` says, whichever revision wrote it.
 
