@@ -1,0 +1,214 @@
+"""Each format of case file, as rows that know where they came from."""
+
+import csv
+import gzip
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+from twoclocks.cases.table import TOP_ROWS, Row, find_header, sheet_rows, table_rows
+from twoclocks.cases.values import MAX_CASE_CHARS, MAX_FILE_BYTES, TOO_BIG, TOO_DEEP, TOO_LONG, Spelled
+from twoclocks.errors import BadInput
+from twoclocks.text import excerpt
+
+FORMATS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
+MAX_LINES = 10_000_000
+MAX_JSON_CHARS = 100_000_000
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+def read_rows(path: Path, name: str, wanted: set[str], sheet: str | None) -> Iterator[Row]:
+    """`name` is the file as the user wrote it. The `wanted` columns help to find a table's header."""
+    packed = path.suffix.lower() == ".gz"
+    kind = Path(path.stem if packed else path.name).suffix.lower()
+    if kind not in FORMATS:
+        raise BadInput(f"{name}: a case file's name ends in {', '.join(FORMATS)}, and then .gz if gzipped.")
+    if sheet is not None and kind != ".xlsx":
+        raise BadInput(f"{name}: only an .xlsx file has sheets. Remove `sheet`.")
+    try:
+        with ExitStack() as stack:
+            file: Any = stack.enter_context(gzip.open(path) if packed else path.open("rb"))
+            # A gzipped file is unpacked once and thrown away, so that a bomb is refused before any parsing.
+            if (file.seek(MAX_FILE_BYTES + 1) if packed else path.stat().st_size) > MAX_FILE_BYTES:
+                raise BadInput(f"{name}: {TOO_BIG}.")
+            file.seek(0)
+            if kind in (".parquet", ".xlsx"):
+                file = io.BytesIO(file.read()) if packed else file
+                yield from _parquet(file, name) if kind == ".parquet" else _xlsx(file, name, wanted, sheet)
+                return
+            text = stack.enter_context(io.TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline=""))
+            if kind in (".csv", ".tsv"):
+                yield from _delimited(_lines(text, name), name, wanted, "\t,;|" if kind == ".tsv" else ",;\t|")
+            else:
+                yield from _json_file(text, name) if kind == ".json" else _json_lines(text, name)
+    except FileNotFoundError:
+        raise BadInput(f"There is no case file at {path}. Correct the path.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadInput(f"{name} cannot be read: {excerpt(str(error))}. Check the file.") from None
+
+
+def _check_encoding(text: str, name: str, line: int) -> None:
+    if (not text.isascii() or "\0" in text) and (bad := re.search("[\0\udc80-\udcff]", text)):
+        line += text.count("\n", 0, bad.start())
+        raise BadInput(f"{name}, line {line}: this is not UTF-8 text. Save the file with the UTF-8 encoding.")
+
+
+def _lines(text: IO[str], name: str) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: text.readline(MAX_CASE_CHARS + 1), ""), 1):
+        if len(line) > MAX_CASE_CHARS:
+            raise BadInput(f"{name}, line {number}: {TOO_LONG}.")
+        if number > MAX_LINES:
+            raise BadInput(f"{name} has more than {MAX_LINES:,} lines. Split it.")
+        _check_encoding(line, name, number)
+        yield line
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        repeated = next(key for key, _ in pairs if found.pop(key, pairs) is pairs)
+        raise ValueError(f"the key {excerpt(repeated, 60)!r} is given twice")
+    return found
+
+
+_DECODER = json.JSONDecoder(parse_float=Spelled, object_pairs_hook=_object, strict=False)
+
+
+def _decode(text: str, start: int, name: str, line: int) -> tuple[Any, int]:
+    """The value at `start`, which is on `line`, and where the next one starts."""
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        line += text.count("\n", start, min(error.pos, len(text) - 1))
+        problem = f"this is not JSON ({error.msg}, column {error.colno}). Correct it"
+    except RecursionError:
+        problem = TOO_DEEP
+    except ValueError as error:
+        problem = f"{str(error).partition(';')[0]}. Correct it"
+    else:
+        return value, _skip(text, end)
+    raise BadInput(f"{name}, line {line}: {problem}.")
+
+
+def _skip(text: str, position: int) -> int:
+    return found.end() if (found := _SPACE.match(text, position)) else position
+
+
+def _json_lines(text: IO[str], name: str) -> Iterator[Row]:
+    first = True
+    for number, line in enumerate(_lines(text, name), 1):
+        if not (line := line.strip().lstrip("\ufeff")):
+            continue
+        if first and (line == "{" or line[0] == "["):
+            text.seek(0)
+            yield from _json_file(text, name)
+            return
+        first = False
+        row, end = _decode(line, 0, name, number)
+        if end < len(line):
+            raise BadInput(f"{name}, line {number}: text follows the JSON value. Keep one object a line.")
+        yield f"{name}, line {number}", row
+
+
+def _json_file(file: IO[str], name: str) -> Iterator[Row]:
+    """A list of objects, objects one after another, or one object around the list."""
+    text = file.read(MAX_JSON_CHARS + 1)
+    if len(text) > MAX_JSON_CHARS:
+        raise BadInput(f"{name}: a JSON document may hold {MAX_JSON_CHARS:,} characters. Use JSON Lines.")
+    _check_encoding(text, name, 1)
+    position = _skip(text, 0)
+    if in_list := text.startswith("[", position):
+        position = _skip(text, position + 1)
+    line, counted, number = 1, 0, 0
+    while position < len(text) and not (in_list and text[position] == "]"):
+        line, counted, number = line + text.count("\n", counted, position), position, number + 1
+        row, position = _decode(text, position, name, line)
+        if number == 1 and not in_list and position == len(text) and (inner := _wrapped(row, name)):
+            yield from ((f"{name}, item {index}", item) for index, item in enumerate(inner, 1))
+            return
+        yield f"{name}, line {line}, item {number}", row
+        if text.startswith(",", position):
+            position = _skip(text, position + 1)
+    if in_list and text[position:].rstrip() != "]":
+        problem = "text follows the list" if position < len(text) else "the list is never closed"
+        raise BadInput(f"{name}, after line {line}: {problem}. Check that the file is whole.")
+
+
+def _wrapped(document: Any, name: str) -> list[Any] | None:
+    """The list in `{"cases": [...]}`. Other names are not guessed: one case may hold a list of objects too."""
+    if not isinstance(document, dict) or "input" in document:
+        return None
+    keys = [key for key in ("cases", "data", "examples", "rows", "items", "records") if key in document]
+    lists = [document[key] for key in keys if isinstance(document[key], list)]
+    if len(lists) > 1 or lists == [[]]:
+        raise BadInput(f"{name} holds no single list of cases. Make the file one list of objects.")
+    return lists[0] if lists else None
+
+
+def _delimited(lines: Iterator[str], name: str, wanted: set[str], separators: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CASE_CHARS))
+    top = list(islice(lines, TOP_ROWS))
+    if top and (declared := re.fullmatch(r"sep=([,;|\t])\s*", top[0])):
+        separators, top[0] = declared[1], "\n"
+
+    def header(separator: str) -> list[str]:
+        try:
+            rows = list(csv.reader(top, delimiter=separator))
+        except csv.Error:
+            return []
+        return rows[find_header(rows, wanted)[0]] if rows else []
+
+    separator = max(separators, key=lambda one: (find_header([header(one)], wanted)[1], len(header(one))))
+    later = [cell for cell in header(separator)[1:] if cell]
+    spaced = bool(later) and all(cell.startswith(" ") for cell in later)
+    reader = csv.reader(chain(top, lines), delimiter=separator, strict=True, skipinitialspace=spaced)
+
+    def records() -> Iterator[tuple[str, list[str]]]:
+        start = 1
+        try:
+            for cells in reader:
+                yield f"{name}, line {start}", cells
+                start = reader.line_num + 1
+        except csv.Error as error:
+            advice = "Put the whole cell in double quotes, and double each quote inside it"
+            problem = TOO_LONG if "limit" in str(error) else f"a quote is out of place or unclosed. {advice}"
+            raise BadInput(f"{name}, line {start}: {problem}.") from None
+
+    return table_rows(records(), wanted)
+
+
+def _parquet(file: IO[bytes], name: str) -> Iterator[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        parquet = pyarrow.parquet.ParquetFile(file)
+        if len(set(columns := parquet.schema_arrow.names)) < len(columns):
+            raise BadInput(f"{name}: two columns have one name. Rename one.")
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        if sum(group.total_byte_size for group in groups) > MAX_FILE_BYTES:
+            raise BadInput(f"{name}: {TOO_BIG}.")
+        # Batches are small because a dictionary can repeat one long value in every row.
+        batches = parquet.iter_batches(batch_size=32, use_threads=False)
+        for number, row in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
+            yield f"{name}, row {number}", row
+    except (pyarrow.ArrowException, ValueError, OverflowError) as error:
+        raise BadInput(f"{name} is not a whole Parquet file: {excerpt(str(error))} Write it again.") from None
+
+
+def _xlsx(file: IO[bytes], name: str, wanted: set[str], sheet: str | None) -> Iterator[Row]:
+    try:
+        if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_FILE_BYTES:
+            raise BadInput(f"{name}: {TOO_BIG}.")
+        yield from sheet_rows(file, name, wanted, sheet)
+    except BadInput:
+        raise
+    except Exception as error:  # openpyxl has no error class of its own for a damaged workbook.
+        raise BadInput(f"{name} is not a whole .xlsx file: {excerpt(str(error))}. Save it again.") from None

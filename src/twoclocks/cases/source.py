@@ -1,0 +1,187 @@
+"""Where the cases are, and how rows become cases."""
+
+import hashlib
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator, model_validator
+
+from twoclocks.cases import values
+from twoclocks.cases.case import Case
+from twoclocks.cases.readers import read_rows
+from twoclocks.cases.table import Row
+from twoclocks.cases.template import Expression
+from twoclocks.cases.values import Spelled, as_text, find_column, listed, plain, variable
+from twoclocks.errors import BadInput
+from twoclocks.settings import Settings
+from twoclocks.text import excerpt
+
+MAX_ID_CHARS = 200
+_ROLES = ("id", "input", "expected")
+
+
+class CaseSource(Settings):
+    """Written as a path or a mapping. A column that is not named is looked for under its role's name.
+
+    `derive` is a Jinja expression for the expected value; in it, `expected` is the cell as written.
+    `separator` splits an expected value into several accepted answers.
+    """
+
+    file: str = Field(min_length=1, pattern=r"^[^\x00]*$")
+    id: str | None = None
+    input: str | None = None
+    expected: str | None = None
+    tags: tuple[str, ...] | None = None
+    derive: str | None = None
+    separator: str | None = Field(default=None, min_length=1)
+    sheet: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path(cls, given: Any) -> Any:
+        return {"file": given} if isinstance(given, str | os.PathLike) else given
+
+    @field_validator("file", mode="before")
+    @classmethod
+    def _text(cls, file: Any) -> Any:
+        return os.fspath(file) if isinstance(file, os.PathLike) else file
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _one_column(cls, tags: Any) -> Any:
+        return (tags,) if isinstance(tags, str) else tags
+
+
+def load_cases(source: CaseSource, root: Path) -> list[Case]:
+    """A relative `source.file` is under `root`."""
+    path = root / os.path.expanduser(source.file)
+    named = [*(getattr(source, role) or role for role in _ROLES), *(source.tags or ["tags"])]
+    name = excerpt(path.name)
+    return _cases(read_rows(path, name, set(map(variable, named)), source.sheet), source, name)
+
+
+def cases_from_rows(rows: Iterable[Mapping[str, Any]], source: CaseSource | None = None) -> list[Case]:
+    """Only the column settings of `source` are used."""
+    numbered = ((f"row {number}", row) for number, row in enumerate(rows, 1))
+    return _cases(numbered, source or CaseSource(file="rows"), "The data")
+
+
+def _cases(rows: Iterable[Row], source: CaseSource, name: str) -> list[Case]:
+    builder = _Builder(source)
+    cases: dict[str, Case] = {}
+    for where, row in rows:
+        try:
+            case = builder.build(row, where)
+        except ValueError as error:
+            raise BadInput(f"{where}: {error}.") from None
+        if case is None:
+            continue
+        if (other := cases.setdefault(case.id, case)) is not case:
+            raise BadInput(f"{where}: the id {case.id!r} is also at {other.where}. Give each case its own.")
+        if len(cases) > values.MAX_CASES:
+            raise BadInput(f"{name} has more than {values.MAX_CASES:,} cases. Split it.")
+    if not cases:
+        raise BadInput(f"{name} has no cases. Add one a row, such as with the columns input and expected.")
+    builder.check_named_columns(name)
+    return list(cases.values())
+
+
+class _Builder:
+    def __init__(self, source: CaseSource) -> None:
+        self.source = source
+        self.derive = None if source.derive is None else Expression(source.derive, "`derive` expression")
+        self.layouts: dict[tuple[Any, ...], tuple[list[str], list[str | None], list[str]]] = {}
+        self.hashes: Counter[str] = Counter()
+        self.size = 0
+
+    def _layout(self, keys: tuple[Any, ...]) -> tuple[list[str], list[str | None], list[str]]:
+        """The columns' names, those with a role, and those with tags. Rows share them, to save memory."""
+        if keys not in self.layouts:
+            columns = dict.fromkeys(str(key).strip() for key in keys)
+            if len(columns) < len(keys):
+                raise ValueError("two columns have one name. Rename one")
+            roles = [find_column(columns, getattr(self.source, role) or role) for role in _ROLES]
+            tags = ["tags"] if self.source.tags is None else self.source.tags
+            found = [column for tag in tags if (column := find_column(columns, tag))]
+            self.layouts[keys] = list(columns), roles, found
+        return self.layouts[keys]
+
+    def check_named_columns(self, name: str) -> None:
+        columns = dict.fromkeys(column for names, _, _ in self.layouts.values() for column in names)
+        source, known = self.source, set(map(variable, columns))
+        for column in filter(None, [source.id, source.input, source.expected, *(source.tags or ())]):
+            if variable(column) not in known:
+                raise BadInput(f"{name} has no column {column!r}. Choose from: {listed(columns)}.")
+
+    def build(self, row: Any, where: str) -> Case | None:
+        """None for an empty row. A fault is a `ValueError`."""
+        if type(row) is not dict and not isinstance(row, Mapping):
+            raise ValueError('a case is an object, such as {"input": "2 + 2", "expected": "4"}')
+        names, (id_column, input_column, expected_column), tag_columns = self._layout(tuple(row))
+        cells: dict[Any, Any] = dict(zip(names, row.values(), strict=True))
+        fields, size = {}, 0
+        for name, cell in cells.items():
+            fields[name] = value = cell if type(cell) is str else plain(cell)
+            size += len(value) if type(value) is str else 0 if value is None else len(repr(value))
+        self.size += size
+        if not size:
+            return None
+        if size > values.MAX_CASE_CHARS or self.size > values.MAX_FILE_BYTES:
+            raise ValueError(values.TOO_LONG if size > values.MAX_CASE_CHARS else values.TOO_BIG)
+        if input_column is not None:
+            cell, value = cells[input_column], fields[input_column]
+            fields["input"] = str(cell) if type(cell) is Spelled and cell != repr(value) else value
+        elif self.source.input is not None:
+            raise ValueError(f"there is no column {self.source.input!r}. Choose from: {listed(names)}")
+        if id_column is not None:
+            case_id = _checked_id(cells[id_column])
+        elif input_column is not None:
+            case_id = self._hashed_id(fields["input"])
+        else:
+            kept = (name for name in names if name != expected_column and name not in tag_columns)
+            case_id = self._hashed_id({variable(name): fields[name] for name in kept})
+        expected = cells.get(expected_column)
+        if self.derive is not None:
+            spelled = {name: str(cell) for name, cell in cells.items() if type(cell) is Spelled}
+            given = {"expected": spelled.get(expected_column, fields[expected_column])} if expected_column else {}
+            expected = self.derive.evaluate({**fields, **given, "id": case_id}, where)
+        tags = [tag for column in tag_columns for tag in _tags(cells[column], variable(column) == "tags")]
+        return Case(case_id, fields, self._answers(expected), tuple(dict.fromkeys(tags)), where)
+
+    def _hashed_id(self, content: Any) -> str:
+        text = content if isinstance(content, str) else json.dumps(content, sort_keys=True)
+        digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:10]
+        self.hashes[digest] = seen = self.hashes.get(digest, 0) + 1
+        return digest if seen == 1 else f"{digest}-{seen}"
+
+    def _answers(self, expected: Any) -> tuple[str, ...]:
+        if not isinstance(expected, str | list):
+            expected = plain(expected)
+        if isinstance(expected, list):
+            answers = [as_text(answer) for answer in expected]
+        elif self.source.separator:
+            answers = [answer.strip() for answer in as_text(expected).split(self.source.separator)]
+        else:
+            answers = [as_text(expected)]
+        return tuple(filter(str.strip, answers))
+
+
+def _checked_id(cell: Any) -> str:
+    text = as_text(cell).strip()
+    if not text:
+        raise ValueError("this row has no id. Fill it in, or delete the row if it is not a case")
+    if len(text) > MAX_ID_CHARS or not text.isprintable():
+        raise ValueError(f"an id is one printable line of at most {MAX_ID_CHARS} characters. Change this one")
+    return text
+
+
+def _tags(cell: Any, several: bool) -> list[str]:
+    """Only a column called `tags` is split, since a category's name may hold a comma."""
+    if not isinstance(cell := plain(cell), list):
+        cell = re.split("[,;|]", as_text(cell)) if several else [cell]
+    return [tag for item in cell if (tag := excerpt(as_text(item), MAX_ID_CHARS))]

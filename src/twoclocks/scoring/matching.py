@@ -1,0 +1,115 @@
+"""Scorers that compare text: exact, contains and regex."""
+
+import unicodedata
+from typing import Any, Literal
+
+import regex
+from pydantic import field_validator
+
+from twoclocks.cases.case import Case
+from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.text import excerpt
+from twoclocks.usercode import on_own_thread
+
+PATTERN_TIMEOUT_S = 2.0
+MAX_EXTRACTED_CHARS = 500
+
+
+def kept(extracted: str) -> str:
+    """The output is stored whole, so what was taken from it need not be."""
+    return extracted if len(extracted) <= MAX_EXTRACTED_CHARS else extracted[: MAX_EXTRACTED_CHARS - 1] + "…"
+
+
+def compared(passed: bool, extracted: str, case: Case) -> Score:
+    expected = " or ".join(excerpt(answer, 60) for answer in case.expected[:5])
+    return Score(passed, f"{'matches' if passed else 'expected'} {expected}", kept(extracted))
+
+
+def fold(text: str, case_sensitive: bool = False) -> str:
+    """Without outer spaces, and with one spelling of line ends and accents."""
+    text = text.strip().replace("\r\n", "\n")
+    if not text.isascii():
+        # Normalising takes quadratic time on a long run of combining marks, which no language has.
+        text = regex.sub(r"\P{M}\p{M}{1,8}", lambda found: unicodedata.normalize("NFC", found[0]), text)
+    return text if case_sensitive else text.casefold()
+
+
+class _Text(Scorer):
+    case_sensitive: bool = False
+
+    def _compare(self, extracted: str, case: Case) -> Score:
+        accepted = [fold(answer, self.case_sensitive) for answer in case.expected]
+        return compared(fold(extracted, self.case_sensitive) in accepted, extracted.strip(), case)
+
+
+class Exact(_Text):
+    type: Literal["exact"] = "exact"
+
+    async def score(self, case: Case, output: str, ask: Ask) -> Score:
+        return self._compare(output, case)
+
+
+class Contains(_Text):
+    """An accepted answer appears, and not as part of a longer word or number: `37` is not in `137`."""
+
+    type: Literal["contains"] = "contains"
+    whole_words: bool = True
+
+    async def score(self, case: Case, output: str, ask: Ask) -> Score:
+        text = self._pieces(output)
+        for answer in case.expected:
+            if self._pieces(answer) in text:
+                return Score(True, f"contains {excerpt(answer, 60)}", kept(answer))
+        return Score(False, f"does not contain {excerpt(' or '.join(case.expected))}")
+
+    def _pieces(self, text: str) -> str:
+        """With a mark around each word, number and sign, one substring search respects their edges."""
+        text = fold(text, self.case_sensitive)
+        return "\0".join(["", *_PIECE.findall(text), ""]) if self.whole_words else text
+
+
+# Scripts that put no space between words have no edges to respect.
+_PIECE = regex.compile(
+    r"(?:(?<![\w)])-)?\d++(?:[.,]\d++)*+|[\p{Latin}\p{Greek}\p{Cyrillic}][\p{Latin}\p{Greek}\p{Cyrillic}\p{M}]*+|\S"
+)
+
+
+class Regex(_Text):
+    """The last match's first group is compared. With no expected value, any match passes."""
+
+    type: Literal["regex"] = "regex"
+    pattern: str
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        if "\b" in pattern:
+            raise ValueError(r"YAML read \b as a backspace; put the pattern in single quotes")
+        if regex.search(r"\{\d{5}", pattern):
+            raise ValueError("a repeat count is at most 9999")
+        try:
+            regex.compile(pattern)
+        except (regex.error, RecursionError) as error:
+            raise ValueError(f"this is not a regular expression: {error}") from None
+        return pattern
+
+    def check(self, case: Case) -> None:
+        if regex.compile(self.pattern).groups:
+            super().check(case)
+
+    async def score(self, case: Case, output: str, ask: Ask) -> Score:
+        if (found := await on_own_thread(self._last_match, output)) is None:
+            return Score(False, "the pattern does not match")
+        extracted = next((group for group in found.groups() if group is not None), found[0])
+        if not case.expected:
+            return Score(True, "the pattern matches", kept(extracted))
+        return self._compare(extracted, case)
+
+    def _last_match(self, output: str) -> Any:
+        last = None
+        try:
+            for found in regex.finditer(self.pattern, output, concurrent=True, timeout=PATTERN_TIMEOUT_S):
+                last = found if found[0] or last is None else last
+        except TimeoutError:
+            raise ValueError(f"the pattern ran for over {PATTERN_TIMEOUT_S:g} s; simplify it") from None
+        return last

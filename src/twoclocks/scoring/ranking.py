@@ -1,0 +1,81 @@
+"""How high an output ranks the relevant documents."""
+
+import math
+from typing import Any, Literal
+
+from pydantic import Field
+
+from twoclocks.cases.case import Case
+from twoclocks.cases.values import as_text, find_column
+from twoclocks.errors import BadInput
+from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.scoring.structured import find_json, parse_json
+from twoclocks.text import excerpt
+
+
+class Ranking(Scorer):
+    """The output is a JSON list of indices from 0, best first. `k` bounds hit and nDCG, not MRR.
+
+    A unit passes if a relevant document is among the first `k` and the value reaches `threshold`.
+    """
+
+    type: Literal["ranking"] = "ranking"
+    metric: Literal["hit", "mrr", "ndcg"] = "hit"
+    k: int = Field(default=1, ge=1)
+    threshold: float = Field(default=0, ge=0, le=1)
+    documents: str = "documents"
+
+    def _documents(self, case: Case) -> list[str]:
+        column = find_column(case.fields, self.documents)
+        cell = None if column is None else case.fields[column]
+        cell = next(iter(parse_json(cell)), None) if isinstance(cell, str) else cell
+        return [as_text(document) for document in cell] if isinstance(cell, list) else []
+
+    def _relevant(self, case: Case) -> set[int]:
+        documents, relevant = self._documents(case), set()
+        answers = list(case.expected)
+        if len(answers) == 1 and answers[0] not in documents:
+            listed = next(iter(parse_json(answers[0])), None)
+            answers = list(map(as_text, listed)) if isinstance(listed, list) and listed else answers
+        for answer in map(str.strip, answers):
+            found = {index for index, document in enumerate(documents) if document.strip() == answer}
+            if answer.isdecimal() and len(answer) < 10 and (not documents or int(answer) < len(documents)):
+                if found - {int(answer)}:
+                    raise BadInput(
+                        f"{case.where}: the expected value {answer} is both an index and a document's text. "
+                        "Give the documents texts that are not bare numbers."
+                    )
+                found = {int(answer)}
+            if not found:
+                raise BadInput(
+                    f"{case.where}: the expected value {excerpt(answer, 60)!r} is neither an index from 0 nor "
+                    f"a text in the list `{self.documents}`. Correct it."
+                )
+            relevant |= found
+        return relevant
+
+    def check(self, case: Case) -> None:
+        super().check(case)
+        self._relevant(case)
+
+    def reads(self, case: Case) -> Any:
+        return [sorted(self._relevant(case)), len(self._documents(case))]
+
+    async def score(self, case: Case, output: str, ask: Ask) -> Score:
+        order = next(iter(find_json(output)), None)
+        size = len(self._documents(case)) or math.inf
+        if not isinstance(order, list) or not all(type(at) is int and 0 <= at < size for at in order):
+            return Score(False, "the output is not a JSON list of document indices from 0", value=0.0)
+        order, relevant = list(dict.fromkeys(order)), self._relevant(case)
+        ranks = [rank for rank, index in enumerate(order, 1) if index in relevant]
+        top = [rank for rank in ranks if rank <= self.k]
+        ideal = sum(1 / math.log2(rank + 2) for rank in range(min(self.k, len(relevant))))
+        value = {
+            "hit": float(bool(top)),
+            "mrr": 1 / ranks[0] if ranks else 0.0,
+            "ndcg": sum(1 / math.log2(rank + 1) for rank in top) / ideal,
+        }[self.metric]
+        place = f"the first relevant document is at rank {ranks[0]}" if ranks else "no relevant document"
+        name = "MRR" if self.metric == "mrr" else f"{self.metric}@{self.k}"
+        passed = bool(top) and value >= self.threshold
+        return Score(passed, f"{place}; {name} is {value:.3g}", excerpt(str(order[: self.k])), value)

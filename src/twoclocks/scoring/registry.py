@@ -1,0 +1,54 @@
+"""The scorers by name, and the type of a sweep's `scorer` setting."""
+
+from importlib import import_module
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo
+
+from twoclocks.scoring.base import Scorer
+from twoclocks.text import excerpt
+
+SCORERS = {
+    "exact": "twoclocks.scoring.matching:Exact",
+    "contains": "twoclocks.scoring.matching:Contains",
+    "number": "twoclocks.scoring.number:Number",
+    "choice": "twoclocks.scoring.choice:Choice",
+    "regex": "twoclocks.scoring.matching:Regex",
+    "json": "twoclocks.scoring.structured:Json",
+    "ranking": "twoclocks.scoring.ranking:Ranking",
+    "tests": "twoclocks.scoring.tests:Tests",
+    "citation": "twoclocks.scoring.citation:Citation",
+    "judge": "twoclocks.scoring.judge:Judge",
+    "python": "twoclocks.scoring.python:Python",
+}
+
+
+def _build(given: Any) -> Scorer:
+    if isinstance(given, Scorer):
+        return given
+    if callable(given) or (isinstance(given, str) and ":" in given):
+        given = {"type": "python", "function": given}
+    if isinstance(given, str):
+        given = {"type": given}
+    choices = ", ".join(SCORERS)
+    if not isinstance(given, dict) or "type" not in given:
+        raise ValueError(f"give a scorer's name, or a mapping with its `type`; choose from {choices}")
+    if (name := str(given["type"]).strip().lower()) not in SCORERS:
+        raise ValueError(f"unknown scorer {excerpt(name, 40)!r}; choose from {choices}")
+    module, _, attribute = SCORERS[name].partition(":")
+    kind: type[Scorer] = getattr(import_module(module), attribute)
+    return kind.model_validate({**given, "type": name})
+
+
+def _dump(scorer: Scorer, info: SerializationInfo) -> dict[str, Any]:
+    settings = scorer.model_dump(
+        mode=info.mode,
+        exclude_defaults=info.exclude_defaults,
+        exclude_unset=info.exclude_unset,
+        exclude_none=info.exclude_none,
+    )
+    return {"type": scorer.type, **settings}
+
+
+AnyScorer = Annotated[Scorer, PlainValidator(_build), PlainSerializer(_dump)]
+"""Takes a name, a mapping with `type`, a `Scorer`, a callable or `file.py:function`."""

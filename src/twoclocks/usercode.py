@@ -1,0 +1,195 @@
+"""The user's own Python functions: how they are named, found, versioned and called."""
+
+import asyncio
+import contextvars
+import hashlib
+import importlib
+import inspect
+import re
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial, reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self, TypeVar
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from twoclocks.errors import BadInput
+from twoclocks.settings import Settings
+from twoclocks.text import excerpt
+
+T = TypeVar("T")
+
+
+async def on_own_thread(function: Callable[..., T], *args: Any) -> T:
+    """A daemon thread, so that a call that never returns holds up neither a shared pool nor the exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if not future.set_running_or_notify_cancel():
+            return
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(_ordinary(error))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+def _ordinary(error: BaseException) -> Exception:
+    """asyncio takes SystemExit as an order to stop, and cannot carry StopIteration."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    return RuntimeError(f"the function raised {error!r}")
+
+
+class UserCode(Settings):
+    """Written as `file.py:function`, `package.module:function`, `{ref: ..., version: ...}` or a callable.
+
+    `ref` may be the callable itself, to give it a version.
+    """
+
+    ref: str
+    version: str | None = None
+    given: Callable[..., Any] | None = Field(default=None, exclude=True, repr=False)
+
+    _function: Callable[..., Any] | None = PrivateAttr(default=None)
+    _digest: str | None = PrivateAttr(default=None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, given: Any) -> Any:
+        if isinstance(given, str) or callable(given):
+            given = {"ref": given}
+        if isinstance(given, dict) and callable(function := given.get("ref")):
+            named = _innermost(function)
+            name = getattr(named, "__qualname__", type(named).__qualname__)
+            return {**given, "ref": f"{getattr(named, '__module__', None)}:{name}", "given": function}
+        return given
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        if self.given is None and not re.fullmatch(r"(.+\.py|\w[\w.]*):[\w.]+", self.ref):
+            raise ValueError("name a function as file.py:function or package.module:function")
+        return self
+
+    def load(self, root: Path) -> None:
+        """Import the function. A file, and a module that is not installed, are under `root`."""
+        if self.given is not None:
+            self._function = self.given
+            self._digest = None if self.version else _callable_digest(self.given, self.ref)
+            return
+        place, _, name = self.ref.rpartition(":")
+        try:
+            module = _run_file(root / place) if place.endswith(".py") else _import(place, root)
+            function: Any = reduce(getattr, name.split("."), module)
+            if not callable(function):
+                raise TypeError(f"{name} is not a function")
+        except (Exception, SystemExit) as error:
+            raise BadInput(
+                f"{self.ref} cannot be loaded: {type(error).__name__}: {excerpt(str(error))}. "
+                "Correct the name or the code."
+            ) from None
+        # A package may only re-export the function, so the file that defines it counts too.
+        files = dict.fromkeys(filter(None, [getattr(module, "__file__", None), _file_of(function)]))
+        if not files and not self.version:
+            raise BadInput(f"{self.ref} has no source file to tell its edits by. Give it a `version`.")
+        self._function = function
+        self._digest = _digest(*(Path(file).read_bytes() for file in files))
+
+    def identity(self) -> dict[str, Any]:
+        """What a key covers. It is the same on every machine. Call `load` first."""
+        name = self.ref.rpartition(":")[2]
+        if self.version:
+            return {"function": name, "version": self.version}
+        if self._digest is None:
+            raise RuntimeError(f"{self.ref} is not loaded")
+        return {"function": name, "source": self._digest}
+
+    async def call(self, *args: Any) -> Any:
+        if (function := self._function or self.given) is None:
+            raise RuntimeError(f"{self.ref} is not loaded")
+        direct = inspect.iscoroutinefunction(function)
+        result = function(*args) if direct else await on_own_thread(function, *args)
+        try:
+            return await result if inspect.isawaitable(result) else result
+        except SystemExit as error:
+            raise _ordinary(error) from None
+
+
+def _digest(*sources: bytes) -> str:
+    """Git may check a file out with either line ending."""
+    return hashlib.sha256(b"\0".join(sources).replace(b"\r\n", b"\n")).hexdigest()
+
+
+def _innermost(function: Any) -> Any:
+    return inspect.unwrap(function.func if isinstance(function, partial) else function)
+
+
+def _file_of(function: Any) -> str | None:
+    file = getattr(getattr(_innermost(function), "__code__", None), "co_filename", None)
+    return file if file and Path(file).is_file() else None
+
+
+def _callable_digest(function: Any, ref: str) -> str:
+    """The code that is loaded, its file if it has one, and the plain values bound to it.
+
+    Two lambdas in one file, or two closures of one factory, must not share their answers.
+    """
+    inner = _innermost(function)
+    bound = [function.args, function.keywords] if isinstance(function, partial) else []
+    if not inspect.isfunction(inner):
+        raise BadInput(f"{ref} is an object whose changes cannot be seen. Pass {{'ref': it, 'version': '1'}}.")
+    captured = [cell.cell_contents for cell in inner.__closure__ or ()]
+    bound += [inner.__defaults__, inner.__kwdefaults__, _constants(inner.__code__)]
+    # A captured list or dict is usually a counter or a cache, which changes from run to run.
+    bound += [value for value in captured if not isinstance(value, list | dict | set)]
+    file = _file_of(inner)
+    return _digest(Path(file).read_bytes() if file else b"", _stable(bound).encode())
+
+
+def _constants(code: Any) -> list[Any]:
+    return [code.co_code, code.co_names, *code.co_consts]
+
+
+def _stable(value: Any) -> str:
+    """Like repr, with no address and no hash order."""
+    if inspect.iscode(value) or inspect.isfunction(value):
+        return _stable(_constants(getattr(value, "__code__", value)))
+    if isinstance(value, list | tuple | dict):
+        return f"[{','.join(map(_stable, value.items() if isinstance(value, dict) else value))}]"
+    if isinstance(value, set | frozenset):
+        return _stable(sorted(map(_stable, value)))
+    return ascii(value) if isinstance(value, str | bytes | int | float | None) else type(value).__name__
+
+
+def _import(name: str, folder: Path) -> ModuleType:
+    _search(folder)
+    return importlib.import_module(name)
+
+
+def _search(folder: Path) -> None:
+    # Last, so that the user's `json.py` or `tasks.py` hides nothing that is installed.
+    if (entry := str(folder.resolve())) not in sys.path:
+        sys.path.append(entry)
+    importlib.invalidate_caches()
+
+
+def _run_file(path: Path) -> ModuleType:
+    """Run each content of a file once, from its source: cached bytecode can miss a quick edit."""
+    source = path.read_bytes()
+    name = f"_twoclocks_{_digest(bytes(path.resolve()), source)[:16]}"
+    if name not in sys.modules:
+        _search(path.parent)
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path.resolve())
+        try:
+            exec(compile(source, module.__file__, "exec"), module.__dict__)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

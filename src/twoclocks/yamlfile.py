@@ -1,0 +1,271 @@
+"""YAML settings files, read without YAML 1.1's surprises, and errors that name file and line."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from twoclocks.errors import BadInput
+from twoclocks.text import excerpt
+
+M = TypeVar("M", bound=BaseModel)
+Place = tuple[str | int, ...]
+
+MAX_YAML_BYTES = 1_000_000
+MAX_YAML_DEPTH = 64
+MAX_YAML_VALUES = 50_000
+MAX_YAML_CHARS = 16_000_000
+_MAX_ERRORS_SHOWN = 5
+_QUOTE = 'Put a value that starts with a brace in quotes, such as "{{ input }}"'
+_INTEGER = re.compile(r"[-+]?([0-9]{1,30}|[1-9][0-9]{0,2}(,[0-9]{3}){1,9}|[0-9]{1,9}(_[0-9]{1,9}){1,9})")
+_FLOAT = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+
+
+class _Spelling:
+    """A number that a text setting takes as it was typed, so that the model `3.10` is not `3.1`."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _Int(_Spelling, int):
+    pass
+
+
+class _Float(_Spelling, float):
+    pass
+
+
+@dataclass(frozen=True)
+class YamlFile:
+    path: Path
+    data: dict[str, Any]
+    lines: dict[Place, int]
+
+    def validate(self, model: type[M], data: dict[str, Any]) -> M:
+        """`data` is this file's data with any overrides."""
+        return _validated(model, data, str(self.path), self.lines)
+
+
+def validated(model: type[M], data: Any, what: str) -> M:
+    """For settings that come from flags or a call. `what` begins the message."""
+    return _validated(model, data, what, {})
+
+
+def read_yaml(path: Path | str) -> YamlFile:
+    path = Path(path)
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_YAML_BYTES + 1)
+        if len(content) > MAX_YAML_BYTES:
+            raise BadInput(f"{path} is over {MAX_YAML_BYTES:,} bytes. Move its data to a case file.")
+        text = content.decode("utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+    reader = _Reader(path)
+    data = reader.read(text)
+    if not isinstance(data, dict):
+        raise BadInput(f"{path} holds no settings. Write one a line, as `key: value`.")
+    return YamlFile(path, data, reader.lines)
+
+
+class _Reader:
+    """Builds values from PyYAML's nodes. No message quotes a line, which may hold a key."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[Place, int] = {}
+        self.values = self.chars = 0
+
+    def read(self, text: str) -> Any:
+        try:
+            depth = 0
+            for event in yaml.parse(text, yaml.BaseLoader):
+                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+                self._count(event, depth, 0)
+                if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+                    self._refuse(event, "tags are not read. Put a value that starts with ! in quotes")
+            self.values = 0
+            node = yaml.compose(text, yaml.BaseLoader)
+        except yaml.MarkedYAMLError as error:
+            raise BadInput(self._explain(error, text)) from None
+        except (yaml.YAMLError, ValueError, OverflowError) as error:
+            line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+            raise BadInput(f"{self.path}, line {line}: YAML cannot hold this character. Delete it.") from None
+        return node and self._value(node, (), 0)
+
+    def _explain(self, error: yaml.MarkedYAMLError, text: str) -> str:
+        unclosed = re.search("quoted scalar|simple key|flow", error.context or "")
+        mark = error.context_mark if unclosed and error.context_mark else error.problem_mark
+        number = mark.line if mark else 0
+        line = "".join(text.splitlines()[number : number + 1])
+        problem = excerpt(re.sub(r"'[^']{8,}'", "here", error.problem or ""))
+        if "\\t" in problem:
+            advice = "Use spaces, not tabs"
+        elif "escape" in problem:
+            advice = "Put text with backslashes in single quotes"
+        elif "single document" in (error.context or ""):
+            problem, advice = "a second document starts here", "Keep one in a file"
+        elif re.search(r"[:-]\s+\{[{%]", line):
+            advice = _QUOTE
+        else:
+            advice = "Check the indentation and brackets, and put text that holds `: ` in quotes"
+        return f"{self.path}, line {number + 1}: this is not YAML ({problem}). {advice}."
+
+    def _refuse(self, node: Any, problem: str) -> NoReturn:
+        raise BadInput(f"{self.path}, line {node.start_mark.line + 1}: {problem}.")
+
+    def _count(self, node: Any, depth: int, chars: int) -> None:
+        self.values += 1
+        self.chars += chars
+        if depth > MAX_YAML_DEPTH:
+            self._refuse(node, f"settings are nested more than {MAX_YAML_DEPTH} levels deep. Flatten them")
+        if self.values > MAX_YAML_VALUES or self.chars > MAX_YAML_CHARS:
+            limits = f"{MAX_YAML_VALUES:,} values or {MAX_YAML_CHARS:,} characters"
+            self._refuse(node, f"with its aliases expanded, the file has more than {limits}. Shorten it")
+
+    def _value(self, node: yaml.Node, place: Place, depth: int) -> Any:
+        self._count(node, depth, len(node.value))
+        self.lines.setdefault(place, node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*place, index), depth + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.style else self._scalar(node, place)
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, item in node.value:
+            name = self._key(key, item, node)
+            if name == "<<" and not key.style:
+                for part in item.value if isinstance(item, yaml.SequenceNode) else [item]:
+                    if not isinstance(part, yaml.MappingNode):
+                        self._refuse(key, "`<<` merges a mapping. Give it the alias of one")
+                    merged = self._value(part, place, depth + 1) | merged
+                continue
+            if name in own:
+                first = self.lines[*place, name]
+                self._refuse(key, f"`{excerpt(name, 60)}` is also set on line {first}. Keep one")
+            self.lines[*place, name] = key.start_mark.line + 1
+            own[name] = self._value(item, (*place, name), depth + 1)
+        return merged | own
+
+    def _key(self, key: yaml.Node, item: yaml.Node, mapping: Any) -> str:
+        if not isinstance(key, yaml.ScalarNode):
+            self._refuse(key, f"YAML reads this as a mapping. {_QUOTE}")
+        self._count(key, 0, len(key.value))
+        self._no_secret(key, r"(x-)?api[-_ ]?key\s*($|[:=])")
+        if mapping.flow_style and item.value == "" and not getattr(item, "style", None):
+            if key.value[:1].isdigit():
+                self._refuse(key, "a comma between braces ends a value. Write numbers like 200000 or 0.7")
+            self._refuse(key, f"a key between braces has no value. Write `key: value`. {_QUOTE}")
+        return str(key.value)
+
+    def _no_secret(self, node: yaml.Node, pattern: str) -> None:
+        if re.match(pattern, node.value, re.IGNORECASE):
+            self._refuse(
+                node,
+                "this file is stored and shared, so it may hold no API key. "
+                "Put the key in an environment variable, and name that with `api_key_env: MY_KEY`",
+            )
+
+    def _scalar(self, node: yaml.ScalarNode, place: Place) -> Any:
+        text: str = node.value
+        self._no_secret(node, r"api[-_]?key\s*[:=]")
+        # These go to the provider as they are, so no setting's type can settle what was meant.
+        untyped = "params" in place[:-1]
+        if text.lower() in _WORDS:
+            return _WORDS[text.lower()]
+        if untyped and text.lower() in ("yes", "no", "on", "off"):
+            self._refuse(node, f"`{text}` is ambiguous. Write true or false, or put the word in quotes")
+        if untyped and re.fullmatch(r"[0-9]+,[0-9]{1,2}|0,[0-9]+", text):
+            self._refuse(node, f"`{text}` is not a number. Use a decimal point, or put it in quotes")
+        number: int | float
+        if _INTEGER.fullmatch(text):
+            number = int(text.replace(",", ""))
+        elif _FLOAT.fullmatch(text):
+            number = float(text)
+            number = int(number) if "e" in text.lower() and number.is_integer() else number
+        else:
+            return text
+        if untyped or str(number) == text:
+            return number
+        spelled = _Int(number) if isinstance(number, int) else _Float(number)
+        spelled.text = text
+        return spelled
+
+
+def _validated(model: type[M], data: Any, what: str, lines: dict[Place, int]) -> M:
+    try:
+        return model.model_validate(data)
+    except ValidationError as failure:
+        errors = failure.errors(include_url=False, include_input=False)
+    # A misspelt key also makes the right one missing, so it is told first.
+    errors.sort(key=lambda error: error["type"] != "extra_forbidden")
+    problems: dict[Place, list[str]] = {}
+    for error in errors:
+        place, holder = _locate(data, error["loc"])
+        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        if error["type"] == "extra_forbidden":
+            known = _known_keys(model, place[:-1], holder)
+            close = difflib.get_close_matches(str(place[-1]).lower(), known, 1)
+            problem = "unknown setting. " + (
+                f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(known)}"
+            )
+        elif error["type"] == "missing":
+            place, problem = (*place, error["loc"][-1]), "this setting is missing. Add it"
+        elif error["type"] in ("model_type", "dict_type"):
+            problem = "should be a mapping, written as `key: value`"
+        elif error["type"] == "string_type":
+            problem = "should be text. Put it in quotes"
+        problems.setdefault(place, []).append(problem)
+    told = []
+    for place, found in list(problems.items())[:_MAX_ERRORS_SHOWN]:
+        line = next((lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in lines), None)
+        parts = [f"{what}, line {line}" if line else what, excerpt(".".join(map(str, place)), 120)]
+        message = ": ".join(filter(None, [*parts, excerpt(", or ".join(dict.fromkeys(found)), 600)]))
+        told.append(message if message.endswith(("?", ".")) else f"{message}.")
+    raise BadInput("\n".join(told))
+
+
+def _locate(data: Any, location: Place) -> tuple[Place, Any]:
+    """The parts of pydantic's location that the user wrote, and the mapping that holds the last."""
+    place: Place = ()
+    holder = data
+    for part in location:
+        if part in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
+            place, holder, data = (*place, part), data, data[part]
+    return place, holder
+
+
+def _known_keys(model: type[BaseModel], place: Place, holder: Any) -> list[str]:
+    models = [model]
+    for part in place:
+        fields = [one.model_fields[str(part)] for one in models if part in one.model_fields]
+        models = [found for field in fields for found in _models(field.annotation)] or models
+    kind = holder.get("type") if isinstance(holder, dict) else None
+    typed = [one for one in models if kind and getattr(one.model_fields.get("type"), "default", None) == kind]
+    named = (field.alias or name for one in typed or models for name, field in _written(one))
+    return list(dict.fromkeys(named))
+
+
+def _written(model: type[BaseModel]) -> list[tuple[str, Any]]:
+    return [(name, field) for name, field in model.model_fields.items() if not field.exclude]
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+        inner: Any = annotation.__subclasses__()
+    else:
+        inner = get_args(annotation)
+    for one in inner:
+        yield from _models(one)
