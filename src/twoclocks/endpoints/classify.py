@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from twoclocks.endpoints.allowances import read_allowances
 from twoclocks.endpoints.complaint import MAX_MESSAGE_CHARS, read_complaint
-from twoclocks.endpoints.envelope import Envelope, joined, number, read_envelope
+from twoclocks.endpoints.envelope import Envelope, joined, mapping, number, read_envelope
 from twoclocks.endpoints.exchange import Kind, Reply
 from twoclocks.endpoints.rules import implied_status, judge
 from twoclocks.endpoints.thinking import split_thinking
@@ -30,7 +30,8 @@ def classify(
     found = read_envelope(body)
     reply = Reply(
         Kind.ANSWER,
-        usage=found.usage,
+        # A broken stream's running total is less than what was spent.
+        usage=found.usage if found.finish or not found.streamed else None,
         served_model=found.model,
         status=status,
         content_type=headers.get("content-type", "")[:200],
@@ -81,9 +82,9 @@ def _read_failure(
     complaint = read_complaint(found.error or found.other, sent)
     said, meant = complaint.said, status
     if status // 100 == 2:
-        # Text that is not JSON may be an answer cut short, whose words must decide nothing.
-        cut = isinstance(found.other, str) and not found.error and found.other.lstrip().startswith(("{", "["))
-        said = "" if cut else said
+        # A body of no known shape may be an answer, or part of one, whose words must decide nothing.
+        flat = any(isinstance(mapping(found.other).get(name), str) for name in ("message", "detail"))
+        said = said if found.error or complaint.page or flat else ""
         meant = complaint.code or implied_status(said)
         if complaint.page and not re.search(r"gateway|unavailable|time.?out|error|maintenance", said):
             meant = 404

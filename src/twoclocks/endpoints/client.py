@@ -32,10 +32,6 @@ _HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "
 _CERTIFICATES = "For a private certificate authority, name its file in SSL_CERT_FILE."
 
 
-class _Unreadable(Exception):
-    pass
-
-
 class Client:
     """Use it on one event loop. It drives httpx's transport directly, which knows no redirect or cookie."""
 
@@ -95,6 +91,7 @@ class Client:
             "POST", target, headers=_HEADERS | headers, content=content, extensions=connect
         )
         started, status, first_byte_s = self._clock.monotonic(), None, None
+        outcome: Reply | None = None
         try:
             async with asyncio.timeout(timeout_s):
                 response = await transport.handle_async_request(request)
@@ -104,14 +101,13 @@ class Client:
                 finally:
                     await response.aclose()
         except TimeoutError:
-            reply = Reply(Kind.TIMEOUT, message=f"No whole reply came within {format_duration(timeout_s)}.")
-            latency_s = self._clock.monotonic() - started
-        except (httpx.HTTPError, aiohttp.ClientError, OSError, ValueError, zlib.error, _Unreadable) as error:
-            reply = _failure(error, target)
-            latency_s = self._clock.monotonic() - started
-        else:
-            latency_s = self._clock.monotonic() - started
-            reply = classify(status, response.headers, received, self._clock.wall(), sent)
+            outcome = Reply(Kind.TIMEOUT, message=f"No whole reply came within {format_duration(timeout_s)}.")
+        except Exception as error:  # Three libraries and the OS each have their own ways to fail.
+            outcome = _failure(error, target)
+        latency_s = self._clock.monotonic() - started
+        reply = outcome or classify(
+            response.status_code, response.headers, received, self._clock.wall(), sent
+        )
         reply.status, reply.first_byte_s, reply.latency_s = status, first_byte_s, latency_s
         return reply
 
@@ -124,7 +120,7 @@ async def _read(response: httpx.Response) -> bytes:
     async for chunk in response.aiter_raw():
         body += inflater.decompress(chunk, MAX_REPLY_BYTES + 1 - len(body)) if inflater else chunk
         if max(len(body), response.num_bytes_downloaded) > MAX_REPLY_BYTES:
-            raise _Unreadable(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
+            raise ValueError(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
     return bytes(body)
 
 

@@ -1,8 +1,10 @@
 """The words of a failure: what to show the user, and what the rules may read."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from twoclocks.endpoints.envelope import mapping, parsed
@@ -16,13 +18,13 @@ _PROSE = {"", "error", "errors", "message", "msg", "detail", "raw", "title", "lo
 _CODES = {"code", "status", "status_code", "statuscode"}
 _ECHOES = {"input", "flagged_input", "failed_generation", "body", "request", "messages", "prompt", "choices"}
 _QUOTED_INPUT = re.compile(
-    r"""\b(?:input|input_value|prompt|content|text|query|got|received)(?:\\?["'])?(?: was)? ?[:=]? ?"""
-    r"""(["'])(?:\\.|(?!\1).)*+\1?"""
+    r"""\b(?:input|input_value|prompt|content|text|query|got|received)(?:["']?[:=] ?| was:? | )"""
+    r"""(["'“])(?:\\.|(?!\1|”).)*+"""
 )
 _ADVERT = re.compile(
-    r"\b(?:upgrade|to unlock|to increase|need more|add (?:a payment|\S+ credits)|subscribe|higher limits)\b[^.;]*"
-    r"|https?://\S+"
+    r"\b(?:upgrade|to unlock|to increase|need more|add (?:a payment|\S{1,9} credits)|subscribe)\b[^.;]*"
 )
+_LINK = re.compile(r"https?://\S+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,17 +43,20 @@ def read_complaint(error: Any, sent: Iterable[str]) -> Complaint:
     if page:
         title = re.search(r"<(?:title|h1)[^<>]*>([^<]+)", error[:_MAX_READ_CHARS], re.IGNORECASE)
         error = f"a web page: {title[1].strip()}" if title else "a web page"
-    fields = [field for field, _ in zip(_fields(error, "", 0), range(_MAX_FIELDS), strict=False)]
+    fields = list(islice(_fields(error, "", 0), _MAX_FIELDS))
     prose = dict.fromkeys(value.strip() for name, value in fields if name in _PROSE)
     message = " ".join(prose).strip() or " ".join(f"{name}: {value}" for name, value in fields)
 
-    echoes = [text for text in sent if len(text) >= _MIN_ECHO_CHARS]
+    long_enough = [text.strip() for text in sent if len(text.strip()) >= _MIN_ECHO_CHARS]
+    echoes = [echo for text in long_enough for echo in (text, json.dumps(text)[1:-1], repr(text)[1:-1])]
     words = []
     for name, value in fields:
         for echo in echoes:
             value = value.replace(echo, " ")
         value = " ".join(value[:_MAX_READ_CHARS].lower().split())
-        words.append(f"{name}: {_ADVERT.sub(' ', _QUOTED_INPUT.sub(' ', value))}")
+        words.append(f"{name}: {_ADVERT.sub(' ', _LINK.sub(' ', _QUOTED_INPUT.sub(' ', value)))}")
+        if sum(map(len, words)) > _MAX_READ_CHARS:
+            break
     codes = (int(value) for name, value in fields if name in _CODES and re.fullmatch("[45][0-9][0-9]", value))
     repeated = mapping(mapping(mapping(mapping(error).get("error")).get("metadata")).get("headers"))
     return Complaint(

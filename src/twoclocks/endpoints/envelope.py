@@ -11,7 +11,7 @@ MAX_NUMBER = 10**12
 
 _STREAM = re.compile(r"\s*+(?::|data:|event:|id:|retry:|error: ?\{)")
 # Only CR and LF end a line: U+2028 and its kin may sit unescaped inside a JSON string.
-_EVENT_LINE = re.compile(r"^(data|error): ?(.*)|^$", re.MULTILINE)
+_EVENT_LINE = re.compile(r"^(data|error): ?(.*)|\n\n+", re.MULTILINE)
 _TIMINGS = ("queue", "prompt", "completion", "total")
 
 
@@ -118,11 +118,12 @@ def _read_object(found: Envelope, event: dict[str, Any]) -> None:
     if isinstance(model := event.get("model"), str) and model:
         found.model = model[:200]
 
-    for counts in (timings, mapping(groq.get("usage")), mapping(event.get("usage"))):
-        found.counts.update((name, value) for name, value in counts.items() if value)
-    times = found.counts | mapping(event.get("time_info")) if timings or groq or "usage" in event else {}
-    for name in _TIMINGS:
-        if (seconds := number(times.get(f"{name}_time"))) is not None:
+    figures = (
+        timings | mapping(groq.get("usage")) | mapping(event.get("usage")) | mapping(event.get("time_info"))
+    )
+    found.counts.update((name, value) for name, value in figures.items() if value)
+    for name in _TIMINGS if figures else ():
+        if (seconds := number(figures.get(f"{name}_time"))) is not None:
             found.timings_s[name] = seconds
     for name, given in (("prompt", "prompt_ms"), ("completion", "predicted_ms")):
         if (ms := number(timings.get(given))) is not None:
@@ -141,7 +142,7 @@ def _read_object(found: Envelope, event: dict[str, Any]) -> None:
         _read_content(found, choice["text"])
     elif event.get("type") == "message" or "stop_reason" in event:
         _read_content(found, event.get("content"))
-    elif block := delta or mapping(event.get("content_block")):
+    elif "type" in (block := delta or mapping(event.get("content_block"))):
         _read_content(found, [block])
 
 
@@ -151,7 +152,7 @@ def _read_content(found: Envelope, content: Any) -> None:
     for part in content if isinstance(content, list) else [content]:
         if isinstance(part, str):
             found.content.append(part)
-        elif isinstance(part, dict):
+        elif isinstance(part, dict) and part.keys() & {"type", "text"}:
             thought, text = part.get("thinking"), part.get("text")
             if isinstance(thought, list):
                 thought = "".join(str(mapping(inner).get("text", "")) for inner in thought)

@@ -41,11 +41,14 @@ def _from_answer(text: str, key: str) -> str:
 
 
 def _from_message(text: str, key: str) -> str:
-    def piece(word: re.Match[str]) -> str:
-        starts = range(len(key) - _MIN_PIECE_CHARS + 1)
-        return HIDDEN if any(key[at : at + _MIN_PIECE_CHARS] in word[0] for at in starts) else word[0]
+    """A message may be cut in the middle of the key, so any piece of it that is no plain word goes too."""
+    pieces = {key[at : at + _MIN_PIECE_CHARS] for at in range(len(key) - _MIN_PIECE_CHARS + 1)}
+    pieces = {piece for piece in pieces if not re.fullmatch("[a-z-]+", piece)}
 
-    return _WORD.sub(piece, _unmasked(_spellings(key).sub(HIDDEN, text), key, least_each_end=0))
+    def hide(word: re.Match[str]) -> str:
+        return HIDDEN if any(piece in word[0] for piece in pieces) else word[0]
+
+    return _WORD.sub(hide, _unmasked(_spellings(key).sub(HIDDEN, text), key, least_each_end=0))
 
 
 def _unmasked(text: str, key: str, least_each_end: int) -> str:

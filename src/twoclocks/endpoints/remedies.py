@@ -1,6 +1,7 @@
 """A reply read beside its request: does it answer what was asked, and what should the user change?"""
 
 import json
+import re
 from urllib.parse import urlsplit
 
 from twoclocks.endpoints.config import Endpoint
@@ -9,6 +10,10 @@ from twoclocks.endpoints.wire import CAP_FIELDS
 
 _OLLAMA_PORT = 11434
 _SMALLEST_CONTEXT = 1000
+_LIMIT_WITH_OUTPUT = re.compile(
+    r"Limit (\d{1,12}), Requested"
+    r"|^(?=.*(?:completion|output|max_tokens)).*?maximum context length is (\d{1,12}) "
+)
 
 
 def texts_sent(request: Request) -> list[str]:
@@ -24,6 +29,8 @@ def _documents(request: Request) -> list[str]:
 
 def review(reply: Reply, endpoint: Endpoint, request: Request) -> None:
     if reply.kind not in (Kind.ANSWER, Kind.TRUNCATED):
+        if reply.cause == "size" and _cap_alone_is_too_big(reply, request):
+            reply.kind, reply.cause = Kind.MISCONFIGURED, "cap_size"
         if remedy := _remedy(reply, endpoint, request):
             reply.message = f"{reply.message.rstrip('. ')}. {remedy}"
     elif request.path == "/rerank":
@@ -33,6 +40,12 @@ def review(reply: Reply, endpoint: Endpoint, request: Request) -> None:
     elif _cut_by_ollama(reply, endpoint, request):
         reply.kind, reply.text = Kind.REJECTED, ""
         reply.message = "Ollama cut the prompt to fit its context. Raise OLLAMA_CONTEXT_LENGTH on the server."
+
+
+def _cap_alone_is_too_big(reply: Reply, request: Request) -> bool:
+    """Then no case could fit, and none should be written off."""
+    limit = _LIMIT_WITH_OUTPUT.search(reply.message)
+    return limit is not None and int(limit[1] or limit[2]) <= request.max_tokens
 
 
 def _ranks_its_documents(reply: Reply, request: Request) -> bool:
@@ -57,7 +70,7 @@ def _remedy(reply: Reply, endpoint: Endpoint, request: Request) -> str:
     elif endpoint.api_key_env:
         key = f"Check the key in the environment variable {endpoint.api_key_env}."
     else:
-        key = "No key was sent: put it in an environment variable, and name that in api_key_env (--api-key-env)."
+        key = "No key was sent. Name its environment variable in api_key_env, or with --api-key-env."
     model = f"Check the model name {request.model!r} against those that {endpoint.url} serves."
     path = f"Check that {endpoint.url}{request.path} is the right address."
     if "/v1" not in urlsplit(endpoint.url).path:
@@ -71,7 +84,8 @@ def _remedy(reply: Reply, endpoint: Endpoint, request: Request) -> str:
         "plan": f"This key's plan allows no calls to {request.model!r}. Choose another model or plan.",
         "cap": f"Set `cap_field: {other_cap}` on the endpoint.",
         "params": "Check the model name and `params` against what this endpoint accepts.",
-        "redirect": "A redirect is never followed, so that the key stays put. Use the final address as the URL.",
+        "redirect": "Redirects are never followed, to protect the key. Use the final address as the URL.",
+        "cap_size": f"Lower max_tokens: at {request.max_tokens}, no prompt fits this limit.",
         "proxy": "Check the login in HTTPS_PROXY or HTTP_PROXY, or list the host in NO_PROXY.",
         "size": f"Shorten the case, or lower max_tokens (now {request.max_tokens})."
         if request.max_tokens

@@ -42,7 +42,7 @@ def seconds_until(stated: str, now: float) -> float | None:
             seconds = parse_duration(re.sub(r",|\band\b", " ", stated).replace("millisecond", "ms"))
         except BadInput:
             seconds = None if (instant := _instant(stated)) is None else instant - now
-    return None if seconds is None else min(max(float(seconds), 0.0), MAX_WAIT_S)
+    return None if seconds is None else min(max(round(float(seconds), 6), 0.0), MAX_WAIT_S)
 
 
 def _instant(stated: str) -> float | None:
