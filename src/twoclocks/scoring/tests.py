@@ -1,0 +1,103 @@
+"""The `tests` scorer: generated Python passes if it gets through the case's tests in the guarded runner."""
+
+import functools
+import json
+import re
+import secrets
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field
+
+from twoclocks.cases.case import Case
+from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.sandbox import program
+from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.settings import Seconds
+
+if TYPE_CHECKING:
+    from twoclocks.sandbox.runner import Runner
+
+MAX_REPLY_CHARS = 200_000
+
+
+class Tests(Scorer):
+    """`tests`, `prompt` and `entry_point` name columns. With no column of tests, `expected` holds them."""
+
+    type: str = "tests"
+    tests: str = "test"
+    prompt: str = "prompt"
+    entry_point: str = "entry_point"
+    timeout: Seconds = 10.0
+    memory_mb: int = Field(default=2048, ge=64, le=1 << 20)
+    run_as: str | None = None
+
+    slow: ClassVar[bool] = True
+
+    @functools.cached_property
+    def _runner(self) -> "Runner":
+        from twoclocks.sandbox.runner import Runner
+
+        return Runner(self.run_as)
+
+    def load(self, root: Path) -> None:
+        _ = self._runner
+
+    def check(self, case: Case) -> None:
+        tests, _, entry_point = self.reads(case)
+        if not tests.strip():
+            raise BadInput(
+                f"{case.where}: the tests scorer finds no tests in the column {self.tests!r}. "
+                "Fill it in, or name their column, as in `scorer: {type: tests, tests: COLUMN}`."
+            )
+        if entry_point and not all(map(str.isidentifier, re.split(r"(?:\(\))?\.", entry_point))):
+            raise BadInput(f"{case.where}: the column {self.entry_point!r} must hold a function's name.")
+        try:
+            program.runnable_tests(tests, entry_point)
+        except ValueError as error:
+            raise BadInput(f"{case.where}: this case's tests {error}.") from None
+
+    def identity(self) -> dict[str, Any]:
+        return {name: value for name, value in super().identity().items() if name != "run_as"}
+
+    def reads(self, case: Case) -> tuple[str, str, str | None]:
+        tests = case.fields.get(self.tests, case.expected if self.tests == "test" else None) or ""
+        return (
+            "\n".join(map(str, tests)) if isinstance(tests, list | tuple) else str(tests),
+            str(case.fields.get(self.prompt) or case.fields.get("input") or ""),
+            str(case.fields.get(self.entry_point) or "").strip() or None,
+        )
+
+    async def score(self, case: Case, output: str, ask: Ask) -> Score:
+        if len(output) > MAX_REPLY_CHARS:
+            return Score(False, f"the reply is over {MAX_REPLY_CHARS:,} characters, and was not run")
+        tests, prompt, entry_point = self.reads(case)
+        code, sources = program.solution(output, prompt, entry_point)
+        if not code.strip():
+            return Score(False, "the reply holds no code")
+        passed, why = await self._run({**sources, "tests": program.runnable_tests(tests, entry_point)})
+        return Score(passed, f"{why}; ran {self._runner.protection}", code)
+
+    async def _run(self, sources: dict[str, str]) -> tuple[bool, str]:
+        from twoclocks.sandbox import harness
+        from twoclocks.sandbox.process import CannotStart, Limits
+
+        mark = secrets.token_hex(16)
+        # A fixed hash seed gives one score to code that depends on the order of a set.
+        argv, env = (
+            [sys.executable, "-s", "-P", "-c", Path(harness.__file__).read_text()],
+            {"PYTHONHASHSEED": "0"},
+        )
+        try:
+            with self._runner.user.scratch() as scratch:
+                (folder := scratch / "case").mkdir()
+                (folder / "job.json").write_text(json.dumps({"mark": mark, "sources": sources}))
+                limits = Limits(self.timeout, self.memory_mb, output_mb=8)
+                outcome = await self._runner.run(argv, folder, limits, env=env)
+        except (CannotStart, OSError) as error:
+            raise Deferral(Reason.MISCONFIGURED, f"the tests could not be run: {error}") from error
+        verdict = re.search(rf"(?m)^{mark} (?:passed|failed (.*))$", outcome.output)
+        if verdict is None:
+            return False, f"the code ended before the tests did: {outcome.ending}"
+        return verdict[1] is None, verdict[1] or "passed every test"
