@@ -1,0 +1,103 @@
+"""A triage in progress: the ladder, the metered calls and the record of each step."""
+
+import json
+from typing import Any
+
+from twoclocks.budget.caller import Caller
+from twoclocks.clock import Clock
+from twoclocks.endpoints.exchange import Kind, Reply
+from twoclocks.endpoints.wire import chat_request
+from twoclocks.errors import BadInput, Deferral
+from twoclocks.ledger.log import Log
+from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.store import Store
+from twoclocks.triage.extract import Extract
+from twoclocks.triage.floor import Finding, Label, check_floor
+from twoclocks.triage.ladder import Ladder, Move, Rung
+from twoclocks.triage.records import TriageBook, TriageSettings, open_triage
+
+
+class Climb:
+    def __init__(self, name: str, log: Log[TriageBook]) -> None:
+        self.name = name
+        self.settings = TriageSettings.model_validate_json(log.book.plan["settings"])
+        self._log = log
+        self._extract = Extract.from_json(log.book.plan["extract"])
+        self._ladder = Ladder(self._extract, len(self.settings.models), self.settings.slice_tokens)
+
+    @classmethod
+    async def open(cls, store: Store, name: str) -> "Climb":
+        log = await open_triage(store, name, Clock())
+        if not log.book.plan:
+            raise BadInput(
+                f"There is no triage named {name!r} in the ledger at {store.address}. "
+                "Store one with `twoclocks triage LOG --submit`."
+            )
+        return cls(name, log)
+
+    @property
+    def rung(self) -> Rung | None:
+        """The next question, or None once the ladder has ended."""
+        rung: Rung | None = self._ladder.first()
+        for row in self._log.book.steps:
+            if rung:
+                _, rung = self._ladder.after(
+                    rung, Finding(Label(row["label"]), row["reason"], self._quoted(row))
+                )
+        return rung
+
+    async def ask(self, caller: Caller, rung: Rung) -> None:
+        """Ask once and record the step. If the call must wait, record that and raise its `Deferral`."""
+        settings, model = self.settings, self.settings.models[rung.model]
+        messages = [{"role": "user", "content": rung.prompt}]
+        request = chat_request(settings.endpoint, model, messages, {"max_tokens": settings.max_tokens})
+        row: Row = {"step": len(self._log.book.steps) + 1, "model": model, "tokens": 0}
+        try:
+            call = await caller.call(settings.endpoint, request, "triage")
+            row |= {"tokens": call.tokens, "sent": json.dumps(list(rung.lines))}
+            if call.deferral:
+                raise call.deferral
+        except Deferral as deferral:
+            row |= {"state": "deferred", "label": deferral.reason.value, "reason": deferral.message}
+            await self._log.append(row | {"at": caller.lease.clock.wall(), "not_before": deferral.not_before})
+            raise
+        finding = self._check(call.reply, rung)
+        row |= {"state": "step", "label": finding.label.value, "reason": finding.reason}
+        row |= {
+            "quoted": json.dumps(list(finding.quoted)),
+            "move": self._ladder.after(rung, finding)[0].value,
+        }
+        await self._log.append(row | {"at": caller.lease.clock.wall(), "output": call.reply.text})
+
+    def _check(self, reply: Reply, rung: Rung) -> Finding:
+        if reply.kind is Kind.REJECTED:  # Most often a prompt too long, which a smaller slice cures.
+            return Finding(Label.NO_CITATION, f"the endpoint refused the slice: {reply.message}")
+        finding = check_floor(reply.text, rung.lines, self._extract.total)
+        if reply.kind is Kind.TRUNCATED and finding.label is Label.NO_CITATION:
+            return Finding(finding.label, f"{finding.reason}; it was cut off at --max-tokens")
+        return finding
+
+    def _quoted(self, row: Row) -> dict[int, str]:
+        texts = {line.number: line.text for line in self._extract.lines}
+        return {number: texts[number] for number in json.loads(row["quoted"])}
+
+    def result(self) -> dict[str, Any]:
+        """What `--json` prints. Only an accepted answer's text is in it; the ledger keeps the others."""
+        history, last = self._log.book.history, (self._log.book.steps or [{}])[-1]
+        accepted = last.get("move") == Move.ACCEPT
+        columns = ("step", "model", "tokens", "label", "reason", "move", "not_before")
+        return {
+            "triage": self.name,
+            "outcome": "unfinished" if self.rung else "accepted" if accepted else "rejected",
+            "basis": last["label"] if accepted else None,
+            "answer": last["output"].strip() if accepted else None,
+            "citations": [{"line": n, "text": text} for n, text in self._quoted(last).items()]
+            if accepted
+            else [],
+            "log_lines": self._extract.total,
+            "tokens": sum(row["tokens"] for row in history),
+            "steps": [
+                {name: row[name] for name in columns} | {"lines_sent": len(json.loads(row["sent"] or "[]"))}
+                for row in history
+            ],
+        }
