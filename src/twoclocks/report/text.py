@@ -1,0 +1,35 @@
+"""The summary for a terminal."""
+
+import unicodedata
+
+from twoclocks.report import wording
+from twoclocks.sweep.shape import Summary
+from twoclocks.text import printable
+
+
+def render(summary: Summary) -> str:
+    tables = [wording.rates_table(summary), wording.units_table(summary), *wording.breakdowns(summary)]
+    paragraphs = [
+        [wording.headline(summary), *(f"{what}: {command}" for what, command in wording.next_steps(summary))],
+        *(
+            [f"{wording.verdict(comparison)}.", *(f"  {line}" for line in wording.evidence(comparison))]
+            for comparison in summary["comparisons"]
+        ),
+        *(_aligned([table.header, *table.rows]) for table in tables),
+        wording.notes(summary),
+        wording.gate_lines(summary),
+    ]
+    return printable("\n\n".join("\n".join(lines) for lines in paragraphs if lines))
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
+    return lines
+
+
+def _width(cell: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in cell)

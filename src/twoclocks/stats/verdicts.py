@@ -1,0 +1,141 @@
+"""Candidates against the baseline, with a verdict only where no missing result could change it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+import numpy as np
+
+from twoclocks.stats import fixed
+from twoclocks.stats.fixed import ALPHA, Values
+from twoclocks.stats.sequential import StoppingRule, anytime_interval
+
+Verdict = Literal["better", "worse", "no_difference_found", "undecided"]
+
+
+@dataclass(frozen=True)
+class Results:
+    """One variant's cases, in the shuffled order.
+
+    `passed` and `scored` count repeats. `lowest` and `highest` are the case's mean if every unit in doubt
+    failed, or passed.
+    """
+
+    passed: Values
+    scored: Values
+    lowest: Values
+    highest: Values
+
+
+class Comparison(TypedDict):
+    baseline: str
+    candidate: str
+    pairs: int
+    wins: int
+    losses: int
+    difference: float | None
+    interval: list[float] | None
+    bounds: list[float]
+    p_value: float | None
+    p_adjusted: float | None
+    detectable_difference: float | None
+    test: Literal["mcnemar", "paired_score", "anytime"]
+    decided_after: int | None
+    could_be_worse: bool
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    """The differences that were seen, and each scheduled case's lowest and highest possible one."""
+
+    seen: Values
+    lowest: Values
+    highest: Values
+
+
+def compare(results: Mapping[str, Results], *, anytime: bool) -> list[Comparison]:
+    """The first variant is the baseline. `anytime` is for a sweep that may stop once it is decided."""
+    baseline, *candidates = results
+    pairings = [_pair(results[baseline], results[name]) for name in candidates]
+    rows = [_describe(baseline, name, pairing) for name, pairing in zip(candidates, pairings, strict=True)]
+    (_judge_anytime if anytime else _judge_at_end)(rows, pairings)
+    return rows
+
+
+def _pair(baseline: Results, candidate: Results) -> _Pairing:
+    both = (baseline.scored > 0) & (candidate.scored > 0)
+    seen = candidate.passed[both] / candidate.scored[both] - baseline.passed[both] / baseline.scored[both]
+    return _Pairing(seen, candidate.lowest - baseline.highest, candidate.highest - baseline.lowest)
+
+
+def _describe(baseline: str, candidate: str, pairing: _Pairing) -> Comparison:
+    seen = pairing.seen
+    return Comparison(
+        baseline=baseline,
+        candidate=candidate,
+        pairs=len(seen),
+        wins=int((seen > 0).sum()),
+        losses=int((seen < 0).sum()),
+        difference=float(seen.mean()) if len(seen) else None,
+        interval=None,
+        bounds=[float(pairing.lowest.mean()), float(pairing.highest.mean())],
+        p_value=None,
+        p_adjusted=None,
+        detectable_difference=None,
+        test="mcnemar" if np.array_equal(seen, np.rint(seen)) else "paired_score",
+        decided_after=None,
+        could_be_worse=True,
+        verdict="undecided",
+    )
+
+
+def _toward(sign: int, differences: Values) -> float:
+    """The p-value if the differences lean the way of `sign`, else 1."""
+    return fixed.paired_p_value(differences) if sign * differences.sum() > 0 else 1.0
+
+
+def _judge_at_end(rows: list[Comparison], pairings: list[_Pairing]) -> None:
+    """Holm's correction never falls when a p-value rises, so the two extremes bound every outcome."""
+    seen = [fixed.paired_p_value(pairing.seen) for pairing in pairings]
+    highest = fixed.holm([min(_toward(1, p.lowest), _toward(-1, p.highest)) for p in pairings])
+    lowest = [min(_toward(1, p.highest), _toward(-1, p.lowest)) for p in pairings]
+    for index, (row, pairing) in enumerate(zip(rows, pairings, strict=True)):
+        if not row["pairs"]:
+            continue
+        row["p_value"], row["p_adjusted"] = seen[index], fixed.holm(seen)[index]
+        row["interval"] = list(fixed.difference_interval(pairing.seen))
+        row["detectable_difference"] = fixed.detectable_difference(
+            pairing.seen, fixed.z_score(ALPHA / len(rows))
+        )
+        at_worst = [*lowest[:index], _toward(-1, pairing.lowest), *lowest[index + 1 :]]
+        row["could_be_worse"] = fixed.holm(at_worst)[index] <= ALPHA
+        if highest[index] <= ALPHA:
+            row["verdict"] = "better" if pairing.lowest.sum() > 0 else "worse"
+        elif fixed.holm(lowest)[index] > ALPHA:
+            row["verdict"] = "no_difference_found"
+
+
+def _judge_anytime(rows: list[Comparison], pairings: list[_Pairing]) -> None:
+    for row, pairing in zip(rows, pairings, strict=True):
+        row["test"] = "anytime"
+        if row["difference"] is None:
+            continue
+        rule = StoppingRule(len(rows))
+        rule.extend(pairing.lowest, pairing.highest)
+        low, high = anytime_interval(
+            (pairing.lowest + 1) / 2, (pairing.highest + 1) / 2, ALPHA / len(rows), rule.decided_after
+        )
+        row["interval"] = [min(2 * low - 1, row["difference"]), max(2 * high - 1, row["difference"])]
+        row["p_value"], row["p_adjusted"] = rule.p_value, min(1.0, rule.p_value * len(rows))
+        row["detectable_difference"] = fixed.detectable_difference(pairing.seen, rule.z_needed(pairing.seen))
+        row["decided_after"] = rule.decided_after
+        if rule.verdict:
+            row["verdict"], row["could_be_worse"] = rule.verdict, rule.verdict == "worse"
+            continue
+        # Swapping the extremes takes every unit in doubt at its best for each bet.
+        hopeful = StoppingRule(len(rows))
+        hopeful.extend(pairing.highest, pairing.lowest)
+        row["could_be_worse"] = hopeful.worse_reached
+        if hopeful.verdict is None:
+            row["verdict"] = "no_difference_found"

@@ -1,0 +1,156 @@
+"""A sweep's counts, rates and verdicts, from its Parquet log alone."""
+
+import json
+import re
+from typing import Any
+
+import pandas as pd
+
+from twoclocks.errors import Exit, Reason
+from twoclocks.ledger.files import LogFiles
+from twoclocks.stats.verdicts import compare
+from twoclocks.sweep.rates import case_results, tally, variant_summary
+from twoclocks.sweep.records import State
+from twoclocks.sweep.shape import Cause, Summary, VariantSummary
+from twoclocks.sweep.standing import Standing, read_standing
+from twoclocks.text import count, excerpt
+
+__all__ = ["Summary", "exit_status", "summarize"]
+
+_CAP_FIELDS = ("max_tokens", "max_completion_tokens")
+
+
+def summarize(files: LogFiles) -> Summary:
+    standing = read_standing(files)
+    units, spec = standing.units, standing.plan["spec"]
+    anytime = spec.get("stop") == "when_decided"
+    default_cap = standing.plan.get("default_cap", [])
+    tokens = standing.records.groupby("variant", observed=True)["tokens"].sum()
+    variants, results = {}, {}
+    for name in standing.variants:
+        own = units[units["variant"] == name]
+        results[name] = case_results(own, doubt_truncated=name in default_cap)
+        variants[name] = variant_summary(
+            own,
+            anytime=anytime,
+            tokens=int(tokens[name]),
+            max_tokens=_max_tokens(spec, name),
+            default_cap=name in default_cap,
+        )
+    terminal = units["state"] == State.TERMINAL
+    deferrals = _causes(units[units["state"] == State.DEFERRED])
+    errors = _causes(units[terminal & units["passed"].isna()])
+    decided = deferrals[Reason.DECIDED]["units"] if anytime and Reason.DECIDED in deferrals else 0
+    unfinished = int((~terminal).sum()) - decided
+    claims = [json.loads(detail) for detail in standing.of(State.CLAIM, "detail")["detail"].fillna("{}")]
+    command = (claims[-1].get("command") if claims else None) or standing.plan.get("command")
+    added, dropped = _changes(standing)
+    lost = _lost_runs(standing)
+    return Summary(
+        sweep=standing.name,
+        complete=not unfinished,
+        commit=standing.commit,
+        revision=standing.revision,
+        added=added,
+        dropped=dropped,
+        cases=variants[standing.variants[0]]["cases"],
+        repeats=spec.get("repeats", 1),
+        stop=spec.get("stop", "at_end"),
+        scheduled=len(units),
+        unfinished=unfinished,
+        variants=variants,
+        comparisons=compare(results, anytime=anytime),
+        deferrals=deferrals,
+        errors=errors,
+        not_before=min((c["not_before"] for c in deferrals.values() if c["not_before"]), default=None),
+        runs=len(claims),
+        lost_leases=len(lost),
+        lost_runs=lost,
+        calls=len(standing.of(State.INTENT)),
+        redispatches=_redispatches(standing),
+        tokens=int(standing.records["tokens"].sum()),
+        warnings=[warning for name, variant in variants.items() for warning in _warnings(name, variant)],
+        command=command,
+        resolve_command=_resolve_command(standing.name, command, Reason.HELD in deferrals, bool(errors)),
+    )
+
+
+def exit_status(summary: Summary) -> Exit:
+    if not summary["complete"]:
+        return Exit.UNFINISHED
+    return Exit.UNSCORABLE if any(v["errors"] for v in summary["variants"].values()) else Exit.DONE
+
+
+def _lost_runs(standing: Standing) -> list[str]:
+    """The runs that wrote no `end` before a later run took over their units.
+
+    The latest run of a shard may still be alive, so it is not among them.
+    """
+    ended = set(standing.of(State.END, "run")["run"])
+    lost, later = [], set[tuple[int, int]]()
+    claims = standing.of(State.CLAIM, "run", "detail")[::-1]
+    for run, detail in zip(claims["run"], claims["detail"].fillna("{}").map(json.loads), strict=True):
+        shard, shards = detail.get("shard", 0), detail.get("shards", 1)
+        if run not in ended and any(of != shards or number == shard for number, of in later):
+            lost.append(run)
+        later.add((shard, shards))
+    return lost[::-1]
+
+
+def _max_tokens(spec: dict[str, Any], name: str) -> int | None:
+    params = spec.get("params", {}) | spec["variants"][name].get("params", {})
+    return next((params[field] for field in _CAP_FIELDS if isinstance(params.get(field), int)), None)
+
+
+def _causes(units: pd.DataFrame) -> dict[str, Cause]:
+    causes = {}
+    for reason, number in tally(units["reason"]).items():
+        own = units[units["reason"] == reason]
+        message, earliest = own["message"].iloc[own["record"].argmax()], own["not_before"].min()
+        causes[reason] = Cause(
+            units=number,
+            message="" if pd.isna(message) else excerpt(message, 500),
+            not_before=None if pd.isna(earliest) else float(earliest),
+        )
+    return causes
+
+
+def _changes(standing: Standing) -> tuple[int, int]:
+    """How many units the latest revision added to the one before it, and dropped from it."""
+    scheduled = standing.of(State.SCHEDULED, "key", "revision")
+    earlier = scheduled[scheduled["revision"] < standing.revision]
+    before = earlier["key"][earlier["revision"] == earlier["revision"].max()]
+    kept = int(before.isin(standing.units["key"]).sum())
+    return len(standing.units) - kept, len(before) - kept
+
+
+def _redispatches(standing: Standing) -> dict[str, int]:
+    """A deferral that no call led to, such as `infeasible`, is followed by a first dispatch, not a second."""
+    records = standing.records
+    tried = (records["state"] == State.DEFERRED) & (records["attempt"] > 0)
+    moves = records.loc[tried | (records["state"] == State.INTENT), ["key", "state", "reason"]]
+    moves = moves[moves["key"].isin(records["key"][tried])]
+    return tally(moves.groupby("key")["reason"].shift()[moves["state"] == State.INTENT])
+
+
+def _warnings(name: str, variant: VariantSummary) -> list[str]:
+    warnings = []
+    if variant["truncated"]:
+        cut = f"{name}: {count(variant['truncated'], 'answer')} of {variant['terminal']:,} cut off at"
+        if variant["default_cap"]:
+            remedy = "No verdict relies on them. Set max_tokens (--max-tokens) to choose the cap."
+            warnings.append(f"{cut} the default max_tokens. {remedy}")
+        else:
+            cap = f"max_tokens {variant['max_tokens']}" if variant["max_tokens"] else "max_tokens"
+            warnings.append(f"{cut} {cap}, and scored as written.")
+    if len(served := variant["served_models"]) > 1:
+        models = ", ".join(f"{excerpt(model, 80)} ({units:,})" for model, units in list(served.items())[:5])
+        warnings.append(f"{name}: answers came from {len(served):,} different served models: {models}.")
+    return warnings
+
+
+def _resolve_command(name: str, resume: str | None, held: bool, errors: bool) -> str | None:
+    """It names the same ledger as the command that resumes."""
+    ledger = re.search(r" --ledger[ =](?:'[^']*'|\"[^\"]*\"|\S)+", resume or "")
+    command = f"twoclocks resolve {name}{'' if held else ' --errors'}{ledger[0] if ledger else ''}"
+    return command if held or errors else None
