@@ -1,0 +1,157 @@
+"use strict";
+// The case browser. Text from cases and models only ever becomes text nodes.
+
+const PAGE_SIZE = 25;
+const byId = (id) => document.getElementById(id);
+const { names, cases } = JSON.parse(byId("data").textContent);
+const number = (value) => value.toLocaleString("en-US");
+const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+const isScored = (unit) => unit.outcome === "passed" || unit.outcome === "wrong";
+const passes = (units) => units.filter((unit) => unit.outcome === "passed").length;
+const calls = (unit) => unit.history.filter(([, , state]) => state === "intent").length;
+
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+// As in the summary: a mean over the scored repeats, and no difference (NaN) unless both sides have one.
+function difference(item, variant) {
+  const mean = (units) => passes(units) / units.filter(isScored).length;
+  return mean(item.variants[variant]) - mean(item.variants[0]);
+}
+
+const flip = (test) => (item, variant) => test(difference(item, variant));
+const anyUnit = (test) => (item, variant) => item.variants[variant].some(test);
+const FLIPS = {
+  Flips: flip((change) => Math.abs(change) > 0),
+  Wins: flip((change) => change > 0),
+  Losses: flip((change) => change < 0),
+};
+const FILTERS = {
+  "All cases": () => true,
+  ...(names.length > 1 ? FLIPS : {}),
+  Passed: anyUnit((unit) => unit.outcome === "passed"),
+  Wrong: anyUnit((unit) => unit.outcome === "wrong"),
+  Errors: anyUnit((unit) => unit.outcome === "error"),
+  "No result": anyUnit((unit) => !isScored(unit) && unit.outcome !== "error"),
+  "Cut off": anyUnit((unit) => unit.truncated),
+  "Re-dispatched": anyUnit((unit) => calls(unit) > 1),
+};
+
+function searchText(item) {
+  const said = item.variants.flat().flatMap((unit) => [unit.output, unit.thinking, unit.reason, unit.message]);
+  const asked = item.fields.map(([, value]) => value);
+  return [item.id, ...asked, ...item.expected, ...item.tags, ...said].join("\n").toLowerCase();
+}
+
+function mark(name, units) {
+  if (units.every((unit) => unit.outcome === units[0].outcome)) {
+    return element("span", `chip ${units[0].outcome}`, `${name}: ${units[0].outcome}`);
+  }
+  return element("span", "chip", `${name}: ${passes(units)} of ${units.length} passed`);
+}
+
+const block = (text) => Object.assign(element("pre", "", text), { dir: "auto", tabIndex: 0 });
+const folded = (label, content) => element("details", "", element("summary", "", label), content);
+
+function record([at, run, state, attempt, reason, tokens, latency, message]) {
+  const facts = [
+    `${new Date(at * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`,
+    run && `run ${run}`,
+    { intent: `attempt ${attempt} sent`, answer: "answer stored", terminal: "result" }[state] ?? state,
+    reason,
+    tokens && counted(tokens, "token"),
+    latency && `${latency.toFixed(2)} s`,
+    message,
+  ];
+  return element("li", "", facts.filter(Boolean).join(" · "));
+}
+
+function unitView(unit, index, units) {
+  const facts = [
+    units.length > 1 && `try ${index + 1}`,
+    unit.reason,
+    unit.truncated && "cut off at max_tokens",
+    unit.score && `score ${unit.score}`,
+    unit.served_model,
+  ];
+  const outcome = element("span", `chip ${unit.outcome}`, unit.outcome);
+  return element(
+    "div",
+    "unit",
+    element("p", "muted", outcome, " ", facts.filter(Boolean).join(" · ")),
+    unit.output ? block(unit.output) : isScored(unit) && element("small", "", "The reply is empty."),
+    unit.extracted && element("small", "", "Extracted: ", element("code", "", unit.extracted)),
+    unit.message && element("small", "", unit.message),
+    unit.thinking && folded("Thinking", block(unit.thinking)),
+    unit.history.length && folded(counted(calls(unit), "attempt"), element("ol", "", ...unit.history.map(record))),
+  );
+}
+
+function detailView(item, shown) {
+  const given = [...item.fields, ["expected", item.expected.join("\n")]].filter(([, value]) => value);
+  const side = (variant) =>
+    element("div", "side", element("h3", "", names[variant]), ...item.variants[variant].map(unitView));
+  return element(
+    "div",
+    "detail",
+    ...given.flatMap(([name, value]) => [element("small", "", name), block(value)]),
+    item.tags.length && element("small", "", `tags: ${item.tags.join(", ")}`),
+    element("div", "sides", ...shown.map(side)),
+  );
+}
+
+function caseView(item, shown) {
+  const [, question = ""] = item.fields.find(([name]) => name === "input") ?? item.fields[0] ?? [];
+  const heading = element(
+    "summary",
+    "",
+    element("strong", "", item.id),
+    element("span", "question", question.slice(0, 200)),
+    element("span", "marks", ...shown.map((variant) => mark(names[variant], item.variants[variant]))),
+  );
+  const view = element("details", "case", heading);
+  view.addEventListener("toggle", () => view.append(detailView(item, shown)), { once: true });
+  return view;
+}
+
+let found = [];
+let first = 0;
+const chosen = () => (byId("variant").value ? [Number(byId("variant").value)] : [...names.keys()]);
+
+function turnTo(start) {
+  first = start;
+  const page = found.slice(first, first + PAGE_SIZE);
+  const shown = [...new Set([0, ...chosen()])];
+  byId("list").replaceChildren(...page.map((item) => caseView(item, shown)));
+  byId("found").textContent = found.length
+    ? `${number(first + 1)}–${number(first + page.length)} of ${counted(found.length, "case")}`
+    : "No case matches.";
+  byId("previous").disabled = first === 0;
+  byId("next").disabled = first + PAGE_SIZE >= found.length;
+}
+
+function filter() {
+  const [words, tag, variants] = [byId("search").value.trim().toLowerCase(), byId("tag").value, chosen()];
+  const matching = cases.filter(
+    (item) => (!tag || item.tags.includes(tag)) && (!words || (item.text ??= searchText(item)).includes(words)),
+  );
+  for (const option of byId("show").options) {
+    const kept = matching.filter((item) => variants.some((variant) => FILTERS[option.value](item, variant)));
+    option.textContent = `${option.value} (${number(kept.length)})`;
+    if (option.selected) found = kept;
+  }
+  turnTo(0);
+}
+
+for (const name of Object.keys(FILTERS)) byId("show").add(new Option(name, name));
+const tags = [...new Set(cases.flatMap((item) => item.tags))].sort();
+for (const tag of tags) byId("tag").add(new Option(tag, tag));
+byId("tag").parentElement.hidden = !tags.length;
+byId("variant").parentElement.hidden = names.length < 2;
+for (const id of ["search", "show", "variant", "tag"]) byId(id).addEventListener("input", filter);
+byId("previous").addEventListener("click", () => turnTo(first - PAGE_SIZE));
+byId("next").addEventListener("click", () => turnTo(first + PAGE_SIZE));
+filter();
