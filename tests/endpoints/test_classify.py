@@ -243,6 +243,10 @@ def test_an_answer_arrives_unchanged(text):
     assert read(stream(*map(delta, text), delta("", "stop"))).text == text
 
 
+def test_an_endless_stream_is_refused():
+    assert "more than 200,000 events" in read("data:\n" * 200_001).message
+
+
 def test_a_character_split_between_chunks_is_whole():
     assert read(stream(delta("\ud83e"), delta("\udd14", "stop"))).text == "\U0001f914"
 

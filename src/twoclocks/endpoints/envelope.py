@@ -8,6 +8,7 @@ from typing import Any
 from twoclocks.endpoints.exchange import Usage
 
 MAX_NUMBER = 10**12
+MAX_STREAM_EVENTS = 200_000
 
 _STREAM = re.compile(r"\s*+(?::|data:|event:|id:|retry:|error: ?\{)")
 # Only CR and LF end a line: U+2028 and its kin may sit unescaped inside a JSON string.
@@ -89,9 +90,14 @@ def read_envelope(body: bytes) -> Envelope:
 
 def _read_stream(found: Envelope, text: str) -> None:
     pending: list[str] = []
+    events = 0
     for line in _EVENT_LINE.finditer(text.lstrip().replace("\r\n", "\n").replace("\r", "\n") + "\n\n"):
+        if (events := events + bool(line[1])) > MAX_STREAM_EVENTS:
+            found.error = f"The stream has more than {MAX_STREAM_EVENTS:,} events."
+        if found.error:
+            return
         if line[1] == "error":
-            found.error = found.error or parsed(line[2]) or "error"
+            found.error = parsed(line[2]) or "error"
         elif line[1] and not pending and isinstance(event := parsed(line[2]), dict):
             _read_object(found, event)
         elif line[1]:
@@ -101,7 +107,7 @@ def _read_stream(found: Envelope, text: str) -> None:
             if isinstance(event := parsed("\n".join(pending)), dict):
                 _read_object(found, event)
             else:  # A chunk is lost, so the text has a hole.
-                found.error = found.error or "The stream holds an event that is not JSON."
+                found.error = "The stream holds an event that is not JSON."
             pending = []
 
 
@@ -112,9 +118,8 @@ def _read_object(found: Envelope, event: dict[str, Any]) -> None:
     groq, timings = mapping(event.get("x_groq")), mapping(event.get("timings"))
     choices = event.get("choices")
     choice = mapping(choices[0]) if isinstance(choices, list) and choices else {}
-    if not found.error:
-        flat = event.get("error") or event.get("object") == "error"
-        found.error = event if flat else choice.get("error") or groq.get("error")
+    flat = event.get("error") or event.get("object") == "error"
+    found.error = event if flat else choice.get("error") or groq.get("error")
     if isinstance(model := event.get("model"), str) and model:
         found.model = model[:200]
 
