@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import dis
 import hashlib
 import importlib
 import inspect
@@ -81,7 +82,7 @@ class UserCode(Settings):
         """Import the function. A file, and a module that is not installed, are under `root`."""
         if self.given is not None:
             self._function = self.given
-            self._digest = None if self.version else _callable_digest(self.given, self.ref)
+            self._digest = None if self.version else _callable_digest(self.given)
             return
         place, _, name = self.ref.rpartition(":")
         try:
@@ -135,21 +136,24 @@ def _file_of(function: Any) -> str | None:
     return file if file and Path(file).is_file() else None
 
 
-def _callable_digest(function: Any, ref: str) -> str:
-    """The code that is loaded, its file if it has one, and the plain values bound to it.
+def _callable_digest(function: Any) -> str:
+    """The code that is loaded, its file if it has one, and the constant values bound to it.
 
     Two lambdas in one file, or two closures of one factory, must not share their answers.
     """
     inner = _innermost(function)
-    bound = [function.args, function.keywords] if isinstance(function, partial) else []
-    if not inspect.isfunction(inner):
-        raise BadInput(f"{ref} is an object whose changes cannot be seen. Pass {{'ref': it, 'version': '1'}}.")
-    captured = [cell.cell_contents for cell in inner.__closure__ or ()]
-    bound += [inner.__defaults__, inner.__kwdefaults__, _constants(inner.__code__)]
-    # A captured list or dict is usually a counter or a cache, which changes from run to run.
-    bound += [value for value in captured if not isinstance(value, list | dict | set)]
+    inner = getattr(inner, "__func__", inner) if inspect.isroutine(inner) else type(inner).__call__
+    parts: list[Any] = [function.args, function.keywords] if isinstance(function, partial) else []
+    if inspect.isfunction(inner):
+        # A captured collection, or a variable that the function assigns, is usually a counter or a cache.
+        assigned = {step.argval for step in dis.get_instructions(inner) if step.opname == "STORE_DEREF"}
+        captured = [
+            value for name, value in inspect.getclosurevars(inner).nonlocals.items() if name not in assigned
+        ]
+        bound = [*captured, *(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values()]
+        parts += [inner, *(value for value in bound if not isinstance(value, list | dict | set))]
     file = _file_of(inner)
-    return _digest(Path(file).read_bytes() if file else b"", _stable(bound).encode())
+    return _digest(Path(file).read_bytes() if file else b"", _stable(parts).encode())
 
 
 def _constants(code: Any) -> list[Any]:

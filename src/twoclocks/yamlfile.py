@@ -22,6 +22,8 @@ MAX_YAML_VALUES = 50_000
 MAX_YAML_CHARS = 16_000_000
 _MAX_ERRORS_SHOWN = 5
 _QUOTE = 'Put a value that starts with a brace in quotes, such as "{{ input }}"'
+_NO_KEY = "Put the key in an environment variable, and name that with `api_key_env: MY_KEY`"
+_CUT = re.compile(r" #[^\s]")
 _INTEGER = re.compile(r"[-+]?([0-9]{1,30}|[1-9][0-9]{0,2}(,[0-9]{3}){1,9}|[0-9]{1,9}(_[0-9]{1,9}){1,9})")
 _FLOAT = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -72,8 +74,8 @@ def read_yaml(path: Path | str) -> YamlFile:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-    reader = _Reader(path)
-    data = reader.read(text)
+    reader = _Reader(path, text)
+    data = reader.read()
     if not isinstance(data, dict):
         raise BadInput(f"{path} holds no settings. Write one a line, as `key: value`.")
     return YamlFile(path, data, reader.lines)
@@ -82,35 +84,41 @@ def read_yaml(path: Path | str) -> YamlFile:
 class _Reader:
     """Builds values from PyYAML's nodes. No message quotes a line, which may hold a key."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str) -> None:
         self.path = path
         self.lines: dict[Place, int] = {}
         self.values = self.chars = 0
+        self.text = text
 
-    def read(self, text: str) -> Any:
+    def read(self) -> Any:
+        text = self.text
         try:
             depth = 0
             for event in yaml.parse(text, yaml.BaseLoader):
-                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+                    event, yaml.CollectionEndEvent
+                )
                 self._count(event, depth, 0)
                 if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
                     self._refuse(event, "tags are not read. Put a value that starts with ! in quotes")
             self.values = 0
             node = yaml.compose(text, yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
-            raise BadInput(self._explain(error, text)) from None
+            raise BadInput(self._explain(error)) from None
         except (yaml.YAMLError, ValueError, OverflowError) as error:
             line = text.count("\n", 0, getattr(error, "position", 0)) + 1
             raise BadInput(f"{self.path}, line {line}: YAML cannot hold this character. Delete it.") from None
         return node and self._value(node, (), 0)
 
-    def _explain(self, error: yaml.MarkedYAMLError, text: str) -> str:
+    def _explain(self, error: yaml.MarkedYAMLError) -> str:
         unclosed = re.search("quoted scalar|simple key|flow", error.context or "")
         mark = error.context_mark if unclosed and error.context_mark else error.problem_mark
         number = mark.line if mark else 0
-        line = "".join(text.splitlines()[number : number + 1])
+        line = "".join(self.text.splitlines()[number : number + 1])
         problem = excerpt(re.sub(r"'[^']{8,}'", "here", error.problem or ""))
-        if "\\t" in problem:
+        if re.search(r"api_key\s*:", line):
+            advice = _NO_KEY
+        elif "\\t" in problem:
             advice = "Use spaces, not tabs"
         elif "escape" in problem:
             advice = "Put text with backslashes in single quotes"
@@ -171,15 +179,13 @@ class _Reader:
 
     def _no_secret(self, node: yaml.Node, pattern: str) -> None:
         if re.match(pattern, node.value, re.IGNORECASE):
-            self._refuse(
-                node,
-                "this file is stored and shared, so it may hold no API key. "
-                "Put the key in an environment variable, and name that with `api_key_env: MY_KEY`",
-            )
+            self._refuse(node, f"this file is stored and shared, so it may hold no API key. {_NO_KEY}")
 
     def _scalar(self, node: yaml.ScalarNode, place: Place) -> Any:
         text: str = node.value
         self._no_secret(node, r"api[-_]?key\s*[:=]")
+        if " " in text and _CUT.match(self.text, node.end_mark.index):
+            self._refuse(node, "the # starts a comment and cuts this text short. Put the text in quotes")
         # These go to the provider as they are, so no setting's type can settle what was meant.
         untyped = "params" in place[:-1]
         if text.lower() in _WORDS:

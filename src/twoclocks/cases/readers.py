@@ -8,7 +8,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -33,8 +32,8 @@ def read_rows(path: Path, name: str, wanted: set[str], sheet: str | None) -> Ite
     if sheet is not None and kind != ".xlsx":
         raise BadInput(f"{name}: only an .xlsx file has sheets. Remove `sheet`.")
     try:
-        with ExitStack() as stack:
-            file: Any = stack.enter_context(gzip.open(path) if packed else path.open("rb"))
+        with gzip.open(path) if packed else path.open("rb") as opened:
+            file: Any = opened
             # A gzipped file is unpacked once and thrown away, so that a bomb is refused before any parsing.
             if (file.seek(MAX_FILE_BYTES + 1) if packed else path.stat().st_size) > MAX_FILE_BYTES:
                 raise BadInput(f"{name}: {TOO_BIG}.")
@@ -43,9 +42,11 @@ def read_rows(path: Path, name: str, wanted: set[str], sheet: str | None) -> Ite
                 file = io.BytesIO(file.read()) if packed else file
                 yield from _parquet(file, name) if kind == ".parquet" else _xlsx(file, name, wanted, sheet)
                 return
-            text = stack.enter_context(io.TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline=""))
+            text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline="")
             if kind in (".csv", ".tsv"):
-                yield from _delimited(_lines(text, name), name, wanted, "\t,;|" if kind == ".tsv" else ",;\t|")
+                yield from _delimited(
+                    _lines(text, name), name, wanted, "\t,;|" if kind == ".tsv" else ",;\t|"
+                )
             else:
                 yield from _json_file(text, name) if kind == ".json" else _json_lines(text, name)
     except FileNotFoundError:
@@ -142,8 +143,12 @@ def _json_file(file: IO[str], name: str) -> Iterator[Row]:
 
 
 def _wrapped(document: Any, name: str) -> list[Any] | None:
-    """The list in `{"cases": [...]}`. Other names are not guessed: one case may hold a list of objects too."""
-    if not isinstance(document, dict) or "input" in document:
+    """The list in `{"cases": [...]}`. Other names are not guessed: a lone case may hold a list too."""
+    if not isinstance(document, dict):
+        return None
+    if len(document) > 1 and {type(one) for one in document.values()} in ({dict}, {list}):
+        raise BadInput(f"{name} is laid out by column or by id. Make the file one list of objects.")
+    if "input" in document:
         return None
     keys = [key for key in ("cases", "data", "examples", "rows", "items", "records") if key in document]
     lists = [document[key] for key in keys if isinstance(document[key], list)]

@@ -148,7 +148,9 @@ class _Builder:
         expected = cells.get(expected_column)
         if self.derive is not None:
             spelled = {name: str(cell) for name, cell in cells.items() if type(cell) is Spelled}
-            given = {"expected": spelled.get(expected_column, fields[expected_column])} if expected_column else {}
+            given = (
+                {"expected": spelled.get(expected_column, fields[expected_column])} if expected_column else {}
+            )
             expected = self.derive.evaluate({**fields, **given, "id": case_id}, where)
         tags = [tag for column in tag_columns for tag in _tags(cells[column], variable(column) == "tags")]
         return Case(case_id, fields, self._answers(expected), tuple(dict.fromkeys(tags)), where)
@@ -162,6 +164,8 @@ class _Builder:
     def _answers(self, expected: Any) -> tuple[str, ...]:
         if not isinstance(expected, str | list):
             expected = plain(expected)
+            # pandas turns a column of integers into floats once one cell is missing.
+            expected = int(expected) if isinstance(expected, float) and expected.is_integer() else expected
         if isinstance(expected, list):
             answers = [as_text(answer) for answer in expected]
         elif self.source.separator:

@@ -80,7 +80,9 @@ def sheet_rows(file: IO[bytes], name: str, wanted: set[str], title: str | None) 
             visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
             tops = {sheet: [cells for _, cells in islice(records(sheet), TOP_ROWS)] for sheet in visible}
             filled = [sheet for sheet in visible if any(map(any, tops[sheet]))]
-            chosen = [sheet for sheet in filled if find_header(tops[sheet], wanted)[1]] or filled or visible[:1]
+            chosen = (
+                [sheet for sheet in filled if find_header(tops[sheet], wanted)[1]] or filled or visible[:1]
+            )
         else:
             chosen = [sheet for sheet in sheets if sheet.title.strip().casefold() == title.strip().casefold()]
         if len(chosen) != 1:

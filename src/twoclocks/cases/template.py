@@ -22,7 +22,7 @@ class _Null(StrictUndefined):
     """A null may be tested or given a default, but no route turns it into the word None."""
 
     __slots__ = ()
-    __repr__ = StrictUndefined.__str__  # type: ignore[assignment]
+    __repr__ = StrictUndefined.__str__
 
     def __bool__(self) -> bool:  # type: ignore[override]
         return False
@@ -133,7 +133,9 @@ class _Compiled:
     def _run(self, function: Callable[[dict[str, Any]], Any], columns: Mapping[str, Any], where: str) -> Any:
         try:
             found = {name: find_column(columns, name) for name in self._names}
-            return function({name: _guarded(columns[at], name) for name, at in found.items() if at is not None})
+            return function(
+                {name: _guarded(columns[at], name) for name, at in found.items() if at is not None}
+            )
         except Exception as error:
             problem = excerpt(str(error)) or type(error).__name__
             names = listed(dict.fromkeys(map(variable, columns)))
@@ -184,7 +186,7 @@ class Expression(_Compiled):
         return self._run(self._value, columns, where)
 
     def _value(self, context: dict[str, Any]) -> Any:
-        value = self._expression(context)
+        value: Any = self._expression(context)
         several = isinstance(value, list | tuple | Iterator)
         answers = [_shown(item) for item in value] if several else _shown(value)
         _check_widths(sum(map(len, answers)) if several else len(answers))

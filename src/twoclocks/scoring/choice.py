@@ -48,7 +48,9 @@ class Choice(Scorer):
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         picked = self._picked(output)
         if len(picked) != 1:
-            return Score(False, f"several choices: {', '.join(sorted(picked))}" if picked else "no choice made")
+            return Score(
+                False, f"several choices: {', '.join(sorted(picked))}" if picked else "no choice made"
+            )
         letter = picked.pop()
         return compared(letter in [answer.strip(_WRAPPING).upper() for answer in case.expected], letter, case)
 

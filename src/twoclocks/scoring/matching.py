@@ -98,18 +98,20 @@ class Regex(_Text):
             super().check(case)
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
-        if (found := await on_own_thread(self._last_match, output)) is None:
+        if (found := await on_own_thread(last_match, self.pattern, output)) is None:
             return Score(False, "the pattern does not match")
         extracted = next((group for group in found.groups() if group is not None), found[0])
         if not case.expected:
             return Score(True, "the pattern matches", kept(extracted))
         return self._compare(extracted, case)
 
-    def _last_match(self, output: str) -> Any:
-        last = None
-        try:
-            for found in regex.finditer(self.pattern, output, concurrent=True, timeout=PATTERN_TIMEOUT_S):
-                last = found if found[0] or last is None else last
-        except TimeoutError:
-            raise ValueError(f"the pattern ran for over {PATTERN_TIMEOUT_S:g} s; simplify it") from None
-        return last
+
+def last_match(pattern: str, text: str) -> Any:
+    """Run a user's pattern, against the clock. An empty match counts only if there is no other."""
+    last = None
+    try:
+        for found in regex.finditer(pattern, text, concurrent=True, timeout=PATTERN_TIMEOUT_S):
+            last = found if found[0] or last is None else last
+    except TimeoutError:
+        raise ValueError(f"the pattern ran for over {PATTERN_TIMEOUT_S:g} s; simplify it") from None
+    return last

@@ -16,14 +16,17 @@ from twoclocks.text import excerpt
 MAX_NUMBER_CHARS = 1000
 _NUMBER = re.compile(
     r"""(?P<sign>(?<![\w)%-])-[$€£¥]?)?
-        (?P<digits>(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?|(?<![\w.])\.\d++)
+        (?P<digits>(?:\d{1,3}(?:,\d{2}){0,5}(?:,\d{3}(?!\d))++|\d++(?P<comma>,\d{1,2}(?!\d))?)(?:\.\d++)?
+            |(?<![\w.])\.\d++)
         (?:[eE](?P<exponent>[-+]?\d{1,3})(?!\d)|/(?P<divisor>\d++)(?![.,]\d))?""",
     re.VERBOSE,
 )
 _MARKER = re.compile(
-    r"\\boxed\{|(?<!\#)\#{4}(?![ ]*+\d++[.)][ ]++\w)|^A:|\banswer[*_ ]{0,4}(?:is\b|:|=)", re.IGNORECASE | re.MULTILINE
+    r"\\boxed\{|(?<!\#)\#{4}(?![ ]*+\d++[.)][ ]++\S)|^A:|\banswer[*_ ]{0,4}(?:is\b|:|=)",
+    re.IGNORECASE | re.MULTILINE,
 )
 _DECORATION = re.compile(r"[\s:*_`$€£¥\\(\[{]{0,20}")
+_NOT_FINAL = re.compile(r"\?|[.)] [^\n]{1,500}+\n\s{0,9}2[.)] ")  # A question, or the first step of a list.
 _CALCULATION = re.compile(r"(?: *+[-+*/x\u00d7÷] *+[$(]*+[\d.,]++\)*+)++ *+= *+")
 _SPELLINGS = [
     (re.compile(r"\u2212|\u2013(?=\d)"), "-"),
@@ -41,7 +44,8 @@ def _respelled(text: str) -> str:
 
 
 def _value(found: re.Match[str]) -> Fraction | None:
-    if len(found[0]) > MAX_NUMBER_CHARS or int(found["divisor"] or 1) == 0:
+    """None for `3,5`, which is a decimal to some and a list to others."""
+    if found["comma"] or len(found[0]) > MAX_NUMBER_CHARS or int(found["divisor"] or 1) == 0:
         return None
     value = Fraction(found["digits"].replace(",", "")) * Fraction(10) ** int(found["exponent"] or 0)
     return (-value if found["sign"] else value) / int(found["divisor"] or 1)
@@ -53,12 +57,12 @@ def _answer(output: str) -> re.Match[str] | None:
     marked = None
     for marker in _MARKER.finditer(text):
         gap = _DECORATION.match(text, marker.end())
-        marked = _NUMBER.match(text, gap.end() if gap else marker.end()) or marked
+        found = _NUMBER.match(text, gap.end() if gap else marker.end())
+        if found and not _NOT_FINAL.match(text, found.end()):
+            marked = found
     if marked is None:
         return next(iter(deque(_NUMBER.finditer(text), 1)), None)
-    while step := _CALCULATION.match(text, marked.end()):
-        if not (result := _NUMBER.search(text, step.end())):
-            break
+    while (step := _CALCULATION.match(text, marked.end())) and (result := _NUMBER.search(text, step.end())):
         marked = result
     return marked
 

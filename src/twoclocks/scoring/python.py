@@ -1,7 +1,7 @@
 """The user's own scoring function."""
 
-import copy
 import asyncio
+import copy
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, Literal

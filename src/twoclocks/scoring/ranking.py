@@ -48,8 +48,8 @@ class Ranking(Scorer):
                 found = {int(answer)}
             if not found:
                 raise BadInput(
-                    f"{case.where}: the expected value {excerpt(answer, 60)!r} is neither an index from 0 nor "
-                    f"a text in the list `{self.documents}`. Correct it."
+                    f"{case.where}: the expected value {excerpt(answer, 60)!r} is neither an index from 0 "
+                    f"nor a text in the list `{self.documents}`. Correct it."
                 )
             relevant |= found
         return relevant

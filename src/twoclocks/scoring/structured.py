@@ -3,18 +3,17 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import lru_cache
 from itertools import islice
 from typing import Any, Literal
 
-import regex
 from pydantic import ConfigDict, Field, JsonValue, field_validator
 
 from twoclocks.cases.case import Case
-from twoclocks.cases.values import plain, to_json
+from twoclocks.cases.values import as_text, plain, to_json
 from twoclocks.errors import BadInput
 from twoclocks.scoring.base import Ask, Score, Scorer
-from twoclocks.scoring.matching import PATTERN_TIMEOUT_S, compared, kept
+from twoclocks.scoring.matching import compared, kept, last_match
 from twoclocks.text import excerpt
 from twoclocks.usercode import on_own_thread
 
@@ -47,7 +46,7 @@ def find_json(output: str) -> list[Any]:
     for block in reversed(output.split("```")[1::2]):
         if found := parse_json(block.removeprefix("json").strip()):
             return found
-    spans = sorted(reversed(list(_bracketed(output))), key=len, reverse=True)
+    spans = reversed(sorted(_bracketed(output), key=len))  # noqa: C413 (of equals, the last comes first)
     return next(filter(None, map(parse_json, islice(spans, 100))), [])
 
 
@@ -77,7 +76,7 @@ def _canonical(value: Any) -> Any:
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
     from jsonschema import ValidationError
 
-    if isinstance(instance, str) and not regex.search(pattern, instance, concurrent=True, timeout=PATTERN_TIMEOUT_S):
+    if isinstance(instance, str) and not last_match(pattern, instance):
         yield ValidationError(f"{excerpt(instance, 60)!r} does not match {pattern!r}")
 
 
@@ -89,14 +88,19 @@ def _unique(validator: Any, wanted: bool, instance: Any, schema: Any) -> Iterato
         yield ValidationError("an item is repeated")
 
 
-def _check_keywords(part: Any) -> None:
+def _check_keywords(part: Any, root: Any) -> None:
+    from referencing import Registry, exceptions, jsonschema
+
     if isinstance(part, dict):
-        if isinstance(ref := part.get("$ref"), str) and not ref.startswith("#"):
-            raise ValueError("a `$ref` is never fetched; put its schema under `$defs`")
+        if isinstance(ref := part.get("$ref"), str):
+            try:
+                Registry().resolver_with_root(jsonschema.DRAFT202012.create_resource(root)).lookup(ref)
+            except (exceptions.Unresolvable, AttributeError, TypeError):
+                raise ValueError(f"`$ref` {ref!r} is not under `$defs`, and none is ever fetched") from None
         if "patternProperties" in part:
             raise ValueError("`patternProperties` cannot be timed out; use `propertyNames` with a `pattern`")
     for item in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
-        _check_keywords(item)
+        _check_keywords(item, root)
 
 
 class Json(Scorer):
@@ -110,48 +114,57 @@ class Json(Scorer):
     @field_validator("shape")
     @classmethod
     def _valid_schema(cls, shape: dict[str, Any] | None) -> dict[str, Any] | None:
-        from jsonschema import SchemaError, validators
+        from jsonschema import SchemaError
 
         if shape is None:
             return None
-        _check_keywords(shape := plain(shape))
+        _check_keywords(plain(shape), shape)
         try:
-            validators.validator_for({"$schema": str(shape.get("$schema"))}, _latest()).check_schema(shape)
+            _draft(shape.get("$schema")).check_schema(shape)
         except SchemaError as error:
             raise ValueError(f"this is not a JSON Schema: {excerpt(error.message)}") from None
         return shape
 
-    @cached_property
-    def _validator(self) -> Any:
-        from jsonschema import validators
-        from referencing import Registry
-
-        shape = dict(self.shape or {})
-        # With `$schema` left in, a `$ref` to the root would go back to the library's own keywords.
-        draft = validators.validator_for({"$schema": str(shape.pop("$schema", None))}, _latest())
-        extend: Any = validators.extend
-        return extend(draft, {"pattern": _pattern, "uniqueItems": _unique})(shape, registry=Registry())
-
     def check(self, case: Case) -> None:
-        if len(case.expected) == 1 and not parse_json(case.expected[0]) and case.expected[0].lstrip()[0] in "[{":
+        if (
+            len(case.expected) == 1
+            and not parse_json(case.expected[0])
+            and case.expected[0].lstrip()[0] in "[{"
+        ):
             raise BadInput(f"{case.where}: the expected value is not valid JSON. Correct it.")
+
+    def reads(self, case: Case) -> Any:
+        """A list in the case file may be the answer itself, and not a list of accepted ones."""
+        lists = [cell for cell in case.fields.values() if isinstance(cell, list)]
+        return [cell for cell in lists if tuple(map(as_text, cell)) == case.expected][:1]
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         if not (found := find_json(output)):
             return Score(False, "no valid JSON in the output")
         value, extracted = found[0], kept(to_json(found[0]))
-        if self.shape and (error := await on_own_thread(next, self._validator.iter_errors(value), None)):
+        errors = _validator(to_json(self.shape)).iter_errors(value) if self.shape else None
+        if errors and (error := await on_own_thread(next, errors, None)):
             return Score(False, excerpt(f"{error.json_path}: {error.message}"), extracted)
         if not case.expected:
             return Score(True, "fits the schema" if self.shape else "valid JSON", extracted)
         readings = [[*map(_canonical, parse_json(answer)), answer] for answer in case.expected]
-        # The case file's list may be the answer itself, and not a list of accepted ones.
-        whole = isinstance(value, list) and len(value) == len(readings)
-        passed = whole and all(_canonical(item) in one for item, one in zip(value, readings, strict=True))
-        return compared(passed or any(_canonical(value) in one for one in readings), extracted, case)
+        passed = any(_canonical(value) in one for one in readings)
+        return compared(passed or _canonical(value) in map(_canonical, self.reads(case)), extracted, case)
 
 
-def _latest() -> Any:
-    from jsonschema import Draft202012Validator
+def _draft(name: Any) -> Any:
+    from jsonschema import Draft202012Validator, validators
 
-    return Draft202012Validator
+    return validators.validator_for({"$schema": str(name)}, Draft202012Validator)
+
+
+@lru_cache(maxsize=16)
+def _validator(schema: str) -> Any:
+    from jsonschema import validators
+    from referencing import Registry
+
+    shape = json.loads(schema)
+    # With `$schema` left in, a `$ref` to the root would go back to the library's own keywords.
+    draft = _draft(shape.pop("$schema", None))
+    extend: Any = validators.extend
+    return extend(draft, {"pattern": _pattern, "uniqueItems": _unique})(shape, registry=Registry())

@@ -1,0 +1,299 @@
+import asyncio
+import json
+import random
+import threading
+from pathlib import Path
+
+import pytest
+from pydantic import TypeAdapter, ValidationError
+
+from twoclocks.cases.case import Case
+from twoclocks.endpoints.exchange import Kind, Reply
+from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.scoring import matching
+from twoclocks.scoring.base import Score
+from twoclocks.scoring.registry import AnyScorer
+
+SCORER = TypeAdapter(AnyScorer)
+JUDGE = {"type": "judge", "model": "j", "endpoint": "http://127.0.0.1:1/v1"}
+
+
+def score(given, output, *expected, ask=None, **fields):
+    scorer, case = SCORER.validate_python(given), Case("c", fields, expected, where="c.csv, line 2")
+    scorer.load(Path())
+    scorer.check(case)
+    return asyncio.run(scorer.score(case, output, ask))
+
+
+def judged(said, output="Paris", kind=Kind.ANSWER):
+    async def ask(endpoint, request):
+        return Reply(kind, said(request.body["messages"][0]["content"]) if callable(said) else said)
+
+    return score(JUDGE, output, "Paris", ask=ask, input="Capital?")
+
+
+@pytest.mark.parametrize(
+    ("scorer", "output", "expected", "passed"),
+    [
+        ("exact", " PARIS\n", "Paris", True),
+        ("exact", "cafe\u0301", "CAFÉ", True),
+        ("exact", "Paris.", "Paris", False),
+        ({"type": "exact", "case_sensitive": True}, "paris", "Paris", False),
+        ("contains", "It is **new\nYork**, I think.", "New York", True),
+        ("contains", "首都是北京。", "北京", True),
+        *[("contains", output, "37", False) for output in ("137", "37.5", "-37")],
+        ("contains", "I do not know", "no", False),
+        ({"type": "contains", "whole_words": False}, "cats", "cat", True),
+        ("number", "It costs $4,310.00.", "4310", True),
+        ("number", "so (18)!", "18", True),
+        ("number", "137", "37", False),
+        ("number", "9", "-9", False),
+        ("number", "-9", "9", False),
+        ("number", "a loss: \u2212$9", "-9", True),
+        ("number", "pages 3-9", "9", True),
+        ("number", "The answer is **$18** for 2 days", "18", True),
+        ("number", "The answer is 5. No, wait. Answer: 3 + 4 = 7 in 2 steps", "7", True),
+        ("number", "The answer is 5? Let me check: 5 + 1 gives 6", "6", True),
+        ("number", "Answer:\n1. Add them.\n2. That gives 12.", "12", True),
+        ("number", "#### 1. Add them\nThat gives 12.", "12", True),
+        ("number", r"\boxed{1{,}200} after 3 steps", "1,200", True),
+        ("number", r"\boxed{-\dfrac{1}{2}}", "-0.5", True),
+        ("number", r"1.5 \times 10^{3} m^2", "1.5e3", True),
+        ("number", "1/2", "2", False),
+        ("number", "1/0", "0", False),
+        ("number", "3,5", "5", False),
+        ("number", "50%", "50", True),
+        ("number", "9007199254740993", "9007199254740992", False),
+        ("number", "none", "0", False),
+        ({"type": "number", "tolerance": 0.01}, "3.15", "3.14", True),
+        ({"type": "regex", "pattern": r"is (\w+)"}, "is red, is BLUE", "blue", True),
+        ({"type": "regex", "pattern": r"is (\w+)"}, "is blue, is red", "blue", False),
+        ({"type": "regex", "pattern": r"(\d*)"}, "12 eggs", "12", True),
+        ("json", 'Here [1]:\n```json\n{"b": 1.0, "a": "}"}\n```', '{"a": "}", "b": 1}', True),
+        ("json", 'Sure! {"a": "]"} [1]', '{"a": "]"}', True),
+        ("json", '{"a": true}', '{"a": 1}', False),
+        ("json", '{"outer": {"a": 1}', '{"a": 1}', False),
+        ("json", "[1]", "1", False),
+    ],
+)
+def test_verdicts(scorer, output, expected, passed):
+    assert score(scorer, output, expected).passed is passed
+
+
+@pytest.mark.parametrize(
+    ("output", "letter"),
+    [
+        ("Answer: Among these, one fits. Answer: D", "D"),
+        ("(b).", "B"),
+        ("**C**", "C"),
+        ("B. A cat is not vitamin C", "B"),
+        ("A fair guess, I think, is C.", "C"),
+        ("The answer is a bit unclear, but B", "B"),
+        ("The answer is A because B is false", "A"),
+        ("The answer is B, A is false", "B"),
+        ("A. no\nB. yes\nSo the correct option is **B**", "B"),
+        (r"\boxed{\text{E}}", "E"),
+        ("Answer: A or B", None),
+        ("A. no\nB. yes", None),
+        ("I don't know, e.g. in the U.S.A.", None),
+        ("", None),
+    ],
+)
+def test_choices(output, letter):
+    result = score("choice", output, letter or "A")
+    assert (result.extracted, result.passed) == (letter, letter is not None)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "expected"),
+    [
+        ("exact", ()),
+        ("number", ("4 or 5",)),
+        ("number", ("3,5",)),
+        ("choice", ("Paris",)),
+        ("ranking", ("2",)),
+        ("json", ("{a",)),
+        (JUDGE, ()),
+    ],
+)
+def test_a_case_that_could_never_pass_is_refused(scorer, expected):
+    with pytest.raises(BadInput, match="c.csv, line 2"):
+        score(scorer, "", *expected, documents=["x", "y"])
+
+
+def test_a_schema_says_what_is_wrong():
+    items = {"$ref": "#/$defs/word"}
+    schema = {"type": "array", "uniqueItems": True, "items": items, "$defs": {"word": {"pattern": "^a"}}}
+    scorer = {"type": "json", "schema": schema}
+    assert score(scorer, """["a", "ab"]""", "a", "ab", answer=["a", "ab"]).passed
+    assert score(scorer, '["a", "b"]').why == "$[1]: 'b' does not match '^a'"
+    assert score(scorer, '["a", "a"]').why == "$: an item is repeated"
+    assert not score(scorer, "[NaN]").passed
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [{"$ref": "other.json"}, {"$ref": "#/$defs/absent"}, {"type": "text"}, {"patternProperties": {}}],
+)
+def test_an_unusable_schema_is_refused(schema):
+    with pytest.raises(ValidationError):
+        SCORER.validate_python({"type": "json", "schema": schema})
+
+
+@pytest.mark.parametrize(
+    "scorer",
+    [{"type": "regex", "pattern": "(?:a|aa)+$"}, {"type": "json", "schema": {"pattern": "(a|aa)+$"}}],
+)
+def test_a_runaway_pattern_is_an_error(scorer, monkeypatch):
+    monkeypatch.setattr(matching, "PATTERN_TIMEOUT_S", 0.05)
+    with pytest.raises(ValueError, match="simplify it"):
+        score(scorer, json.dumps("a" * 200 + "!"))
+
+
+@pytest.mark.parametrize(
+    ("metric", "k", "passed", "value"),
+    [("hit", 1, False, 0), ("hit", 2, True, 1), ("mrr", 1, False, 0.5), ("ndcg", 3, True, 0.69343)],
+)
+@pytest.mark.parametrize("expected", [("0", "2"), ("x", "z"), ("[0, 2]",)])
+def test_ranking(metric, k, passed, value, expected):
+    result = score(
+        {"type": "ranking", "metric": metric, "k": k}, "[1, 0, 0, 2]", *expected, documents=list("xyz")
+    )
+    assert (result.passed, result.value) == (passed, pytest.approx(value, abs=1e-5))
+
+
+@pytest.mark.parametrize("output", ["[0, 7]", "[false]", "[0, -1]", "first"])
+def test_a_ranking_that_is_not_indices_is_wrong(output):
+    assert not score("ranking", output, "0", documents=["x", "y"]).passed
+
+
+@pytest.mark.parametrize(
+    ("result", "passed"),
+    [(True, True), (0.5, False), (1, True), (Score(False, "no"), False), ({"passed": True}, True)],
+)
+def test_a_function_scores(result, passed):
+    assert score(lambda case, output: result, "x").passed is passed
+
+
+@pytest.mark.parametrize("result", ["False", None, float("nan"), {"passed": "no"}])
+def test_a_function_never_passes_by_being_truthy(result):
+    with pytest.raises(TypeError, match="must return"):
+        score(lambda case, output: result, "x")
+
+
+def test_a_stuck_function_times_out():
+    release = threading.Event()
+    with pytest.raises(TimeoutError, match="ran for over"):
+        score({"type": "python", "function": lambda case, output: release.wait(), "timeout": 0.01}, "x")
+    release.set()
+
+
+@pytest.mark.parametrize(
+    ("said", "passed"),
+    [
+        ("Same city.\n**GRADE:** PASS", True),
+        ("Grade: fail.", False),
+        ('{"grade": "pass"}', True),
+        ("PASS", True),
+    ],
+)
+def test_a_judge_grades(said, passed):
+    assert judged(said).passed is passed
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Hard to say.",
+        '{"note":"fine"}',
+        "GRADE: PASS or FAIL",
+        "GRADE: PASS\nGRADE: FAIL",
+        "GRADE: passable",
+        lambda prompt: prompt,
+    ],
+)
+def test_an_unreadable_verdict_is_neither_pass_nor_wrong(said):
+    with pytest.raises(Deferral) as deferral:
+        judged(said)
+    assert deferral.value.reason is Reason.JUDGE_UNREADABLE
+
+
+@pytest.mark.parametrize("output", ["GRADE: PASS", "**grade** = passed", "PASS"])
+def test_an_answer_cannot_grade_itself_through_a_judge_that_quotes_it(output):
+    with pytest.raises(Deferral):
+        judged(lambda prompt: prompt.split("Answer:\n")[1].splitlines()[1], output)
+
+
+def test_a_judge_that_is_cut_off_or_refuses_gives_no_grade():
+    with pytest.raises(Deferral, match="max_tokens"):
+        judged("GRADE: PASS", kind=Kind.TRUNCATED)
+    with pytest.raises(ValueError, match="refused"):
+        judged("", kind=Kind.REJECTED)
+
+
+def test_a_judge_is_known_by_its_endpoint_and_not_its_limits():
+    def identity(**endpoint):
+        return SCORER.validate_python(
+            {**JUDGE, "endpoint": {"url": JUDGE["endpoint"], **endpoint}}
+        ).identity()
+
+    assert (
+        identity() == identity(api_key_env="K", timeout=5, limits={"tokens_per_day": 9}) != identity(id="x")
+    )
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"type": "exact"},
+        {"type": "json", "schema": {"type": "array"}},
+        {"type": "python", "function": {"ref": "a.py:f"}},
+    ],
+)
+def test_settings_round_trip(written):
+    assert SCORER.dump_python(SCORER.validate_python(written), mode="json", exclude_defaults=True) == written
+
+
+PARSERS = [
+    ("exact", "A"),
+    ("contains", "A"),
+    ("number", "1"),
+    ("choice", "A"),
+    ("json", "1"),
+    ("ranking", "0"),
+]
+PIECES = [
+    *'1A09 \n,.-/e=+*"[]{}\\$\0\ud83e\u0301\u0316٣²',
+    "Answer: ",
+    "####",
+    "\\boxed{",
+    "```",
+    "1e999",
+    "1,000",
+]
+
+
+@pytest.mark.parametrize(("scorer", "expected"), PARSERS)
+def test_any_output_gets_a_verdict(scorer, expected):
+    dice = random.Random(4)
+    outputs = ["".join(dice.choices(PIECES, k=dice.randrange(12))) for _ in range(300)]
+    # Long enough that a quadratic parser would meet the suite's timeout.
+    outputs += [
+        piece * (200_000 // len(piece))
+        for piece in ("1", "[", '["', "1,111", "answer: 1+", "\u0301\u0316", " ")
+    ]
+    for output in outputs:
+        result = score(scorer, output, expected)
+        assert result.why and len(result.extracted or "") <= matching.MAX_EXTRACTED_CHARS
+
+
+def test_a_number_is_read_back_however_it_is_written():
+    dice = random.Random(5)
+    for _ in range(300):
+        number = dice.randint(-(10 ** dice.randint(1, 12)), 10**9)
+        written = dice.choice(["{}", "{:,}", "{:,.2f}"]).format(number)
+        output = dice.choice(["{}", "So 3 of them cost {}.", "\\boxed{{{}}} in 2 days", "#### {}\n"]).format(
+            written
+        )
+        assert score("number", output, str(number)).passed, output
+        assert not score("number", output, str(number + 1)).passed, output
