@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from twoclocks.budget.latency import Latency
 from twoclocks.errors import BadInput, Deferral, Reason
 
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
@@ -38,6 +39,7 @@ class Lease:
         self._fixed_margin_s = margin_s
         self._commit_s = 0.0
         self._woken = asyncio.Event()
+        self._length_s = self.usable_s
 
     @property
     def margin_s(self) -> float:
@@ -48,6 +50,12 @@ class Lease:
     @property
     def usable_s(self) -> float:
         return self.ends - self.clock.monotonic() - self.margin_s
+
+    def allowance_s(self, latency: Latency) -> float:
+        """The time to leave for one call. One freak sample must not keep a short lease from all work."""
+        if self.ends == math.inf:
+            return 0.0
+        return min(latency.p99_s, max(1.5 * latency.typical_s, self._length_s / 2))
 
     def commit_took(self, seconds: float) -> None:
         self._commit_s += (seconds - self._commit_s) / 8
@@ -63,7 +71,9 @@ class Lease:
             return Deferral(self.stopped.reason, self.stopped.message)
         if needs_s >= self.usable_s:
             left = format_duration(max(self.usable_s, 0))
-            message = f"needs up to {format_duration(needs_s)}, and the lease has {left} before its margin"
+            message = (
+                f"A call needs up to {format_duration(needs_s)}; the lease has {left} before its margin."
+            )
             return Deferral(Reason.LEASE_ENDING, message)
         return None
 

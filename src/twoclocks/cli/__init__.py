@@ -8,7 +8,7 @@ import importlib
 import sys
 from typing import NoReturn
 
-from twoclocks.cli.output import emit_json, say
+from twoclocks.cli.output import emit_json, leave, say
 from twoclocks.errors import Exit, TwoclocksError
 
 COMMANDS = {
@@ -76,4 +76,4 @@ def main() -> NoReturn:
         status = error.exit_status
     except KeyboardInterrupt:
         status = Exit.UNFINISHED
-    sys.exit(int(status))
+    leave(int(status))

@@ -3,9 +3,11 @@
 import json
 import os
 import sys
-from typing import Any, TextIO
+from typing import Any, NoReturn, TextIO
 
 from twoclocks.text import printable
+
+_skip_exit_handlers = False
 
 
 def _write(stream: TextIO | None, text: str) -> None:
@@ -28,3 +30,15 @@ def emit_json(result: dict[str, Any]) -> None:
 
 def say(text: str) -> None:
     _write(sys.__stderr__, printable(text))
+
+
+def skip_exit_handlers() -> None:
+    """Prefect's would wait without end for a server that has gone."""
+    global _skip_exit_handlers
+    _skip_exit_handlers = True
+
+
+def leave(status: int) -> NoReturn:
+    if _skip_exit_handlers:
+        os._exit(status)
+    sys.exit(status)

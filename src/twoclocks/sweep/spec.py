@@ -1,6 +1,8 @@
 """What a sweep file says, and how one run should work on it."""
 
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -72,7 +74,7 @@ class SweepSpec(Prompting):
     name: str
     cases: CaseSource
     variants: dict[str, Variant] = Field(min_length=1)
-    scorer: AnyScorer = Field(default="exact", validate_default=True)  # type: ignore[assignment]
+    scorer: AnyScorer = Field(default="exact", validate_default=True)
     repeats: int = Field(default=1, ge=1, le=1000)
     stop: Literal["at_end", "when_decided"] = "at_end"
     resume: Literal["manual", "auto"] = "manual"
@@ -103,6 +105,14 @@ class SweepSpec(Prompting):
         written = [self.endpoint, judge, *(variant.endpoint for variant in self.variants.values())]
         return [endpoint for endpoint in written if endpoint]
 
+    @property
+    def names_a_block(self) -> bool:
+        return any(endpoint.block for endpoint in self.endpoints())
+
+    def runs_partly(self, options: "RunOptions") -> bool:
+        """Whether a run does what fits its lease, rather than refuse a sweep that does not."""
+        return options.partial or self.resume == "auto" or self.stop == "when_decided"
+
     def with_endpoints(self, change: Callable[[Endpoint], Endpoint]) -> Self:
         def changed(holder: Any) -> Any:
             endpoint = getattr(holder, "endpoint", None)
@@ -111,6 +121,12 @@ class SweepSpec(Prompting):
         variants = {name: changed(variant) for name, variant in self.variants.items()}
         result: Self = changed(self).model_copy(update={"variants": variants, "scorer": changed(self.scorer)})
         return result
+
+
+def default_name(source: Path) -> str:
+    """A sweep's name from its file's: `GSM 8k.jsonl.gz` gives `GSM-8k`."""
+    stem = Path(source.name.removesuffix(".gz")).stem
+    return re.sub(r"[^\w.]+|\.{2,}", "-", stem).strip("-_.")[:60] or "sweep"
 
 
 class RunOptions(Settings):

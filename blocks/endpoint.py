@@ -1,0 +1,57 @@
+"""The endpoint block: an address, its secret key and its limits, editable in the UI."""
+
+from typing import Literal
+
+from prefect.blocks.core import Block
+from pydantic import Field, SecretStr
+
+from twoclocks.endpoints.config import Endpoint, Limits
+from twoclocks.endpoints.providers import PROVIDERS
+from twoclocks.errors import BadInput
+from twoclocks.yamlfile import validated
+
+
+class EndpointBlock(Block):
+    """A model endpoint with its key and limits. A sweep names it with `endpoint: NAME`."""
+
+    _block_type_name = "twoclocks endpoint"
+    _block_type_slug = "twoclocks-endpoint"
+
+    url: str | None = Field(None, title="URL", description="The base URL, such as https://host/v1.")
+    provider: str | None = Field(None, description=f"In place of the URL, one of: {', '.join(PROVIDERS)}.")
+    api_key: SecretStr | None = Field(None, title="API key", description="Every worker can read it.")
+    api_key_env: str | None = Field(
+        None, description="With no key here: the worker's variable that holds it."
+    )
+    id: str | None = Field(None, description="A lasting name for an endpoint whose URL changes.")
+    api: Literal["openai", "anthropic"] | None = Field(None, title="API")
+    cap_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    reset_zone: str | None = Field(None, description="The time zone in which the provider's day begins.")
+    requests_per_minute: int | None = Field(None, gt=0)
+    tokens_per_minute: int | None = Field(None, gt=0)
+    requests_per_day: int | None = Field(None, gt=0)
+    tokens_per_day: int | None = Field(None, gt=0)
+    tokens_total: int | None = Field(None, gt=0, description="A one-off pool of tokens.")
+
+
+async def resolve(endpoint: Endpoint) -> Endpoint:
+    """Fill in an endpoint from the block that it names, if any.
+
+    The block decides the address, so that its key goes nowhere else, and the limits that it sets.
+    """
+    if endpoint.block is None:
+        return endpoint
+    try:
+        block = await EndpointBlock.aload(endpoint.block)
+    except ValueError:
+        raise BadInput(
+            f"The endpoint {endpoint.block!r} is not a URL, a provider ({', '.join(PROVIDERS)}) or a saved "
+            "block. Write a URL in full, with http:// or https://."
+        ) from None
+    saved = {name: value for name in EndpointBlock.model_fields if (value := getattr(block, name))}
+    limits = {name: saved.pop(name) for name in Limits.model_fields if name in saved}
+    if not saved.keys() & {"url", "provider"}:
+        raise BadInput(f"The endpoint block {endpoint.block!r} needs a URL or a provider.")
+    own = endpoint.model_dump(exclude_unset=True, exclude={"url", "provider"})
+    merged = own | saved | {"limits": own.get("limits", {}) | limits}
+    return validated(Endpoint, merged, f"The endpoint block {endpoint.block!r}")

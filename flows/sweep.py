@@ -1,0 +1,79 @@
+"""The sweep flow."""
+
+from typing import Any
+
+from prefect import flow
+from prefect.client.schemas.objects import State
+from twoclocks.tasks import sweep as tasks
+from twoclocks.tasks.runtime import metered
+
+from twoclocks import PROCESS_START
+from twoclocks.sweep.launch import LAUNCH
+from twoclocks.sweep.spec import RunOptions
+from twoclocks.sweep.submitted import submitted_launch
+from twoclocks.yamlfile import validated
+
+
+@flow(name="sweep", flow_run_name="{name}", retries=0, persist_result=False)
+async def sweep(
+    name: str,
+    new_name: str | None = None,
+    model: str | None = None,
+    limit: int | None = None,
+    lease: str | None = None,
+    partial: bool = False,
+    concurrency: int | None = None,
+    max_attempts: int = 5,
+    cases_per_task: int = 1,
+    label: str | None = None,
+    reuse: str | None = None,
+    margin: str | None = None,
+    shard: int = 0,
+    shards: int = 1,
+    ledger: str | None = None,
+) -> State[Any]:
+    """Start or resume a sweep. Every unit ends with one result, or with a named deferral.
+
+    Args:
+        name: A sweep that was submitted or has run before.
+        new_name: Run a copy under this name, which calls the model again. {date} becomes today's date.
+        model: For the copy: this model in place of the last variant's.
+        limit: For the copy: only this many cases.
+        lease: The longest that this run may take, such as 20m. A worker's own lease applies too.
+        partial: Run what fits the lease, rather than refuse a sweep that does not.
+        concurrency: Calls in flight at each endpoint. Left empty, it finds its own.
+        max_attempts: How often this run may dispatch one unit.
+        cases_per_task: Units in one task run, for endpoints that are faster than Prefect.
+        label: A word for this run's charges in `twoclocks spend`.
+        reuse: Another sweep, whose answers to identical requests are taken rather than bought.
+        margin: Time kept free at the end of the lease. Left empty, it follows the time of a commit.
+        shard: Which share of the cases this run takes, from 0.
+        shards: How many shares there are.
+        ledger: The ledger's address. Left empty, it is the control plane's.
+    """
+    given = locals()
+    options = validated(
+        RunOptions, {field: given[field] for field in RunOptions.model_fields}, "The run's settings"
+    )
+    launch = LAUNCH.get(None)
+    async with metered(
+        ledger,
+        lease_s=options.lease,
+        margin_s=options.margin,
+        started=launch.started if launch else PROCESS_START,
+        label=label,
+        concurrency=concurrency,
+    ) as caller:
+        launch = launch or submitted_launch(caller.store, name, new_name=new_name, model=model, limit=limit)
+        token = LAUNCH.set(launch)
+        try:
+            await tasks.plan(options)
+            await tasks.reconcile()
+            await tasks.preflight_probe()
+            if not launch.refusal:
+                await tasks.feasibility_check()
+            await tasks.dispatch()
+            await tasks.summarizer()
+            return tasks.final_state()
+        finally:
+            LAUNCH.reset(token)

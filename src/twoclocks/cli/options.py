@@ -1,0 +1,78 @@
+"""Flags that several commands share."""
+
+import argparse
+import os
+import shlex
+import sys
+from typing import TYPE_CHECKING, Any
+
+from twoclocks.errors import BadInput
+
+if TYPE_CHECKING:
+    from twoclocks.endpoints.config import Endpoint
+
+_LIMITS = ("requests_per_minute", "tokens_per_minute", "requests_per_day", "tokens_per_day", "tokens_total")
+
+
+def endpoint_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("endpoint")
+    address = group.add_mutually_exclusive_group()
+    address.add_argument("--url", help="an OpenAI-style base URL, such as http://127.0.0.1:8080/v1")
+    address.add_argument("--endpoint", metavar="NAME", help="a provider, such as groq, or a saved block")
+    group.add_argument("--api-key-env", metavar="VAR", help="the environment variable that holds the key")
+    group.add_argument("--endpoint-id", metavar="ID", help="a lasting name for an endpoint whose URL changes")
+    group.add_argument("--timeout", metavar="TIME", help="the deadline of one call (default: 180s)")
+    group.add_argument("--label", help="a word for these calls' charges in `twoclocks spend`")
+    limits = parser.add_argument_group("limits (remembered for the endpoint and key; `unlimited` lifts one)")
+    for name in _LIMITS:
+        limits.add_argument(f"--{name.replace('_', '-')}", metavar="N")
+
+
+def endpoint_settings(args: argparse.Namespace, written: Any = None) -> Any:
+    """The endpoint's address and key from the flags, over the one `written` in a file.
+
+    A new address starts afresh, so that the file's key never goes to another host.
+    """
+    settings = {"url": args.url} if args.url is not None else args.endpoint or written
+    flags = {"api_key_env": args.api_key_env, "id": args.endpoint_id}
+    if not (given := {name: value for name, value in flags.items() if value is not None}):
+        return settings
+    if settings is None:
+        raise BadInput("--api-key-env and --endpoint-id need an endpoint: give --url or --endpoint.")
+    from twoclocks.endpoints.config import Endpoint
+    from twoclocks.yamlfile import validated
+
+    return validated(Endpoint, settings, "The endpoint").model_dump(exclude_unset=True) | given
+
+
+def with_limits(args: argparse.Namespace, endpoint: "Endpoint") -> "Endpoint":
+    """Apply the flags that hold for every endpoint of a command."""
+    from twoclocks.endpoints.config import Endpoint
+    from twoclocks.yamlfile import validated
+
+    settings = endpoint.model_dump(exclude_unset=True)
+    if limits := {name: value for name in _LIMITS if (value := getattr(args, name)) is not None}:
+        settings["limits"] = settings.get("limits", {}) | limits
+    if args.timeout is not None:
+        settings["timeout"] = args.timeout
+    return validated(Endpoint, settings, "The endpoint's flags")
+
+
+def endpoint_from(args: argparse.Namespace) -> "Endpoint | None":
+    """For a command with no file. One that names a block is resolved by `blocks.endpoint.resolve`."""
+    from twoclocks.endpoints.config import Endpoint
+    from twoclocks.yamlfile import validated
+
+    settings = endpoint_settings(args)
+    return (
+        None if settings is None else with_limits(args, validated(Endpoint, settings, "The endpoint's flags"))
+    )
+
+
+def same_command(*paths: str | None) -> str:
+    """This command again, with these paths made absolute so that it works from any folder."""
+    absolute = {
+        path: os.path.abspath(os.path.expanduser(path)) for path in paths if path and "://" not in path
+    }
+    words = [absolute.get(word, word) for word in sys.argv[2:] if word != "--json"]
+    return shlex.join(["twoclocks", sys.argv[1], *words])

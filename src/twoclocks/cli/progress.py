@@ -1,0 +1,51 @@
+"""A running sweep's counts by state: a bar on a terminal, sparse plain lines elsewhere."""
+
+import asyncio
+import sys
+from collections import Counter
+
+from twoclocks.cli.output import say
+from twoclocks.sweep.launch import Launch
+from twoclocks.sweep.rules import Phase
+from twoclocks.sweep.run import SweepRun
+
+_LINE_EVERY_S = 10.0
+_WORDS = {Phase.OPEN: "in flight", Phase.ANSWERED: "in flight", Phase.WAITING: "deferred", Phase.HELD: "held"}
+_RESULTS = {True: "passed", False: "wrong", None: "in error"}
+
+
+def _counts(run: SweepRun) -> tuple[int, str]:
+    states = Counter((status.phase, status.passed) for status in map(run.status, run.units))
+    named: Counter[str] = Counter()
+    for (phase, passed), units in states.items():
+        named[_RESULTS[passed] if phase is Phase.DONE else _WORDS.get(phase, "pending")] += units
+    order = dict.fromkeys([*_RESULTS.values(), *_WORDS.values(), "pending"])
+    text = ", ".join(f"{named[word]:,} {word}" for word in order if named[word])
+    stopping = " (stopping; signal again to stop at once)" if run.lease.stopped else ""
+    return sum(named[word] for word in _RESULTS.values()), text + stopping
+
+
+async def show_progress(launch: Launch) -> None:
+    while (run := launch.run) is None:
+        await asyncio.sleep(0.05)
+    name, total = run.plan.spec.name, len(run.units)
+    if not sys.stderr.isatty():
+        pause_s = _LINE_EVERY_S
+        while True:
+            done, text = _counts(run)
+            say(f"{name}: {done:,} of {total:,} done: {text}")
+            await asyncio.sleep(pause_s)
+            pause_s = min(pause_s * 1.5, 120.0)
+
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (BarColumn(24), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}"))
+    console = Console(file=sys.__stderr__, markup=False, highlight=False)
+    with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
+        launch.say = lambda text: console.print(text, soft_wrap=True)
+        row = bar.add_task("", total=total, completed=_counts(run)[0])
+        while True:
+            done, text = _counts(run)
+            bar.update(row, completed=done, description=text, refresh=True)
+            await asyncio.sleep(0.15 + total / 100_000)

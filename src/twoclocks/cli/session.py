@@ -1,0 +1,38 @@
+"""The Prefect session of a command."""
+
+import contextlib
+import gc
+import math
+import signal
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from twoclocks import PROCESS_START
+from twoclocks.cli import output
+
+if TYPE_CHECKING:
+    from twoclocks.control.session import Session
+
+
+@contextlib.contextmanager
+def command_session(lease: str | None = None) -> Iterator["Session"]:
+    """Enter it first: the embedded server starts while the command reads its input.
+
+    What the user's own functions print goes to standard error, so that standard output holds only the result.
+    """
+    from twoclocks.clock import parse_duration
+    from twoclocks.control.session import Session
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A commit's thread must not wait 5 ms for the interpreter at each of its system calls.
+    sys.setswitchinterval(0.0005)
+    gc.set_threshold(50_000, 20, 100)
+    session = Session(PROCESS_START + parse_duration(lease) if lease else math.inf)
+    try:
+        with contextlib.redirect_stdout(sys.stderr), session:
+            yield session
+    finally:
+        if not session.delivered:
+            output.say("Prefect has not received every task run. The ledger does not depend on it.")
+            output.skip_exit_handlers()

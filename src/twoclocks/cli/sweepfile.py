@@ -1,0 +1,101 @@
+"""A sweep's settings from a file and flags, for every command that takes a sweep."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from twoclocks.cli.options import endpoint_arguments, endpoint_settings, with_limits
+from twoclocks.errors import BadInput
+
+if TYPE_CHECKING:
+    from twoclocks.sweep.spec import RunOptions, SweepSpec
+
+_CAPS = ("max_tokens", "max_completion_tokens")
+
+
+def sweep_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SWEEP.yaml|CASES", help="a sweep file, or a file of cases")
+    group = parser.add_argument_group("the sweep (these override a sweep file)")
+    group.add_argument("--name", help="the same name resumes, a new one calls again (default: the file's)")
+    group.add_argument("--model", action="append", help="a variant; repeat it, with the baseline first")
+    group.add_argument("--scorer", help="exact (default), contains, number, choice, json, ranking or tests")
+    group.add_argument("--cases", metavar="FILE", help="the cases, in place of the sweep file's")
+    group.add_argument("--input", metavar="COLUMN", help="the column with the question")
+    group.add_argument("--expected", metavar="COLUMN", help="the column with the right answer")
+    group.add_argument("--prompt", metavar="TEMPLATE", help="default: {{ input }}")
+    group.add_argument("--system", metavar="TEMPLATE", help="a system message")
+    group.add_argument("--max-tokens", type=int, metavar="N", help="the output cap (default: 1024)")
+    group.add_argument("--repeats", type=int, metavar="N", help="calls for each case and variant")
+    group.add_argument("--limit", type=int, metavar="N", help="a seeded sample of this many cases")
+    group.add_argument("--seed", type=int, metavar="N", help="the seed of the order and the sample")
+    group.add_argument("--stop", choices=("at_end", "when_decided"), help="stop once the verdict is sure")
+    endpoint_arguments(parser)
+
+
+def run_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("this run")
+    group.add_argument("--lease", metavar="TIME", help="how long this process may live, such as 20m")
+    group.add_argument("--margin", metavar="TIME", help="time kept free at the lease's end")
+    group.add_argument("--partial", action="store_true", help="run what fits the lease, and defer the rest")
+    group.add_argument("--concurrency", type=int, metavar="N", help="calls in flight at each endpoint")
+    group.add_argument(
+        "--max-attempts", type=int, metavar="N", help="dispatches of one unit a run (default: 5)"
+    )
+    group.add_argument("--cases-per-task", type=int, metavar="N", help="units in one Prefect task run")
+    group.add_argument("--reuse", metavar="SWEEP", help="take answers to identical requests from that sweep")
+
+
+def run_options(args: argparse.Namespace) -> "RunOptions":
+    from twoclocks.sweep.spec import RunOptions
+    from twoclocks.yamlfile import validated
+
+    return validated(RunOptions, _given(args, *RunOptions.model_fields), "The flags")
+
+
+def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
+    """The sweep, and the folder that its paths are relative to."""
+    from twoclocks.sweep.spec import SweepSpec, default_name
+    from twoclocks.yamlfile import read_yaml, validated
+
+    source = Path(args.source).expanduser()
+    file = read_yaml(source) if source.suffix.lower() in (".yaml", ".yml") else None
+    if file is None and not (args.model and (args.url or args.endpoint)):
+        raise BadInput(f"To run the cases in {source}, give --url (or --endpoint) and --model.")
+    data: dict[str, Any] = dict(file.data) if file else {"cases": str(source)}
+    data.setdefault("name", default_name(source))
+    data |= _given(args, "name", "scorer", "prompt", "system", "repeats", "limit", "seed", "stop")
+    if args.prompt is not None:
+        data.pop("messages", None)
+    if args.model:
+        if len(set(args.model)) < len(args.model):
+            raise BadInput("A --model is given twice. To sample one model again, use --repeats.")
+        data["variants"] = {model: {"model": model} for model in args.model}
+    if (endpoint := endpoint_settings(args, data.get("endpoint"))) is not None:
+        data["endpoint"] = endpoint
+    columns = _given(args, "input", "expected")
+    if args.cases is not None:
+        columns["file"] = str(Path(args.cases).expanduser().absolute())
+    if columns:
+        written = data.get("cases", {})
+        data["cases"] = (written if isinstance(written, dict) else {"file": written}) | columns
+    spec = file.validate(SweepSpec, data) if file else validated(SweepSpec, data, "The flags")
+    spec = spec.with_endpoints(lambda endpoint: with_limits(args, endpoint))
+    if args.max_tokens is not None:
+        spec = _with_cap(spec, args.max_tokens)
+    return spec, source.parent.absolute() if file else Path.cwd()
+
+
+def _with_cap(spec: "SweepSpec", max_tokens: int) -> "SweepSpec":
+    def uncapped(params: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in params.items() if name not in _CAPS}
+
+    variants = {
+        name: v.model_copy(update={"params": uncapped(v.params)}) for name, v in spec.variants.items()
+    }
+    return spec.model_copy(
+        update={"params": uncapped(spec.params) | {"max_tokens": max_tokens}, "variants": variants}
+    )
+
+
+def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}

@@ -1,0 +1,56 @@
+"""The embedded server's process. It serves the socket that it is handed until its standard input closes.
+
+That pipe closes when the parent ends in any way, SIGKILL too, so the server never outlives it for long.
+"""
+
+import asyncio
+import gc
+import os
+import socket
+import sys
+import threading
+import time
+
+DRAIN_S = 120.0
+
+
+async def _serve(app: object, listener: socket.socket, orphaned: threading.Event) -> None:
+    import uvicorn
+
+    from twoclocks.control.server import EVENTS
+
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_keep_alive=60))  # type: ignore[arg-type]
+    serving = asyncio.create_task(server.serve([listener]))
+    await asyncio.wait(
+        [serving, asyncio.create_task(asyncio.to_thread(orphaned.wait))], return_when="FIRST_COMPLETED"
+    )
+    while server.server_state.tasks:
+        await asyncio.sleep(0.01)
+    if server.started:
+        await EVENTS.handled()
+        await server.lifespan.shutdown()
+    os._exit(0)
+
+
+def main() -> None:
+    orphaned, serving = threading.Event(), threading.Event()
+
+    def watch_parent() -> None:
+        sys.stdin.buffer.read()
+        orphaned.set()
+        time.sleep(DRAIN_S if serving.is_set() else 0)
+        os._exit(0)
+
+    threading.Thread(target=watch_parent, daemon=True).start()
+    gc.disable()  # Start-up makes many objects and frees few.
+    from twoclocks.control.server import prefect_app
+
+    app = prefect_app(embedded=True)
+    gc.freeze()
+    gc.enable()
+    serving.set()
+    asyncio.run(_serve(app, socket.socket(fileno=int(sys.argv[1])), orphaned))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""The settings of the Prefect servers that twoclocks starts, and of the clients that use them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from twoclocks.home import home
+
+NO_ANALYTICS = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    """A Prefect server of ours. `secret` is its `user:password`."""
+
+    api_url: str
+    secret: str
+
+    def client_settings(self) -> dict[str, str]:
+        return {
+            "PREFECT_API_URL": self.api_url,
+            "PREFECT_API_AUTH_STRING": self.secret,
+            "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": "false",
+            "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
+            "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": "30",
+            "PREFECT_RESULTS_DEFAULT_SERIALIZER": "json",
+        }
+
+
+def prefect_home() -> Path:
+    """Ours, not the user's. Its database holds saved keys, so only the user may enter it."""
+    folder = home() / "prefect"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def own_profile() -> dict[str, str]:
+    folder = prefect_home()
+    return NO_ANALYTICS | {
+        "PREFECT_HOME": str(folder),
+        "PREFECT_PROFILES_PATH": str(folder / "profiles.toml"),
+    }
+
+
+def server_environment(secret: str) -> dict[str, str]:
+    """The user's own Prefect settings stay out: they could point this server at their database."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    services = "PREFECT_SERVER_SERVICES"
+    return {
+        **inherited,
+        **own_profile(),
+        "TWOCLOCKS_HOME": str(home()),
+        "PREFECT_SERVER_API_AUTH_STRING": secret,
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": "",
+        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+        "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+        # With Prefect's default batches, a server records about a fifth as many task runs a second.
+        f"{services}_TASK_RUN_RECORDER_BATCH_SIZE": "500",
+        f"{services}_TASK_RUN_RECORDER_READ_BATCH_SIZE": "500",
+        f"{services}_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",  # Less is cut to 0, and spins a core.
+        f"{services}_EVENT_PERSISTER_BATCH_SIZE": "500",
+        f"{services}_EVENT_PERSISTER_READ_BATCH_SIZE": "500",
+    }

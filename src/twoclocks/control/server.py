@@ -1,0 +1,59 @@
+"""Prefect's own server, inside a process started with `server_environment`."""
+
+import asyncio
+import copy
+from pathlib import Path
+
+import filelock
+import prefect
+from fastapi import FastAPI
+from prefect.server.api.server import create_app
+from prefect.server.database import provide_database_interface
+from prefect.server.utilities.messaging.memory import MemoryMessage, Topic
+
+from twoclocks.control.environment import prefect_home
+
+
+class LosslessTopic(Topic):
+    """Prefect's in-memory broker drops events once 10,000 are waiting. This one makes the sender wait."""
+
+    async def publish(self, message: MemoryMessage) -> None:
+        for subscription in list(self._subscriptions):
+            await subscription._queue.put(copy.copy(message))
+
+    async def handled(self) -> None:
+        """Return once every consumer is waiting for a new event."""
+        while any(s._queue.qsize() or len(s._queue._getters) < 2 for s in self._subscriptions):  # type: ignore[attr-defined]
+            await asyncio.sleep(0.01)
+
+
+EVENTS = LosslessTopic("events")
+
+
+def prefect_app(*, embedded: bool) -> FastAPI:
+    """An embedded server has no UI, and runs no scheduler."""
+    _migrate(prefect_home())
+    Topic._topics[EVENTS.name] = EVENTS
+    return create_app(ephemeral=embedded, final=True)
+
+
+def _migrate(folder: Path) -> None:
+    """Two servers that migrate one SQLite file crash, so they take turns."""
+    database, stamp, unfinished = (folder / f"prefect.{end}" for end in ("db", "version", "unfinished"))
+    with filelock.FileLock(folder / "prefect.lock"):
+        if unfinished.exists():  # Its maker was killed, so it has never held a run.
+            for part in folder.glob("prefect.db*"):
+                part.unlink()
+        if not database.exists():
+            unfinished.touch()
+        elif stamp.exists() and stamp.read_text() == prefect.__version__:
+            return
+        asyncio.run(_upgrade())
+        stamp.write_text(prefect.__version__)
+        unfinished.unlink(missing_ok=True)
+
+
+async def _upgrade() -> None:
+    database = provide_database_interface()
+    await database.create_db()
+    await (await database.engine()).dispose()

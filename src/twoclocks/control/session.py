@@ -1,0 +1,160 @@
+"""Running a flow in this process, against the Prefect server that applies.
+
+That is the one at PREFECT_API_URL, else a running `twoclocks up`, else an embedded one.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import logging
+import math
+import os
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Self, TypeVar
+from urllib.parse import urlsplit
+
+from twoclocks.control.embedded import EmbeddedServer
+from twoclocks.control.environment import NO_ANALYTICS, Address, own_profile
+from twoclocks.errors import BadInput
+
+T = TypeVar("T")
+DRAIN_S = 60.0
+
+
+class Session:
+    """Enter it early, since an embedded server starts meanwhile, and before anything imports Prefect.
+
+    Leaving it waits until Prefect has every task run, but not past `ends` on the monotonic clock.
+    """
+
+    def __init__(self, ends: float = math.inf) -> None:
+        self.delivered = True
+        self._ends = ends
+        self._embedded: EmbeddedServer | None = None
+        self._address: Address | None = None
+        self._connected = False
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        if not os.environ.get("PREFECT_API_URL"):
+            self._embedded = EmbeddedServer()
+            self._address = self._embedded.address
+        return self
+
+    def run(self, start: Callable[[], Awaitable[T]]) -> T:
+        """Await `start()`, which calls a flow or uses Prefect's client."""
+        if not self._connected:
+            self._connect()
+
+        async def main() -> T:
+            return await start()
+
+        return asyncio.run(main())
+
+    def environment(self) -> dict[str, str]:
+        """What a child process needs in its environment to use the same server."""
+        return own_profile() | self._address.client_settings() if self._address else NO_ANALYTICS
+
+    def import_prefect(self) -> None:
+        """Prefect reads its home and profile when it is first imported."""
+        if "prefect" not in sys.modules:
+            with _environment(own_profile() if self._address else NO_ANALYTICS):
+                import prefect.main  # noqa: F401
+
+    def _connect(self) -> None:
+        self.import_prefect()
+        import prefect.settings
+        from prefect.logging.configuration import setup_logging
+
+        ours = self._address.client_settings() if self._address else {}
+        ours["PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY"] = "false"
+        if self._embedded:
+            ours["PREFECT_CLIENT_MAX_RETRIES"] = "1"
+        if self._address and urlsplit(self._address.api_url).hostname == "127.0.0.1":
+            self._stack.enter_context(_without_proxy("127.0.0.1"))
+        settings = {getattr(prefect.settings, name): value for name, value in ours.items()}
+        self._stack.enter_context(prefect.settings.temporary_settings(settings))
+        setup_logging()
+        self._stack.enter_context(_quiet_console())
+        if self._embedded:
+            self._embedded.wait_until_ready()
+        elif not self._address:
+            _check_reachable()
+        self._connected = True
+
+    def __exit__(self, *_: object) -> None:
+        with self._stack:
+            try:
+                if self._connected:
+                    self.delivered = self._deliver()
+            finally:
+                if self._embedded:
+                    self._embedded.stop(self._time_left())
+
+    def _time_left(self) -> float:
+        return max(min(DRAIN_S, self._ends - time.monotonic() - 0.3), 0.0)
+
+    def _deliver(self) -> bool:
+        """Send the events and logs that are still queued. Give up soon after they stop moving."""
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        queues = [worker._queue for worker in EventsWorker._instances.values()]  # type: ignore[misc]
+        pending: set[concurrent.futures.Future[bool]] = set()
+        for service in (EventsWorker, APILogWorker):
+            pending |= service.drain_all(timeout=0, at_exit=False).not_done  # type: ignore[union-attr]
+        waiting = None
+        while pending and waiting != (waiting := sum(queue.qsize() for queue in queues)):
+            pending = concurrent.futures.wait(pending, min(self._time_left(), 10.0)).not_done
+        return not pending
+
+
+def _check_reachable() -> None:
+    from prefect.client.orchestration import get_client
+
+    try:
+        with get_client(sync_client=True) as client:
+            client.hello().raise_for_status()
+    except Exception as error:
+        raise BadInput(
+            f"The Prefect server at PREFECT_API_URL cannot be used ({type(error).__name__}). Start it, check "
+            "PREFECT_API_KEY or PREFECT_API_AUTH_STRING, or unset PREFECT_API_URL to use an embedded one."
+        ) from None
+
+
+@contextlib.contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _without_proxy(host: str) -> contextlib.AbstractContextManager[None]:
+    exempt = ",".join(filter(None, (os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), host)))
+    return _environment({} if exempt.startswith("*") else {"no_proxy": exempt})
+
+
+@contextlib.contextmanager
+def _quiet_console() -> Iterator[None]:
+    """Prefect's logs still go to its server."""
+
+    def not_prefect(record: logging.LogRecord) -> bool:
+        return not record.name.startswith(("prefect", "websockets"))
+
+    handlers = [*logging.getLogger().handlers, *logging.getLogger("prefect._internal").handlers]
+    for handler in handlers:
+        handler.addFilter(not_prefect)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(not_prefect)

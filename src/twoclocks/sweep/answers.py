@@ -1,0 +1,51 @@
+"""Answers that were paid for before: by this unit, by an earlier revision, or by another sweep."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+
+from twoclocks.ledger.log import Log
+from twoclocks.ledger.parquet import Row
+from twoclocks.sweep.book import SweepBook
+from twoclocks.sweep.plan import Plan, Unit
+
+_COLUMNS = ("output", "thinking", "truncated", "served_model")
+Place = tuple[Log[SweepBook], int, str]
+
+
+class Answers:
+    """Two variants that ask the same are two samples, so one never takes the other's answer."""
+
+    def __init__(self, log: Log[SweepBook], plan: Plan, other: Log[SweepBook] | None) -> None:
+        self._log = log
+        self._earlier: dict[str, Place] = {}
+        self._read: Callable[[Log[SweepBook], int], dict[str, Row]] = functools.lru_cache(16)(_answers_in)
+        in_plan = {unit.key for unit in plan.units}
+        by_call: dict[str, dict[str, Place]] = defaultdict(dict)
+        for source in filter(None, (other, log)):
+            for key, status in source.book.units.items():
+                if status.answer_at and (source is other or key not in in_plan):
+                    by_call[status.call_key][status.variant] = source, status.answer_at, key
+        for same_name in (True, False):
+            for unit in plan.units if by_call else ():
+                offered = by_call.get(unit.call_key, {})
+                name = unit.variant if same_name else next(iter(offered), "")
+                if name in offered and unit.key not in self._earlier:
+                    self._earlier[unit.key] = offered.pop(name)
+
+    def place(self, unit: Unit) -> Place | None:
+        status = self._log.book.units.get(unit.key)
+        if status and status.answer_at:
+            return self._log, status.answer_at, unit.key
+        return self._earlier.get(unit.key)
+
+    async def fetch(self, unit: Unit) -> Row | None:
+        if (place := self.place(unit)) is None:
+            return None
+        log, commit, key = place
+        return dict((await log.io(self._read, log, commit))[key])
+
+
+def _answers_in(log: Log[SweepBook], commit: int) -> dict[str, Row]:
+    rows = log.files.rows(["key", *_COLUMNS], [log.files.commit_path(commit)])
+    return {row.pop("key"): row for row in rows if row["output"] is not None}

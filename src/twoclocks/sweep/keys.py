@@ -1,0 +1,33 @@
+"""Deterministic keys. Changing what these hash makes every user pay for every answer again."""
+
+import hashlib
+import json
+from typing import Any
+
+from twoclocks.cases.case import Case
+
+KEY_VERSION = 1
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(_canonical([KEY_VERSION, *parts]).encode()).hexdigest()
+
+
+def call_key(case: Case, repeat: int, asked: Any) -> str:
+    """Finds stored answers. `asked` is the endpoint and the request as sent, or the function and its input."""
+    return digest("call", case.id, repeat, asked)
+
+
+def unit_key(call: str, variant: str, case: Case, scorer: dict[str, Any], scorer_reads: Any) -> str:
+    return digest("unit", call, variant, case.expected, scorer, scorer_reads)
+
+
+def reopened_key(key: str) -> str:
+    """The key that takes over from a unit that ended in error and was reopened."""
+    return digest("reopened", key)
+
+
+def shuffle_rank(seed: int, case: Case) -> bytes:
+    """A case keeps its rank when others are added, so a larger `limit` holds every case of a smaller one."""
+    return hashlib.sha256(f"{seed}:{case.id}".encode()).digest()

@@ -1,0 +1,179 @@
+"""A sweep's plan: every unit, checked and keyed, and its place in the ledger."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from twoclocks.cases.case import Case
+from twoclocks.cases.source import load_cases
+from twoclocks.errors import BadInput
+from twoclocks.ledger.files import LogFiles
+from twoclocks.ledger.log import Log
+from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.store import checked_name
+from twoclocks.scoring.base import Scorer
+from twoclocks.scoring.judge import Judge
+from twoclocks.sweep import keys
+from twoclocks.sweep.book import SweepBook
+from twoclocks.sweep.records import State
+from twoclocks.sweep.spec import SweepSpec
+from twoclocks.sweep.targets import ModelTarget, Target, make_target
+
+MAX_UNITS = 2_000_000
+
+
+@dataclass(slots=True, eq=False)
+class Unit:
+    key: str
+    call_key: str
+    case: Case
+    variant: str
+    repeat: int
+    position: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`units` are in the order of dispatch: cases shuffled, with each case's variants side by side."""
+
+    spec: SweepSpec
+    targets: dict[str, Target]
+    scorer: Scorer
+    judge: ModelTarget | None
+    units: list[Unit]
+
+
+def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) -> Plan:
+    """Check all input, with no call and no write. The user's files are relative to `root`."""
+    checked_name(spec.name)
+    cases = load_cases(spec.cases, root) if cases is None else cases
+    order = sorted(cases, key=lambda case: keys.shuffle_rank(spec.seed, case))[: spec.limit]
+    if (size := len(order) * len(spec.variants) * spec.repeats) > MAX_UNITS:
+        raise BadInput(
+            f"{size:,} units are past the limit of {MAX_UNITS:,}. Use --limit, or split the sweep."
+        )
+    targets = {name: make_target(spec, name, root) for name in spec.variants}
+    scorer, judge = spec.scorer, None
+    if isinstance(scorer, Judge):
+        endpoint = scorer.endpoint or spec.endpoint
+        assert endpoint is not None
+        scorer = scorer.model_copy(update={"endpoint": endpoint})
+        judge = ModelTarget(endpoint, scorer.model, dict(scorer.params))
+    scorer.load(root)
+    settings = scorer.identity()
+    units = []
+    for position, case in enumerate(order):
+        scorer.check(case)
+        reads = scorer.reads(case)
+        asked = {name: target.asked(case) for name, target in targets.items()}
+        for repeat in range(spec.repeats):
+            for name in targets:
+                call = keys.call_key(case, repeat, asked[name])
+                units.append(
+                    Unit(keys.unit_key(call, name, case, settings, reads), call, case, name, repeat, position)
+                )
+    return Plan(spec, targets, scorer, judge, units)
+
+
+def follow_reopened(plan: Plan, book: SweepBook) -> None:
+    """Give each unit that `resolve --errors` reopened the key that took over from it."""
+    reopened = set(book.plan.get("reopened", ()))
+    for unit in plan.units if reopened else ():
+        while unit.key in reopened:
+            unit.key = keys.reopened_key(unit.key)
+
+
+async def write_plan(log: Log[SweepBook], plan: Plan, at: float, command: str, **detail: Any) -> None:
+    """Schedule every unit in one commit, unless the ledger already holds this plan.
+
+    Details that this call does not give stay as the last plan had them.
+    """
+    detail |= {
+        "spec": plan.spec.model_dump(mode="json", exclude_unset=True),
+        "command": command,
+        "default_cap": [n for n, t in plan.targets.items() if isinstance(t, ModelTarget) and t.default_cap],
+    }
+    while True:
+        follow_reopened(plan, log.book)
+        if await write_revision(log, _scheduled(plan.units), at, detail):
+            return
+
+
+async def write_revision(
+    log: Log[SweepBook], scheduled: list[Row], at: float, detail: dict[str, Any]
+) -> bool:
+    """False if another writer changed the plan first."""
+    book, digest = log.book, hashlib.sha256()
+    for row in scheduled:
+        digest.update(f"{row['key']}{row['tags']}{row['case']}".encode())
+    detail = {"reopened": []} | book.plan | detail | {"digest": digest.hexdigest()}
+    if json.dumps(detail) == json.dumps(book.plan):
+        return True
+    is_new = detail["digest"] != book.plan.get("digest")
+    common = {"at": at, "revision": book.revision + is_new}
+    for row in scheduled:
+        row |= common
+    header = {"state": State.PLAN, **common, "detail": json.dumps(detail), "follows": book.plan}
+    return (await log.submit([header, *scheduled] if is_new else [header]))[0] is None
+
+
+def _scheduled(units: list[Unit]) -> list[Row]:
+    rows: list[Row] = []
+    shared: Row = {}
+    for unit in units:
+        if unit.position != shared.get("position"):
+            case = unit.case
+            shared = {"state": State.SCHEDULED, "case_id": case.id, "position": unit.position}
+            shared |= {"expected": json.dumps(case.expected), "case": json.dumps(case.fields)}
+            shared["tags"] = json.dumps(case.tags) if case.tags else "[]"
+        rows.append(
+            {
+                **shared,
+                "key": unit.key,
+                "call_key": unit.call_key,
+                "variant": unit.variant,
+                "repeat": unit.repeat,
+            }
+        )
+    return rows
+
+
+def stored_revision(files: LogFiles) -> tuple[dict[str, Any], list[Row]]:
+    """The latest plan's detail, and its `scheduled` records."""
+    plans = [
+        row for row in files.rows(["commit", "state", "revision", "detail"]) if row["state"] == State.PLAN
+    ]
+    commit = next(row["commit"] for row in plans if row["revision"] == plans[-1]["revision"])
+    columns = [
+        "state",
+        "key",
+        "call_key",
+        "case_id",
+        "variant",
+        "repeat",
+        "position",
+        "expected",
+        "tags",
+        "case",
+    ]
+    rows = files.rows(columns, [files.commit_path(commit)])
+    return json.loads(plans[-1]["detail"]), [row for row in rows if row["state"] == State.SCHEDULED]
+
+
+def stored_sweep(files: LogFiles) -> tuple[SweepSpec, list[Case]]:
+    """A sweep's settings and cases, from the ledger alone: all that a fresh worker needs."""
+    detail, scheduled = stored_revision(files)
+    cases = [
+        Case(
+            row["case_id"],
+            json.loads(row["case"]),
+            tuple(json.loads(row["expected"])),
+            tuple(json.loads(row["tags"])),
+            f"case {row['case_id']}",
+        )
+        for row in {row["position"]: row for row in scheduled}.values()
+    ]
+    return SweepSpec.model_validate(detail["spec"]), cases

@@ -1,0 +1,171 @@
+"""Settling one unit: an intent before the call, and a result or a named deferral after it."""
+
+import asyncio
+import copy
+import json
+import math
+from typing import Any
+
+from twoclocks.budget.meter import Charge
+from twoclocks.clock import format_duration
+from twoclocks.endpoints.config import Endpoint
+from twoclocks.endpoints.exchange import Kind, Reply, Request
+from twoclocks.errors import Deferral, LedgerError, Reason
+from twoclocks.ledger.parquet import Row
+from twoclocks.sweep.plan import Unit
+from twoclocks.sweep.records import Error, State
+from twoclocks.sweep.rules import Phase
+from twoclocks.sweep.run import SUPERSEDED, SweepRun
+from twoclocks.sweep.targets import FunctionTarget, ModelTarget
+from twoclocks.text import excerpt
+
+
+async def settle(run: SweepRun, unit: Unit) -> Row:
+    """Gives the terminal or deferred record that this attempt offered to the ledger."""
+    return await _Attempt(run, unit).settle()
+
+
+class _Attempt:
+    def __init__(self, run: SweepRun, unit: Unit) -> None:
+        self.run = run
+        self.unit = unit
+        self.number = run.status(unit).attempts + 1
+        self.marks: Row = {}
+        self.tokens = 0
+
+    async def settle(self) -> Row:
+        run, unit = self.run, self.unit
+        try:
+            answer = await run.answers.fetch(unit)
+            if answer is None:
+                target = run.plan.targets[unit.variant]
+                # The slot is held until the answer is durable, so a kill loses one answer a slot at most.
+                async with (
+                    run.lines[unit.variant].slots if isinstance(target, ModelTarget) else run.function_slots
+                ):
+                    if refusal := run.refusal(unit):
+                        raise refusal
+                    answer = await (
+                        self._ask(target) if isinstance(target, ModelTarget) else self._apply(target)
+                    )
+                    if "output" not in answer:
+                        return await self._commit(State.TERMINAL, answer)
+                    if not run.plan.scorer.slow:
+                        return await self._score(answer)
+                    await self._commit(State.ANSWER, answer)
+                    del answer["latency_s"]
+            return await self._score(answer)
+        except Deferral as why:
+            record = run.deferred(unit, why, tokens=self.tokens, **self.marks)
+            await run.commit([record])
+            return record
+
+    async def _intend(self) -> None:
+        run, unit = self.run, self.unit
+        marks = {"attempt": self.number, "attempt_id": run.attempt_id(unit, self.number)}
+        if not await run.commit([run.record(State.INTENT, unit, **marks)]):
+            landed = run.status(unit).phase in (Phase.ANSWERED, Phase.DONE)
+            raise Deferral(
+                Reason.INTERRUPTED, "An earlier run's answer has arrived." if landed else SUPERSEDED
+            )
+        self.marks = marks
+
+    async def _ask(self, target: ModelTarget) -> Row:
+        run, unit = self.run, self.unit
+        charge = Charge(
+            run.attempt_id(unit, self.number), "case", run.plan.spec.name, run.id, unit.key, self.number
+        )
+        call = await run.lines[unit.variant].call(
+            target.endpoint, target.request(unit.case), charge, self._intend
+        )
+        self.tokens += call.tokens
+        if call.deferral:
+            raise call.deferral
+        reply = call.reply
+        if reply.kind is Kind.REJECTED:
+            return {"reason": Error.CASE_REJECTED, "message": reply.message}
+        return {
+            "output": reply.text,
+            "thinking": reply.thinking or None,
+            "truncated": reply.kind is Kind.TRUNCATED,
+            "served_model": reply.served_model,
+            "latency_s": reply.latency_s,
+        }
+
+    async def _apply(self, target: FunctionTarget) -> Row:
+        """A function may change the world, so an attempt whose outcome is unknown is never simply repeated."""
+        run, argument = self.run, target.argument(self.unit.case)
+        if target.compensate and self._was_tried():
+            try:
+                async with asyncio.timeout(min(target.timeout_s, run.lease.usable_s)):
+                    await target.compensate.call(copy.deepcopy(argument))
+            except Exception as error:
+                raise Deferral(Reason.HELD, f"The compensating function failed: {_describe(error)}") from None
+        await self._intend()
+        began, timeout_s = run.clock.monotonic(), min(target.timeout_s, run.lease.usable_s)
+        deadline = asyncio.timeout(timeout_s)
+        try:
+            async with deadline:
+                value = await target.function.call(copy.deepcopy(argument))
+            output = (
+                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_plain)
+            )
+        except Exception as error:
+            if not deadline.expired():
+                return {"reason": Error.FUNCTION_ERROR, "message": _describe(error)}
+            reason = Reason.TIMEOUT if timeout_s == target.timeout_s else Reason.LEASE_ENDING
+            message = (
+                f"The function gave no result in {format_duration(timeout_s)}, and may have had its effect."
+            )
+            raise Deferral(Reason.HELD if target.holds else reason, message) from None
+        run.function_latency.real.append(latency_s := run.clock.monotonic() - began)
+        return {"output": output, "truncated": False, "latency_s": latency_s}
+
+    def _was_tried(self) -> bool:
+        return self.number > 1 or self.run.status(self.unit).reason == Reason.LEASE_LOST
+
+    async def _score(self, answer: Row) -> Row:
+        scorer, usable_s = self.run.plan.scorer, self.run.lease.usable_s
+        deadline = asyncio.timeout(usable_s if scorer.slow and usable_s != math.inf else None)
+        try:
+            async with deadline:
+                score = await scorer.score(self.unit.case, answer["output"], self._ask_judge)
+        except (Deferral, LedgerError):
+            raise
+        except Exception as error:
+            if deadline.expired():
+                raise Deferral(Reason.LEASE_ENDING, "The lease ended before the answer was scored.") from None
+            result = {"reason": Error.SCORER_ERROR, "message": _describe(error)}
+            return await self._commit(State.TERMINAL, answer | result)
+        scored = {
+            "passed": score.passed,
+            "score": score.value,
+            "extracted": score.extracted,
+            "message": score.why,
+        }
+        return await self._commit(State.TERMINAL, answer | scored)
+
+    async def _ask_judge(self, endpoint: Endpoint, request: Request) -> Reply:
+        call = await self.run.caller.call(endpoint, request, "judge")
+        self.tokens += call.tokens
+        if call.deferral:
+            raise call.deferral
+        return call.reply
+
+    async def _commit(self, state: State, columns: Row) -> Row:
+        unit = self.unit
+        record = self.run.record(
+            state, unit, call_key=unit.call_key, tokens=self.tokens, **self.marks, **columns
+        )
+        self.tokens = 0
+        await self.run.commit([record])
+        return record
+
+
+def _plain(value: Any) -> Any:
+    """NumPy values as lists and numbers, and anything else as its text."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _describe(error: Exception) -> str:
+    return excerpt(f"{type(error).__name__}: {error}", 1000)

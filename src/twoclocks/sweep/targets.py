@@ -1,0 +1,111 @@
+"""What a variant asks, for each case: a chat model, a rerank model or a Python function."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from twoclocks.cases.case import Case
+from twoclocks.cases.template import Template
+from twoclocks.cases.values import variable
+from twoclocks.endpoints.config import Endpoint
+from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Request
+from twoclocks.endpoints.wire import chat_request, rerank_request
+from twoclocks.errors import BadInput
+from twoclocks.sweep.spec import Rerank, SweepSpec, Variant
+from twoclocks.usercode import UserCode
+
+DEFAULT_PROMPT = "{{ input }}"
+
+
+@dataclass(frozen=True)
+class ModelTarget:
+    endpoint: Endpoint
+    model: str
+    params: dict[str, Any]
+    messages: tuple[tuple[str, Template], ...] = ()
+    rerank: Rerank | None = None
+
+    @property
+    def default_cap(self) -> bool:
+        return not self.rerank and not {"max_tokens", "max_completion_tokens"} & self.params.keys()
+
+    def request(self, case: Case) -> Request:
+        messages = [{"role": role, "content": template.render(case)} for role, template in self.messages]
+        if not self.rerank:
+            return chat_request(self.endpoint, self.model, messages, self.params)
+        documents = case.fields.get(self.rerank.documents)
+        if not (documents and isinstance(documents, list) and all(isinstance(d, str) for d in documents)):
+            raise BadInput(
+                f"{case.where}: a rerank needs a list of texts in the column {self.rerank.documents!r}. "
+                "Add it, or name another under `rerank: {documents: COLUMN}`."
+            )
+        return rerank_request(self.model, messages[-1]["content"], documents, self.rerank.field, self.params)
+
+    def preflight(self) -> Request:
+        """The same settings as a case's call, so that whatever would refuse every case refuses this."""
+        if self.rerank:
+            return rerank_request(
+                self.model, PREFLIGHT_PROMPT, ["ready", "no"], self.rerank.field, self.params
+            )
+        return chat_request(
+            self.endpoint, self.model, [{"role": "user", "content": PREFLIGHT_PROMPT}], self.params
+        )
+
+    def asked(self, case: Case) -> Any:
+        request = self.request(case)
+        return [self.endpoint.identity, request.path, request.body]
+
+
+@dataclass(frozen=True)
+class FunctionTarget:
+    """`hidden` columns hold the answer, so the function is not given them."""
+
+    function: UserCode
+    identity: dict[str, Any]
+    timeout_s: float
+    holds: bool
+    compensate: UserCode | None
+    hidden: frozenset[str]
+
+    def argument(self, case: Case) -> dict[str, Any]:
+        return {name: value for name, value in case.fields.items() if variable(name) not in self.hidden}
+
+    def asked(self, case: Case) -> Any:
+        return [self.identity, self.argument(case)]
+
+
+Target = ModelTarget | FunctionTarget
+
+
+def make_target(spec: SweepSpec, name: str, root: Path) -> Target:
+    variant = spec.variants[name]
+    if variant.function is not None:
+        return _function_target(spec, variant, variant.function, root)
+    endpoint = variant.endpoint or spec.endpoint
+    assert endpoint is not None and variant.model is not None
+    own = variant if variant.prompt is not None or variant.messages else spec
+    system = spec.system if variant.system is None else variant.system
+    texts = [("system", system)] if system else []
+    texts += (
+        [(m.role, m.content) for m in own.messages]
+        if own.messages
+        else [("user", own.prompt or DEFAULT_PROMPT)]
+    )
+    messages = tuple((role, Template(text, f"{role} prompt of {name}")) for role, text in texts)
+    if not any(template.variables for _, template in messages):
+        raise BadInput(
+            f"The prompt of {name} uses no column, so every case would ask the same. "
+            "Put a column in double braces, like {{ input }}."
+        )
+    params = variant.params if variant.rerank else spec.params | variant.params
+    return ModelTarget(endpoint, variant.model, params, messages, variant.rerank)
+
+
+def _function_target(spec: SweepSpec, variant: Variant, function: UserCode, root: Path) -> FunctionTarget:
+    compensate = variant.on_lost if isinstance(variant.on_lost, UserCode) else None
+    for code in filter(None, (function, compensate)):
+        code.load(root)
+    hidden = frozenset({variable(spec.cases.expected or "expected"), "tags"} - {"input"})
+    return FunctionTarget(
+        function, function.identity(), variant.timeout, variant.on_lost == "hold", compensate, hidden
+    )

@@ -1,0 +1,129 @@
+"""What every flow needs from its process: the ledger, the lease, signals, and states that name a reason."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import os
+import re
+import signal
+import threading
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+from prefect.events.worker import EventsWorker
+from prefect.states import Failed
+
+from twoclocks import PROCESS_START
+from twoclocks.budget.caller import Caller, calling
+from twoclocks.clock import Clock, Lease, format_time
+from twoclocks.errors import Deferral, Exit, Reason
+from twoclocks.ledger.store import Store, open_store
+from twoclocks.text import printable
+
+LEASE_ENDS = "TWOCLOCKS_LEASE_ENDS"
+"""A worker tells its runs when its own lease ends, on the machine's monotonic clock."""
+CALLER: ContextVar[Caller] = ContextVar("caller")
+"""Set by `metered`, for the flow's tasks: Prefect walks, copies and shows a task's parameters."""
+_EVENT_BACKLOG = 1500
+
+step = task(retries=0, cache_policy=NO_CACHE, persist_result=False)
+"""The decorator of a flow's steps. Prefect's default retries apply to any task that does not refuse them."""
+
+
+async def open_ledger(ledger: str | None) -> Store:
+    return open_store(ledger)
+
+
+@contextlib.asynccontextmanager
+async def metered(
+    ledger: str | None,
+    *,
+    lease_s: float | None = None,
+    margin_s: float | None = None,
+    started: float = PROCESS_START,
+    label: str | None = None,
+    concurrency: int | None = None,
+) -> AsyncIterator[Caller]:
+    """A flow's `Caller`, which also holds its store and lease. SIGTERM or Ctrl-C stops that lease."""
+    ends = min(started + (lease_s or math.inf), float(os.environ.get(LEASE_ENDS, math.inf)))
+    lease = Lease(Clock(), ends, margin_s)
+    with _stop_on_signals(lease), _no_log_for_each_task():
+        async with calling(await open_ledger(ledger), lease, label=label, concurrency=concurrency) as caller:
+            CALLER.set(caller)
+            yield caller
+
+
+@contextlib.contextmanager
+def _stop_on_signals(lease: Lease) -> Iterator[None]:
+    """The first signal lets calls in flight land. The second ends the process; the ledger needs no clean-up."""
+    loop = asyncio.get_running_loop()
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        if received:
+            os._exit(Exit.UNFINISHED)
+        received.append(number)
+        why = Deferral(Reason.INTERRUPTED, f"The run was stopped by {signal.Signals(number).name}.")
+        loop.call_soon_threadsafe(lease.stop, why)
+
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _no_log_for_each_task() -> Iterator[None]:
+    logger = logging.getLogger("prefect.task_runs")
+    before = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)
+
+
+class Backlog:
+    """Prefect queues its events in memory without bound. Waiting for them bounds that, unless they are stuck."""
+
+    def __init__(self) -> None:
+        self._queue = EventsWorker.instance()._queue
+        self._stuck = False
+
+    async def wait(self, lease: Lease) -> None:
+        idle_s = 0.0
+        while (waiting := self._queue.qsize()) > _EVENT_BACKLOG and not self._stuck and not lease.refusal():
+            await asyncio.sleep(0.05)
+            idle_s = idle_s + 0.05 if self._queue.qsize() >= waiting else 0.0
+            self._stuck = self._stuck or idle_s > 10
+
+
+def failed(name: str, message: str) -> State[Any]:
+    """Prefect caches any other final state, whatever its name, and returns it as a success."""
+    return Failed(name=name, message=printable(message))
+
+
+def deferred(why: Deferral, subject: str = "") -> State[Any]:
+    when = f" Not before {format_time(why.not_before)}." if why.not_before else ""
+    name = "LeaseLost" if why.reason == Reason.LEASE_LOST else "Deferred"
+    return failed(name, f"{subject}{': ' if subject else ''}{why}{when}")
+
+
+def artifact_key(kind: str, name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", f"{kind}-{name}".lower()).strip("-")
+
+
+async def publish(artifact: Awaitable[object]) -> None:
+    """An artifact only repeats the ledger, so a Prefect server that has died must not fail the run."""
+    try:
+        await artifact
+    except Exception as error:
+        logging.getLogger("prefect.twoclocks").warning("No artifact was created: %r", error)

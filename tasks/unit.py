@@ -1,0 +1,136 @@
+"""The task that settles one unit, and the cache that makes a finished unit `Cached`."""
+
+import asyncio
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from prefect import task
+from prefect._internal.result_records import ResultRecord, ResultRecordMetadata
+from prefect.cache_policies import NO_CACHE, CachePolicy
+from prefect.client.schemas.objects import State
+from prefect.context import TaskRunContext
+from prefect.filesystems import WritableFileSystem
+from prefect.serializers import JSONSerializer
+from twoclocks.tasks.runtime import deferred, failed
+
+from twoclocks.errors import Deferral, Reason
+from twoclocks.ledger.parquet import Row
+from twoclocks.sweep import records
+from twoclocks.sweep.launch import LAUNCH
+from twoclocks.sweep.plan import Unit
+from twoclocks.sweep.rules import Phase
+from twoclocks.sweep.run import SweepRun
+from twoclocks.sweep.settle import settle
+from twoclocks.text import excerpt
+
+_UNITS: ContextVar[list[Unit]] = ContextVar("units")
+"""Prefect walks and copies a task's parameters, so a task gets a key and finds its unit here."""
+
+
+def current_run() -> SweepRun:
+    run = LAUNCH.get().run
+    assert run is not None, "the plan task comes first"
+    return run
+
+
+@dataclass
+class UnitKey(CachePolicy):
+    def compute_key(
+        self, task_ctx: TaskRunContext, inputs: dict[str, Any], flow_parameters: dict[str, Any], **kwargs: Any
+    ) -> str | None:
+        return str(inputs["key"])
+
+
+class LedgerResults(WritableFileSystem):
+    """Prefect's result storage as a view of the ledger: a hit means that it holds the terminal record.
+
+    Prefect swallows a failed write to result storage, so its writes are ignored and the task commits itself.
+    """
+
+    _block_type_slug = "twoclocks-ledger-results"
+
+    async def read_path(self, path: str) -> bytes | None:  # type: ignore[override]
+        status = current_run().book.units.get(path)
+        if status is None or status.phase is not Phase.DONE:
+            return None
+        metadata = ResultRecordMetadata(storage_key=path, serializer=JSONSerializer())
+        return ResultRecord(result=status.passed, metadata=metadata).serialize()
+
+    async def write_path(self, path: str, content: bytes) -> None:
+        pass
+
+    def _resolve_path(self, path: str) -> None:
+        """Keys are not paths."""
+
+
+def unit_name(case_id: str, variant: str, repeat: int) -> str:
+    return f"{excerpt(case_id, 100)} · {excerpt(variant, 60)}{f' · repeat {repeat + 1}' if repeat else ''}"
+
+
+def state_of(record: Row) -> State[Any] | None:
+    """None for a result, right or wrong."""
+    name = unit_name(record["case_id"], record["variant"], record["repeat"])
+    if record["state"] == records.State.DEFERRED:
+        return deferred(Deferral(Reason(record["reason"]), record["message"], record.get("not_before")), name)
+    return (
+        failed("Error", f"{name}: {record['reason']}: {record['message']}") if record.get("reason") else None
+    )
+
+
+@task(
+    name="unit",
+    task_run_name="{name}",
+    retries=0,
+    cache_policy=UnitKey(),
+    persist_result=True,
+    result_serializer="json",
+    cache_result_in_memory=False,
+    refresh_cache=False,
+)
+async def settle_unit(key: str, name: str) -> bool | State[Any]:
+    record = await settle(current_run(), _UNITS.get()[0])
+    return state_of(record) or bool(record["passed"])
+
+
+# The constructor wants a block that is saved on the server, which this view has no need to be.
+settle_unit.result_storage = LedgerResults()
+
+
+@task(name="units", task_run_name="{name}", retries=0, cache_policy=NO_CACHE, persist_result=False)
+async def settle_group(name: str) -> None:
+    run = current_run()
+    outcomes = await asyncio.gather(*(settle(run, unit) for unit in _UNITS.get()), return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, BaseException):
+            raise outcome
+        await show(outcome)
+
+
+_SHOWN: ContextVar[State[Any]] = ContextVar("shown")
+
+
+@task(name="unit", task_run_name="{name}", retries=0, cache_policy=NO_CACHE, persist_result=False)
+async def _end_as_recorded(name: str) -> State[Any]:
+    return _SHOWN.get()
+
+
+async def show_state(name: str, state: State[Any]) -> None:
+    """A task run that does no work, and ends in this state."""
+    _SHOWN.set(state)
+    await _end_as_recorded(name)
+
+
+async def show(record: Row) -> None:
+    """Give a deferral or an error its own task run."""
+    if state := state_of(record):
+        await show_state(unit_name(record["case_id"], record["variant"], record["repeat"]), state)
+
+
+async def submit(units: list[Unit]) -> None:
+    _UNITS.set(units)
+    first = units[0]
+    name = unit_name(first.case.id, first.variant, first.repeat)
+    await (
+        settle_unit(first.key, name) if len(units) == 1 else settle_group(f"{name} and {len(units) - 1} more")
+    )
