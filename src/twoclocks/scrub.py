@@ -13,8 +13,6 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from twoclocks.home import home
-
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
@@ -118,7 +116,7 @@ def without_private_keys(text: str) -> str:
 def _scanner() -> "Scanner":
     from kingfisher_sdk import Rules, Scanner
 
-    return Scanner(Rules(confidence="low", cache_dir=home() / "scrub-rules"))
+    return Scanner(Rules(confidence="low"))
 
 
 def _shaped(text: str) -> Iterator[Span]:

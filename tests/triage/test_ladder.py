@@ -10,13 +10,15 @@ import pytest
 
 from twoclocks.budget.caller import calling
 from twoclocks.clock import Clock, Lease
-from twoclocks.errors import BadInput, Deferral
+from twoclocks.errors import BadInput
 from twoclocks.ledger.store import open_store
 from twoclocks.triage.climb import Climb
 from twoclocks.triage.extract import numbered
 from twoclocks.triage.ladder import Rung
 from twoclocks.triage.reader import read_log
 from twoclocks.triage.records import TriageSettings, store_plan
+from twoclocks.triage.show import describe
+from witness import too_many
 
 LOG = (
     "##[group]Run pip install\nerror: no wheel for leftpad, building it\n"
@@ -39,11 +41,8 @@ def triage(witness, tmp_path):
         name = await store_plan(store, "ci", settings, read_log(io.BytesIO(LOG.encode()), "log"))
         climb = await Climb.open(store, name)
         async with calling(store, Lease(Clock())) as caller:
-            while rung := climb.rung:
-                try:
-                    await climb.ask(caller, rung)
-                except Deferral:
-                    break
+            while climb.rung and await climb.may_ask(caller.lease, max_attempts=2):
+                await climb.ask(caller)
         return (await Climb.open(store, name)).result()
 
     def run(*answers, **endpoint):
@@ -116,6 +115,18 @@ def test_a_spent_budget_defers_and_the_same_question_resumes(triage, witness, tm
     rows = pd.read_parquet(tmp_path / "ledger" / "triages" / stopped["triage"]).query("state != 'plan'")
     assert list(rows.label) == ["inferred", "budget", "shown"]
     assert rows.tokens.sum() == witness.tokens and rows.reason.all()
+
+
+def test_a_throttle_is_asked_again_only_up_to_the_limit_and_is_not_an_answer(triage, witness):
+    witness.override = lambda *_: too_many("limit on requests per minute reached", 0)
+    result = triage()
+    assert [(step["step"], step["label"]) for step in result["steps"]] == [(1, "throttled")] * 2
+    assert (result["outcome"], witness.stats()["refused"]) == ("unfinished", 2)
+
+
+def test_no_line_of_the_printed_result_is_a_command_to_a_ci_runner(triage):
+    printed = describe(triage(f"{SHOWN}\n::add-mask::x\r::error::y ##[error]z ##vso[task.complete]"))
+    assert "add-mask" in printed and not re.search(r"(^|\r)\s*::|##(vso)?\[", printed, re.M)
 
 
 @pytest.mark.parametrize("lines", [1, 4, 40])

@@ -4,10 +4,11 @@ import json
 from typing import Any
 
 from twoclocks.budget.caller import Caller
-from twoclocks.clock import Clock
+from twoclocks.budget.health import LONGEST_WAIT_S
+from twoclocks.clock import Clock, Lease
 from twoclocks.endpoints.exchange import Kind, Reply
 from twoclocks.endpoints.wire import chat_request
-from twoclocks.errors import BadInput, Deferral
+from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store
@@ -16,11 +17,16 @@ from twoclocks.triage.floor import Finding, Label, check_floor
 from twoclocks.triage.ladder import Ladder, Move, Rung
 from twoclocks.triage.records import TriageBook, TriageSettings, open_triage
 
+_COMES_DUE = {Reason.THROTTLED, Reason.TIMEOUT, Reason.SERVER_ERROR}
+
 
 class Climb:
     def __init__(self, name: str, log: Log[TriageBook]) -> None:
         self.name = name
         self.settings = TriageSettings.model_validate_json(log.book.plan["settings"])
+        self.endpoint = self.settings.endpoint
+        self.waiting: Deferral | None = None
+        self._tries = 0
         self._log = log
         self._extract = Extract.from_json(log.book.plan["extract"])
         self._ladder = Ladder(self._extract, len(self.settings.models), self.settings.slice_tokens)
@@ -46,28 +52,47 @@ class Climb:
                 )
         return rung
 
-    async def ask(self, caller: Caller, rung: Rung) -> None:
-        """Ask once and record the step. If the call must wait, record that and raise its `Deferral`."""
-        settings, model = self.settings, self.settings.models[rung.model]
-        messages = [{"role": "user", "content": rung.prompt}]
-        request = chat_request(settings.endpoint, model, messages, {"max_tokens": settings.max_tokens})
+    @property
+    def title(self) -> str:
+        return f"step {len(self._log.book.steps) + 1}"
+
+    async def may_ask(self, lease: Lease, max_attempts: int) -> bool:
+        """After a deferral, wait until it comes due. False if this run should leave it to the next."""
+        if self.waiting is None:
+            return True
+        due = self.waiting.not_before
+        wait_s = 2.0 ** min(self._tries - 1, 6) if due is None else due - lease.clock.wall()
+        if self.waiting.reason not in _COMES_DUE or self._tries >= max_attempts:
+            return False
+        if wait_s > min(LONGEST_WAIT_S, lease.usable_s):
+            return False
+        await lease.sleep(wait_s)
+        return True
+
+    async def ask(self, caller: Caller) -> Row:
+        """Ask the next question once, and record the step or its deferral, which `waiting` then holds."""
+        rung = self.rung
+        assert rung is not None, "the ladder has ended"
+        model, messages = self.settings.models[rung.model], [{"role": "user", "content": rung.prompt}]
+        request = chat_request(self.endpoint, model, messages, {"max_tokens": self.settings.max_tokens})
         row: Row = {"step": len(self._log.book.steps) + 1, "model": model, "tokens": 0}
         try:
-            call = await caller.call(settings.endpoint, request, "triage")
+            call = await caller.call(self.endpoint, request, "triage")
             row |= {"tokens": call.tokens, "sent": json.dumps(list(rung.lines))}
             if call.deferral:
                 raise call.deferral
-        except Deferral as deferral:
-            row |= {"state": "deferred", "label": deferral.reason.value, "reason": deferral.message}
-            await self._log.append(row | {"at": caller.lease.clock.wall(), "not_before": deferral.not_before})
-            raise
-        finding = self._check(call.reply, rung)
-        row |= {"state": "step", "label": finding.label.value, "reason": finding.reason}
-        row |= {
-            "quoted": json.dumps(list(finding.quoted)),
-            "move": self._ladder.after(rung, finding)[0].value,
-        }
-        await self._log.append(row | {"at": caller.lease.clock.wall(), "output": call.reply.text})
+        except Deferral as why:
+            self.waiting, self._tries = why, self._tries + 1
+            row |= {"state": "deferred", "label": why.reason.value, "reason": why.message}
+            row["not_before"] = why.not_before
+        else:
+            self.waiting, self._tries = None, 0
+            finding = self._check(call.reply, rung)
+            row |= {"state": "step", "label": finding.label.value, "reason": finding.reason}
+            row |= {"output": call.reply.text, "quoted": json.dumps(list(finding.quoted))}
+            row["move"] = self._ladder.after(rung, finding)[0].value
+        await self._log.append(row | {"at": caller.lease.clock.wall()})
+        return row
 
     def _check(self, reply: Reply, rung: Rung) -> Finding:
         if reply.kind is Kind.REJECTED:  # Most often a prompt too long, which a smaller slice cures.

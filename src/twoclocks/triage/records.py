@@ -23,7 +23,7 @@ from twoclocks.ledger.log import Book, Log
 from twoclocks.ledger.parquet import Layout, Row
 from twoclocks.ledger.store import Store, checked_name
 from twoclocks.settings import Settings
-from twoclocks.triage.extract import DEFAULT_SLICE_TOKENS, Extract
+from twoclocks.triage.extract import DEFAULT_SLICE_TOKENS, MAX_SLICE_TOKENS, MIN_SLICE_TOKENS, Extract
 
 LAYOUT = Layout(
     state=str,
@@ -48,8 +48,8 @@ class TriageSettings(Settings):
 
     endpoint: Endpoint
     models: list[str] = Field(min_length=1)
-    slice_tokens: int = DEFAULT_SLICE_TOKENS
-    max_tokens: int = DEFAULT_MAX_TOKENS
+    slice_tokens: int = Field(DEFAULT_SLICE_TOKENS, ge=MIN_SLICE_TOKENS, le=MAX_SLICE_TOKENS)
+    max_tokens: int = Field(DEFAULT_MAX_TOKENS, gt=0)
 
 
 class TriageBook(Book[str]):
@@ -84,8 +84,9 @@ async def open_triage(store: Store, name: str, clock: Clock) -> Log[TriageBook]:
 async def store_plan(store: Store, prefix: str, settings: TriageSettings, extract: Extract) -> str:
     """Gives the triage's name. The same question has the same name, so asking it again resumes it."""
     lines, clock = extract.to_json(), Clock()
-    question = settings.endpoint.identity + settings.model_dump_json(exclude={"endpoint"}) + lines
-    name = f"{prefix}-{hashlib.sha256(question.encode()).hexdigest()[:12]}"
+    endpoint = settings.endpoint.block or settings.endpoint.identity
+    question = endpoint + settings.model_dump_json(exclude={"endpoint"}) + lines
+    name = f"{checked_name(prefix)}-{hashlib.sha256(question.encode()).hexdigest()[:12]}"
     log = await open_triage(store, name, clock)
     # A default that was not given must not replace what the ledger remembers of the endpoint.
     written = settings.model_dump_json(exclude_unset=True)

@@ -1,0 +1,60 @@
+"""`twoclocks triage` as a real process, against a real Prefect server."""
+
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+from commands import eventually
+from witness import too_many
+
+SECRETS = {"MODEL_ACCESS": "an-odd-model-key", "DEPLOY_TOKEN": "from-the-environment"}
+LOG = """+ fetch postgres://app:hunter22@db/main with an-odd-model-key and from-the-\x1b[1menvironment
+\x1b[31mE   KeyError: 'total'\x1b[0m
+1 failed
+"""
+ANSWER = "L2: \"KeyError: 'total'\"\nCause: a missing key.\nBasis: "
+
+
+def test_a_triage_is_deferred_resumes_from_standard_input_and_leaks_nothing(cli, witness):
+    (cli.folder / "ci.log").write_text(LOG)
+    witness.answer = lambda model, _: ANSWER + ("inferred" if model == "cheap" else "shown")
+    witness.override = lambda model, _: too_many("requests per day", 43200) if model == "strong" else None
+    flags = ["--url", witness.url, "--model", "cheap", "--model", "strong", "--api-key-env", "MODEL_ACCESS"]
+    env = SECRETS | {"PREFECT_TASKS_DEFAULT_RETRIES": "3", "PREFECT_FLOWS_DEFAULT_RETRIES": "3"}
+
+    stopped = cli("triage", "ci.log", *flags, "--json", env=env, status=75).json
+    assert [step["label"] for step in stopped["steps"]] == ["inferred", "quota"]
+    witness.override = None
+    with (cli.folder / "ci.log").open() as log:
+        printed = cli("triage", *flags, env=env, stdin=log).out
+    assert "| Cause: a missing key." in printed and "  L2: E   KeyError: 'total'" in printed
+    assert (witness.stats()["served"], witness.stats()["refused"]) == (2, 1)
+
+    runs = cli.flow_runs(stopped["triage"])
+    assert [run["state_name"] for run in runs] == ["Deferred", "Completed"]
+    eventually(lambda: len(cli.task_runs(runs[0], last="step 2")) == 2)
+    tasks = cli.task_runs(runs[0], last="step 2")
+    assert {run["name"]: run["state_name"] for run in tasks} == {"step 1": "Completed", "step 2": "Deferred"}
+    assert "KeyError" not in json.dumps([run["parameters"] for run in runs])
+    stored = [pq.read_table(path).to_pylist() for path in cli.ledger.rglob("*.parquet")]
+    everything = repr([stored, witness.served, runs, tasks, cli.api("/artifacts/filter", {}), printed])
+    assert "postgres://app:[REDACTED]@db" in everything
+    assert not [secret for secret in ("hunter22", "odd-model", "from-the-") if secret in everything]
+
+
+def test_a_made_up_line_exits_1_and_its_answer_is_not_printed(cli, witness):
+    (cli.folder / "ci.log").write_text(LOG)
+    witness.answer = lambda *_: 'L40: "disk full"\nCause: buy a disk.\nBasis: shown'
+    printed = cli("triage", "ci.log", "--url", witness.url, "--model", "a", "--model", "b", status=1).out
+    assert "there is no L40" in printed and "buy a disk" not in printed
+    assert witness.stats()["served"] == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["gone.log"], "gone.log cannot be read"), (["--slice-tokens", "9"], "slice_tokens")],
+)
+def test_bad_input_exits_2_before_any_call(cli, witness, words, message):
+    assert message in cli("triage", *words, "--url", witness.url, "--model", "a", status=2).err
+    assert not witness.served
