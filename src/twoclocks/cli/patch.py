@@ -1,0 +1,138 @@
+"""`twoclocks patch`: gate, apply and test a patch, or show the receipts."""
+
+import argparse
+import asyncio
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from twoclocks.cli.options import endpoint_arguments, endpoint_from
+from twoclocks.cli.output import emit, emit_json, say
+from twoclocks.cli.session import command_session
+from twoclocks.errors import BadInput, Exit
+
+if TYPE_CHECKING:
+    from twoclocks.ledger.store import Store
+    from twoclocks.patch.job import PatchJob
+    from twoclocks.patch.receipts import Receipt
+
+_EXITS = {"passed": Exit.DONE, "deferred": Exit.UNFINISHED, "misconfigured": Exit.BAD_INPUT}
+_SUITE_LINES_SHOWN = 25
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("task", nargs="?", metavar="TASK", help="what to change, in words; the files that it names are sent")
+    add("--diff", metavar="FILE", help="a patch, in place of TASK and the model; - is standard input")
+    add("--test", metavar="CMD", help="the suite: a shell command, run at the top of the scratch copy")
+    add("--model", help="the model that writes the patch")
+    add("--file", action="append", default=[], metavar="PATH", help="a file or folder to send to the model")
+    add("--allow", action="append", metavar="PATH", help="where it may write (default: src/, test/, tests/)")
+    add("--max-tokens", metavar="N", help="the cap on the reply (default: 4096)")
+    add("--repo", metavar="PATH|URL", help="default: the repository that you are in")
+    add("--revision", metavar="REV", help="a branch, tag or commit (default: HEAD)")
+    add("--receipts", nargs="*", metavar="RUN", help="list the receipts, show one, or compare two")
+    add = parser.add_argument_group("guarded runner").add_argument
+    add("--test-timeout", metavar="TIME", help="the suite's time limit (default: 10m)")
+    add("--memory-mb", metavar="N", help="the suite's memory limit (default: 4096)")
+    add("--read", action="append", metavar="PATH", help="a further path that the suite may read")
+    add("--run-as", metavar="USER", help="under root, the user that runs the suite (default: nobody)")
+    endpoint_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.receipts is not None:
+        return _show_receipts(args)
+    if args.test is None or (args.task is None) == (args.diff is None):
+        raise BadInput(
+            'Write `twoclocks patch "TASK" --test CMD --url U --model A`, or `--diff FILE --test CMD`.'
+        )
+    if args.task is not None and not (args.model and (args.url or args.endpoint)):
+        raise BadInput("A TASK needs --model, and --url or --endpoint.")
+    with command_session() as session:
+        from twoclocks.ledger.store import open_store
+
+        store = open_store(args.ledger)
+        job = _job(args, store)
+        receipt = session.run(lambda: _run_flow(job, args, store))
+        _show(store, receipt, args.json)
+    return _EXITS.get(receipt["outcome"], Exit.FAILED)
+
+
+async def _run_flow(job: "PatchJob", args: argparse.Namespace, store: "Store") -> "Receipt":
+    from twoclocks.flows.patch import patch
+    from twoclocks.patch.receipts import open_receipts
+
+    state = await patch(job, args.label, args.ledger, return_state=True)
+    receipt = (await open_receipts(store)).book.runs.get(str(state.state_details.flow_run_id))
+    if not (receipt and receipt["outcome"]):
+        await state.aresult()  # Raises what stopped the flow.
+    assert receipt
+    return receipt
+
+
+def _job(args: argparse.Namespace, store: "Store") -> "PatchJob":
+    from twoclocks.patch.git import checked_source
+    from twoclocks.patch.job import PatchJob
+    from twoclocks.patch.receipts import keep
+    from twoclocks.yamlfile import validated
+
+    repo = checked_source(args.repo or ".")
+    given = {name: getattr(args, name) for name in ("task", "test", "revision", "allow", "read", "run_as")}
+    given |= {"repo": repo, "timeout": args.test_timeout, "memory_mb": args.memory_mb}
+    if args.diff is not None:
+        given["diff"] = keep(store, _read_diff(args.diff))
+    else:
+        given |= {"model": args.model, "endpoint": endpoint_from(args), "max_tokens": args.max_tokens}
+        # As for git, a path is relative to the current folder.
+        here = [not args.repo and os.path.exists(file) for file in args.file]
+        given["files"] = [os.path.relpath(f, repo) if h else f for f, h in zip(args.file, here, strict=True)]
+    return validated(PatchJob, {name: v for name, v in given.items() if v is not None}, "The patch's flags")
+
+
+def _read_diff(path: str) -> bytes:
+    from twoclocks.patch.gate import MAX_PATCH_BYTES
+
+    try:
+        with sys.stdin.buffer if path == "-" else open(os.path.expanduser(path), "rb") as file:
+            data = file.read(MAX_PATCH_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    if len(data) > MAX_PATCH_BYTES:
+        raise BadInput(f"{path} is over {MAX_PATCH_BYTES:,} bytes. Split the patch.")
+    if data.startswith((b"\xff\xfe", b"\xfe\xff", b"\x1b[")):
+        raise BadInput(f"{path} is UTF-16 or in colour. Write it with `git diff --no-color --output FILE`.")
+    return data
+
+
+def _show(store: "Store", receipt: "Receipt", as_json: bool) -> None:
+    from twoclocks.patch import receipts, show
+
+    if as_json:
+        emit_json(receipt | show.kept_files(store, receipt))
+        return
+    if receipt["outcome"] == "failed":
+        output = receipts.kept(store, receipt["suite_output_sha256"]).decode()
+        say("".join(f"| {line[:300]}\n" for line in output.splitlines()[-_SUITE_LINES_SHOWN:]))
+    emit(show.describe(store, receipt))
+
+
+def _show_receipts(args: argparse.Namespace) -> int:
+    from twoclocks.ledger.store import open_store
+    from twoclocks.patch import receipts, show
+
+    if len(args.receipts) > 2 or args.task or args.diff:
+        raise BadInput("--receipts takes no run, one to show or two to compare, and no TASK or --diff.")
+    store = open_store(args.ledger)
+    book = asyncio.run(receipts.open_receipts(store)).book
+    chosen = [book.find(prefix) for prefix in args.receipts]
+    if len(chosen) == 1:
+        _show(store, chosen[0], args.json)
+        return Exit.DONE
+    changed = receipts.differences(*chosen) if chosen else {}
+    listed = chosen or list(book.runs.values())
+    if args.json:
+        emit_json({"receipts": listed} | ({"changed": changed} if chosen else {}))
+    else:
+        emit(show.comparison(changed) if chosen else show.listing(listed))
+    return Exit.DONE

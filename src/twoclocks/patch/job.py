@@ -1,0 +1,44 @@
+"""What one patch run is asked to do. It is the flow's parameter."""
+
+from typing import Self
+
+from pydantic import Field, field_serializer, model_validator
+
+from twoclocks.endpoints.config import Endpoint
+from twoclocks.patch.gate import DEFAULT_ALLOW
+from twoclocks.scrub import scrub_text
+from twoclocks.settings import Seconds, Settings
+
+MAX_TASK_CHARS = 100_000
+
+
+class PatchJob(Settings):
+    """Give a `task` with its `model` and `endpoint`, or else a `diff`: the hash of a file in the ledger."""
+
+    repo: str = Field(min_length=1)
+    revision: str = "HEAD"
+    test: str = Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")
+    task: str | None = Field(default=None, pattern=r"\S", max_length=MAX_TASK_CHARS)
+    model: str | None = None
+    endpoint: Endpoint | None = None
+    max_tokens: int = Field(default=4096, ge=1)
+    files: tuple[str, ...] = ()
+    diff: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+    allow: tuple[str, ...] = Field(default=DEFAULT_ALLOW, min_length=1)
+    timeout: Seconds = 600.0
+    memory_mb: int = Field(default=4096, ge=64, le=1 << 20)
+    read: tuple[str, ...] = ()
+    run_as: str | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.task is None) == (self.diff is None):
+            raise ValueError("give a task for a model, or a diff, but not both")
+        if self.task and not (self.model and self.endpoint):
+            raise ValueError("a task needs a model and an endpoint")
+        return self
+
+    @field_serializer("task", "test", when_used="json-unless-none")
+    def _scrubbed(self, text: str) -> str:
+        """Prefect stores a flow's parameters, and shows them."""
+        return scrub_text(text)

@@ -1,0 +1,235 @@
+"""One patch run, step by step. Each step adds to the receipt, and any of them may end the run."""
+
+import asyncio
+import contextlib
+import json
+import os
+import time
+from collections.abc import AsyncIterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from twoclocks.budget.caller import Caller
+from twoclocks.endpoints.exchange import Kind
+from twoclocks.endpoints.wire import chat_request
+from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.ledger.log import Log
+from twoclocks.patch import gate, layers, receipts
+from twoclocks.patch.git import GitFailed, Pinned, git
+from twoclocks.patch.job import PatchJob
+from twoclocks.patch.layers import Layer
+from twoclocks.patch.prompt import build_prompt, named_files, patch_in
+from twoclocks.patch.receipts import Receipt, ReceiptBook
+from twoclocks.patch.suite import Suite
+from twoclocks.probe.host import baseline_hash, host_baseline, reference_timings
+from twoclocks.sandbox.account import account, remove
+from twoclocks.sandbox.process import Limits, Outcome
+from twoclocks.scrub import MASK, scrub_text
+from twoclocks.text import storable
+
+_DEFERRAL_LAYERS = dict.fromkeys((Reason.THROTTLED, Reason.QUOTA, Reason.BUDGET), Layer.QUOTA)
+_DEFERRAL_LAYERS |= dict.fromkeys((Reason.SERVER_ERROR, Reason.TIMEOUT), Layer.ENDPOINT)
+
+
+class End(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    REFUSED = "refused"
+    NOT_APPLIED = "not_applied"
+    DEFERRED = "deferred"
+    MISCONFIGURED = "misconfigured"
+
+
+class PatchRun:
+    def __init__(
+        self, job: PatchJob, run_id: str, caller: Caller, log: Log[ReceiptBook], scratch: Path
+    ) -> None:
+        self.job = job
+        self.receipt: Receipt = {
+            "run_id": run_id,
+            "test": scrub_text(job.test),
+            "model": job.model,
+            "notes": [],
+        }
+        self._caller, self._store, self._log = caller, caller.store, log
+        self._scratch, self._copy = scratch, scratch / "copy"
+
+    @property
+    def outcome(self) -> End | None:
+        return End(self.receipt["outcome"]) if self.receipt.get("outcome") else None
+
+    async def pin(self) -> None:
+        """Fetch the commit, and refuse whatever could not work, before a model is called."""
+        job = self.job
+        gate.allowlist(job.allow)
+        pinned = self._pinned = await asyncio.to_thread(
+            Pinned.fetch, job.repo, job.revision, self._scratch / "git"
+        )
+        self._suite = Suite(pinned, job.test, job.run_as, job.read, hidden=[Path(self._store.address)])
+        self._copy.mkdir()
+        await self._suite.check_command(self._copy)
+        self.receipt |= {"repository": pinned.source, "branch": pinned.branch, "git_commit": pinned.commit}
+        if pinned.has_uncommitted_changes():
+            self.receipt["notes"].append("Your uncommitted changes are not in the commit that was used.")
+        if job.task:
+            self.receipt["files"] = named_files(pinned, job.task, job.files, job.allow)
+            if not self.receipt["files"]:
+                self.receipt["notes"].append(
+                    "The model saw no file's text. Name files in the task or with --file."
+                )
+
+    async def take_baseline(self) -> None:
+        """The hash is the probe's, so the two facts about the scratch disk stay out of it."""
+        baseline, disk = (
+            host_baseline() | await asyncio.to_thread(reference_timings),
+            os.statvfs(self._scratch),
+        )
+        self.receipt["baseline_sha256"] = baseline_hash(baseline)
+        self.receipt["baseline"] = baseline | {
+            "scratch_free_mib": disk.f_bavail * disk.f_frsize >> 20,
+            "scratch_noexec": bool(disk.f_flag & getattr(os, "ST_NOEXEC", 0)),
+        }
+
+    async def obtain(self) -> None:
+        """Ask the model for the patch, unless the job brings one. Raises `Deferral` if the call must wait."""
+        job = self.job
+        if job.diff:
+            self._patch = await self._log.io(receipts.kept, self._store, job.diff)
+            return
+        assert job.task and job.endpoint and job.model
+        prompt = build_prompt(self._pinned, job.task, self.receipt["files"], job.allow, job.endpoint.key())
+        params = {"max_tokens": job.max_tokens}
+        request = chat_request(job.endpoint, job.model, [{"role": "user", "content": prompt}], params)
+        self.receipt["prompt_sha256"] = receipts.sha256(json.dumps(request.body, sort_keys=True).encode())
+        call = await self._caller.call(job.endpoint, request, "patch")
+        if call.deferral:
+            raise call.deferral
+        reply = call.reply
+        if reply.kind is Kind.REJECTED:
+            why = f"The endpoint refused the prompt: {reply.message} Name fewer files, or lower --max-tokens."
+            await self._end(End.MISCONFIGURED, Layer.ENDPOINT, why)
+            return
+        if usage := reply.usage:
+            self.receipt |= {
+                f"{kind}_tokens": getattr(usage, kind) for kind in ("prompt", "completion", "total")
+            }
+        text = storable(reply.text)
+        await self._commit(
+            "answer", output_sha256=await self._keep(text.encode()), served_model=reply.served_model
+        )
+        self._patch = patch_in(text).encode()
+        if reply.kind is Kind.TRUNCATED:  # What there is of it might apply, and be taken for the whole.
+            await self._unusable(End.NOT_APPLIED, f"The reply was cut off at --max-tokens {job.max_tokens}.")
+        elif not self._patch:
+            await self._unusable(End.NOT_APPLIED, "The reply holds no unified diff.")
+
+    async def gate(self) -> None:
+        written = self.job.diff is None
+        seen = self._seen = await asyncio.to_thread(
+            gate.inspect, self._pinned, self._patch, self.job.allow, written
+        )
+        if not written and seen.error and not seen.paths:
+            raise BadInput(f"--diff needs a patch as `git diff` writes it. Git said: {seen.error}")
+        digest = await self._keep(seen.diff if written and seen.diff else self._patch)
+        self.receipt |= {"patch_sha256": digest, "paths": seen.paths}
+        if seen.misses:
+            await self._unusable(End.REFUSED, f"The gate refused the patch: {'; '.join(seen.misses[:20])}.")
+
+    async def apply(self) -> None:
+        """Apply the patch to a scratch copy, and commit the receipt."""
+        exit_code, wall_s, error = self._seen.exit_code, self._seen.wall_s, self._seen.error
+        if self._seen.diff:
+            began = time.monotonic()
+            try:
+                wall_s = await asyncio.to_thread(self._fresh_copy, patched=True)
+            except GitFailed as failure:
+                exit_code, wall_s, error = failure.exit_code, time.monotonic() - began, str(failure)
+        await self._commit("receipt", apply_exit_code=exit_code, apply_s=wall_s)
+        if layers.NO_SPACE.search(error):
+            await self._end(
+                End.NOT_APPLIED, Layer.HOST_LIMITS, f"The scratch folder is full. Git said: {error}"
+            )
+        elif exit_code:
+            masked = " It holds a line from which a secret was scrubbed." * (MASK.encode() in self._patch)
+            await self._unusable(End.NOT_APPLIED, f"The patch does not apply.{masked} Git said: {error}")
+        elif not self._seen.diff:
+            await self._unusable(End.NOT_APPLIED, "The patch changes nothing.")
+
+    async def test(self) -> None:
+        self.receipt["protection"] = self._suite.runner.protection
+        result = self._patched = await self._run_suite()
+        self.receipt |= {"suite_exit_code": result.exit_code, "suite_overran": result.overran}
+        output = await self._keep(scrub_text(result.output).encode())
+        self.receipt |= {"suite_s": result.wall_s, "suite_output_sha256": output}
+        if result.passed:
+            await self._end(End.PASSED)
+
+    async def diagnose(self) -> None:
+        """Run the suite without the patch, and under the usual umask if this host has another."""
+        await asyncio.to_thread(self._fresh_copy, patched=False)
+        unpatched, usual_umask = await self._run_suite(), None
+        if self.receipt["baseline"]["umask"] not in layers.USUAL_UMASKS and not self._patched.overran:
+            await asyncio.to_thread(self._fresh_copy, patched=True, umask=0o022)
+            usual_umask = await self._run_suite(umask=0o022)
+        tip = await asyncio.to_thread(self._pinned.tip)
+        failure = layers.Failure(self.receipt, self._earlier(), self._patched, unpatched, usual_umask, tip)
+        await self._end(End.FAILED, *layers.diagnose(failure))
+
+    async def defer(self, why: Deferral) -> None:
+        self.receipt["not_before"] = why.not_before
+        if why.reason is Reason.MISCONFIGURED:
+            await self._end(End.MISCONFIGURED, Layer.ENDPOINT, str(why))
+        else:
+            await self._end(End.DEFERRED, _DEFERRAL_LAYERS.get(why.reason), str(why))
+
+    def _fresh_copy(self, patched: bool, umask: int = -1) -> float:
+        """Gives the time that applying took. Git never enters a copy again once a suite has had it."""
+        remove(self._copy)
+        self._pinned.copy(self._copy, umask)
+        began = time.monotonic()
+        if patched:
+            git(self._copy, "apply", "--index", "--whitespace=nowarn", given=self._seen.diff, umask=umask)
+        return time.monotonic() - began
+
+    async def _run_suite(self, umask: int | None = None) -> Outcome:
+        """A suite that the lease cuts short has no result, so it is deferred."""
+        lease, limits = self._caller.lease, Limits(self.job.timeout, self.job.memory_mb)
+        suite = asyncio.create_task(self._suite.run(self._copy, limits, umask))
+        try:
+            while not suite.done():
+                if why := lease.refusal():
+                    raise why
+                await asyncio.wait([suite], timeout=0.1)
+        finally:
+            suite.cancel()
+            await asyncio.wait([suite])
+        return suite.result()
+
+    def _earlier(self) -> list[Receipt]:
+        same, mine = ("repository", "test"), self.receipt
+        others = (other for other in self._log.book.runs.values() if other["run_id"] != mine["run_id"])
+        return [other for other in others if all(other[name] == mine[name] for name in same)]
+
+    async def _unusable(self, end: End, why: str) -> None:
+        layer, before = layers.other_patch_passed(self.receipt, self._earlier()) or (Layer.PATCH, "")
+        await self._end(end, layer, f"{why} {before}".strip())
+
+    async def _end(self, end: End, layer: Layer | None = None, evidence: str | None = None) -> None:
+        await self._commit(
+            "result", outcome=end.value, layer=layer, evidence=evidence and scrub_text(evidence)
+        )
+
+    async def _commit(self, state: str, **columns: Any) -> None:
+        self.receipt = await receipts.commit(self._log, state, self.receipt | columns)
+
+    async def _keep(self, data: bytes) -> str:
+        return await self._log.io(receipts.keep, self._store, data)
+
+
+@contextlib.asynccontextmanager
+async def patching(job: PatchJob, run_id: str, caller: Caller) -> AsyncIterator[PatchRun]:
+    """A run whose scratch folder is removed afterwards."""
+    log = await receipts.open_receipts(caller.store)
+    with account(job.run_as).scratch() as scratch:
+        yield PatchRun(job, run_id, caller, log, scratch)

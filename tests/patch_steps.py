@@ -1,0 +1,46 @@
+"""The patch flow's steps without Prefect. As a script: `patch_steps.py LEDGER JOB_JSON` prints the receipt."""
+
+import asyncio
+import json
+import os
+import sys
+
+from twoclocks.budget.caller import calling
+from twoclocks.clock import Clock, Lease
+from twoclocks.errors import Deferral
+from twoclocks.ledger.store import open_store
+from twoclocks.patch.job import PatchJob
+from twoclocks.patch.receipts import keep
+from twoclocks.patch.run import patching
+
+
+def run_patch(ledger, diff=None, after_receipt=lambda lease: None, **job):
+    store = open_store(ledger)
+    job = PatchJob(**job, diff=diff and keep(store, diff.encode()))
+
+    async def steps():
+        lease = Lease(Clock())
+        async with calling(store, lease) as caller, patching(job, os.urandom(8).hex(), caller) as run:
+            try:
+                for step in (
+                    run.pin,
+                    run.take_baseline,
+                    run.obtain,
+                    run.gate,
+                    run.apply,
+                    run.test,
+                    run.diagnose,
+                ):
+                    if run.outcome is None:
+                        await step()
+                        if step == run.apply:
+                            after_receipt(lease)
+            except Deferral as why:
+                await run.defer(why)
+            return run.receipt
+
+    return asyncio.run(steps())
+
+
+if __name__ == "__main__":
+    print(json.dumps(run_patch(sys.argv[1], **json.loads(sys.argv[2]))))
