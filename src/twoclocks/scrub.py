@@ -36,9 +36,10 @@ _VALUE = r"""(?:\\?(?P<mark>["'])(?P<quoted>(?:\\[^"'\n]|(?!\\?(?P=mark)(?!\w))[
 _NAMED = re.compile(
     rf"(?P<name>(?P<password>{_PASSWORD})|token|credentials?|(?-i:_KEY|_PAT)|_auth)"
     rf"""\\?["']?\]?(?P<sign>[ \t]{{0,40}}(?:=>|:=|[:=](?![:=]))[ \t]{{0,40}})"""
-    rf"""{_VALUE}|(?P<bare>[^\s"'`]{{1,4000}}))(?=(?P<prose> [a-z`])?)""",
+    rf"""{_VALUE}|(?P<bare>(?:[^\s"'`]|(?<=\w{{3}})["'](?=\w)){{1,4000}}))(?=(?P<prose> [a-z`])?)""",
     re.I,
 )
+_VARIABLE = r"[A-Z0-9_]{0,60}(?:PASSWORD|SECRET|TOKEN|_KEY)"
 _PLACED = [
     re.compile(pattern, re.I)
     for pattern in (
@@ -48,6 +49,10 @@ _PLACED = [
         r"authorization\\?[\"']?\]?[ \t]?[:=,][ \t]*\\?[\"']?"
         r"(?:bearer|basic|token|bot)[ \t]+([\w+/=.~:-]{4,})",
         r"(?:authorization[\"']?: *[\"']?|bearer +)(?=[\w+/=.~-]{0,60}\d)([\w+/=.~-]{16,})",
+        r";(?:password|pwd)=([^;\r\n\"]{1,200});",
+        # Settings as CI runners, Dockerfiles and Kubernetes list them.
+        rf"(?m-i:(?:^ *{_VARIABLE}: +|\bENV {_VARIABLE} +|name: {_VARIABLE}\s+value: +)"
+        r"(?!\w+(?:\[| = | \|)|(?:str|string|int|bytes)\b)([^\r\n]+))",
         r"cookie: *([\w.-]+=[^\r\n]+)",
         r"--[\w-]{0,30}(?:password|passphrase|token|secret|api-?key) +"
         r"(?!(?:is|or|and|to|must|was|flag|option|argument|requires|via) )"
@@ -138,14 +143,14 @@ def _named(text: str) -> Iterator[Span]:
         part = "quoted" if found["quoted"] else "bare"
         value, position = found[part], found.end("sign")
         setting = found["name"].isupper() and found["sign"] == "="
-        worded = re.fullmatch(r"[A-Za-z_]{1,19}[.,;:)]*|\W*\w{0,5}\W*", value)
+        worded = re.fullmatch(r"[A-Za-z_]{1,19}[.,;:)]*|\W*[\w.]{0,5}\W*", value)
         if _STAND_IN.fullmatch(value):
             continue
         if part == "quoted":
             secret = setting or found["password"] or not worded
         elif setting:
             secret = not re.fullmatch(r"[\w.]+[(\[]|true|false|None", value)
-        elif _CODE.fullmatch(value):
+        elif _CODE.fullmatch(value) and (found["sign"] != "=" or value[-1] in ",()[]{}"):
             secret = False
         else:
             secret = not worded or (
