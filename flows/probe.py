@@ -1,0 +1,40 @@
+"""The probe flow."""
+
+from typing import Any
+
+from prefect import flow
+from prefect.client.schemas.objects import State
+from twoclocks.tasks import probe as tasks
+from twoclocks.tasks.runtime import metered
+
+
+@flow(name="probe", retries=0, persist_result=False)
+async def probe(
+    endpoint: str | dict[str, Any] | None = None,
+    model: str | None = None,
+    pairs: int | None = None,
+    replay_url: str | None = None,
+    box: str | None = None,
+    label: str | None = None,
+    ledger: str | None = None,
+) -> State[Any]:
+    """Measure this host and the path to a model, and name the layer that is at fault.
+
+    Args:
+        endpoint: A URL, a provider or a saved block. Left empty, it is what `probe --schedule` saved, if anything.
+        model: The model to call.
+        pairs: How many pairs of a live and a replay call. Left empty, 20; on a schedule with no known cap, 5.
+        replay_url: A `twoclocks replay` server. Left empty, it is the control plane's, or else a local one.
+        box: A name for this machine that outlives it. Left empty, it is the work pool's.
+        label: A word for this run's charges in `twoclocks spend`.
+        ledger: The ledger's address. Left empty, it is the control plane's.
+    """
+    given = {"endpoint": endpoint, "model": model, "pairs": pairs, "replay_url": replay_url, "box": box}
+    async with metered(ledger, label=label):
+        probing = await tasks.started(given)
+        if probing.late:
+            return await tasks.missed()
+        baseline = await tasks.host_baseline()
+        if probing.settings.endpoint:
+            await tasks.noise_budget()
+        return tasks.final_state(await tasks.diagnosis(baseline))

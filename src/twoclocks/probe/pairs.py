@@ -1,0 +1,186 @@
+"""Interleaved pairs of a live call and a replay call, which does no model work."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from twoclocks.budget.book import ALL_MODELS
+from twoclocks.budget.caller import Caller
+from twoclocks.budget.line import Line
+from twoclocks.budget.meter import Charge
+from twoclocks.endpoints.client import Client
+from twoclocks.endpoints.config import Endpoint
+from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Kind, Reply
+from twoclocks.endpoints.wire import chat_request
+from twoclocks.errors import Deferral, Reason
+from twoclocks.replay import FIXED_PATH, Replay, fixed_headers, serving
+from twoclocks.text import excerpt
+
+PAIRS = 20
+NIGHTLY_PAIRS_WITH_NO_CAP = 5
+CAP_SHARE = 0.1
+REPLAY_DELAY_S = 0.05
+REPLAY_TIMEOUT_S = 20.0
+ERRORS_IN_A_ROW = 3
+_OUTPUT_TOKENS = 16
+_PURPOSE = "probe"
+
+Side = Literal["live", "replay"]
+
+
+@dataclass(frozen=True)
+class ReplayPath:
+    """`headers` are the replay's own login. They never hold the model's key."""
+
+    kind: Literal["replay_url", "control_plane", "local"]
+    url: str
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One call. A replay's times are without its fixed delay. `error` is the class of a failure."""
+
+    pair: int
+    side: Side
+    status: int | None
+    first_byte_ms: float | None
+    total_ms: float
+    bytes: int
+    content_type: str
+    error: str | None
+    message: str
+    provider_ms: dict[str, float]
+
+
+@dataclass
+class Pairs:
+    """`stopped` says why there are fewer than `planned`, unless errors in a row ended them."""
+
+    endpoint: Endpoint
+    model: str
+    path: ReplayPath
+    planned: int
+    samples: list[Sample] = field(default_factory=list)
+    stopped: Deferral | None = None
+
+    def of(self, side: Side) -> list[Sample]:
+        return [sample for sample in self.samples if sample.side == side]
+
+
+@contextlib.contextmanager
+def replay_path(url: str | None, control_plane: ReplayPath | None) -> Iterator[ReplayPath]:
+    """The user's replay server, else the control plane's, else one in this process."""
+    if path := ReplayPath("replay_url", url) if url else control_plane:
+        yield path
+    else:
+        with serving(Replay()) as local:
+            yield ReplayPath("local", local)
+
+
+class _Share:
+    """The part of each daily cap that all of a day's probes may take."""
+
+    def __init__(self, line: Line, model: str) -> None:
+        self._meter, self._model = line.meter, model
+        self.caps: dict[tuple[str, str], float] = {
+            (scope, unit): limits[f"{unit}_per_day"]
+            for scope, limits in line.meter.book.limits(model)
+            for unit in ("requests", "tokens")
+            if f"{unit}_per_day" in limits
+        }
+
+    def learn(self, reply: Reply) -> None:
+        """A cap that a reply's headers state is known too."""
+        for stated in reply.allowances:
+            if stated.limit and stated.window_s == 86400:
+                cap = self._model, stated.of
+                self.caps[cap] = min(stated.limit, self.caps.get(cap, stated.limit))
+
+    async def check(self) -> None:
+        """Runs once the call is reserved, so that probes on other machines cannot pass the share together."""
+        today = self._meter.today()
+        for (scope, unit), cap in self.caps.items():
+            used = sum(
+                getattr(use, unit)
+                for (day, model, _, purpose), use in self._meter.book.totals.items()
+                if (day, purpose) == (today, _PURPOSE) and scope in (ALL_MODELS, model)
+            )
+            if used > CAP_SHARE * cap:
+                raise Deferral(
+                    Reason.BUDGET,
+                    f"Another call would take today's probes past {CAP_SHARE:.0%} of {cap:,.0f} {unit} a day.",
+                )
+
+
+async def take_pairs(
+    caller: Caller, endpoint: Endpoint, model: str, path: ReplayPath, count: int | None, nightly: bool = False
+) -> Pairs:
+    """The live call goes first in every other pair, starting with the first, whose answer the replay matches."""
+    line = await caller.line(endpoint)
+    share = _Share(line, model)
+    usual = NIGHTLY_PAIRS_WITH_NO_CAP if nightly and not share.caps else PAIRS
+    pairs = Pairs(endpoint, model, path, count or usual)
+    request = chat_request(
+        endpoint, model, [{"role": "user", "content": PREFLIGHT_PROMPT}], {"max_tokens": _OUTPUT_TOKENS}
+    )
+
+    async def live(number: int) -> Sample:
+        call = await line.call(endpoint, request, Charge(os.urandom(12).hex(), _PURPOSE), share.check)
+        if call.deferral and call.deferral.reason is Reason.LEASE_ENDING:
+            raise call.deferral  # Cut short by our own lease, which is no fault of the endpoint.
+        share.learn(call.reply)
+        return _sample(number, "live", call.reply, 0.0)
+
+    async def replay(number: int) -> Sample:
+        if refusal := caller.lease.refusal(2 * REPLAY_DELAY_S):
+            raise refusal
+        answered = [sample for sample in pairs.of("live") if not sample.error]
+        like = (answered[-1].bytes, answered[-1].content_type) if answered else (0, "")
+        timeout_s = min(REPLAY_TIMEOUT_S, endpoint.timeout + REPLAY_DELAY_S, caller.lease.usable_s)
+        headers = {**path.headers, **fixed_headers(REPLAY_DELAY_S, *like)}
+        reply = await client.post(path.url + FIXED_PATH, {}, timeout_s, headers)
+        if reply.kind is Kind.TIMEOUT and (refusal := caller.lease.refusal()):
+            raise refusal
+        if reply.kind is Kind.ANSWER and reply.latency_s < 0.9 * REPLAY_DELAY_S:
+            reply.kind = Kind.MISCONFIGURED
+            reply.message = "It answered before its fixed delay, so it is not `twoclocks replay`."
+        return _sample(number, "replay", reply, REPLAY_DELAY_S)
+
+    async with contextlib.aclosing(Client(caller.lease.clock)) as client:
+        try:
+            for number in range(1, pairs.planned + 1):
+                for call in (live, replay) if number % 2 else (replay, live):
+                    pairs.samples.append(await call(number))
+                if _keeps_failing(pairs.of("live")) or _keeps_failing(pairs.of("replay")):
+                    break
+        except Deferral as refusal:
+            pairs.stopped = refusal
+    return pairs
+
+
+def _keeps_failing(samples: list[Sample]) -> bool:
+    return sum(bool(sample.error) for sample in samples[-ERRORS_IN_A_ROW:]) == ERRORS_IN_A_ROW
+
+
+def _sample(number: int, side: Side, reply: Reply, delay_s: float) -> Sample:
+    answered = reply.kind in (Kind.ANSWER, Kind.TRUNCATED)
+
+    def net_ms(seconds: float) -> float:
+        return round(max(seconds - delay_s * answered, 0.0) * 1000, 2)
+
+    no_reply = reply.kind is Kind.SERVER_ERROR and reply.status is None
+    return Sample(
+        pair=number,
+        side=side,
+        status=reply.status,
+        first_byte_ms=None if reply.first_byte_s is None else net_ms(reply.first_byte_s),
+        total_ms=net_ms(reply.latency_s),
+        bytes=reply.size_bytes,
+        content_type=reply.content_type,
+        error=None if answered else "connection" if no_reply else reply.kind.value,
+        message="" if answered else excerpt(reply.message, 300),
+        provider_ms={name: round(seconds * 1000, 2) for name, seconds in reply.provider_timings_s.items()},
+    )

@@ -1,0 +1,109 @@
+"""The tasks of a probe."""
+
+import textwrap
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from prefect.artifacts import acreate_markdown_artifact
+from prefect.client.schemas.objects import State
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.context import FlowRunContext
+from prefect.states import Cancelled, Completed
+from twoclocks.blocks.endpoint import resolve
+from twoclocks.tasks.runtime import CALLER, artifact_key, failed, publish, step
+
+from twoclocks.clock import Clock, format_time
+from twoclocks.ledger.parquet import Row
+from twoclocks.probe import host
+from twoclocks.probe.conclude import conclude
+from twoclocks.probe.nights import too_late
+from twoclocks.probe.pairs import Pairs, replay_path, take_pairs
+from twoclocks.probe.records import ProbeLog, ProbeSettings, box_name, commit, open_probes
+from twoclocks.probe.show import describe_probe
+from twoclocks.text import printable
+from twoclocks.yamlfile import validated
+
+
+@dataclass
+class Probing:
+    """`origin` is the run's id and, if a schedule started it, its `due`, `cron` and `zone`."""
+
+    log: ProbeLog
+    settings: ProbeSettings
+    box: str
+    origin: Row
+    pairs: Pairs | None = None
+
+    @property
+    def late(self) -> bool:
+        origin = self.origin
+        return "due" in origin and too_late(origin["due"], origin["cron"], origin["zone"], Clock.wall())
+
+
+_PROBING: ContextVar[Probing] = ContextVar("probing")
+
+
+async def started(given: dict[str, Any]) -> Probing:
+    """A deployed run that names no endpoint takes what `probe --schedule` saved."""
+    context = FlowRunContext.get()
+    assert context and context.flow_run
+    run, log = context.flow_run, await open_probes(CALLER.get().store)
+    given = {name: value for name, value in given.items() if value is not None}
+    if run.deployment_id and "endpoint" not in given and (saved := log.book.schedule()):
+        given = saved["settings"] | given
+    settings = validated(ProbeSettings, given, "The probe's settings")
+    origin: Row = {"run": str(run.id)}
+    if run.auto_scheduled and run.deployment_id and run.expected_start_time:
+        origin |= {"due": run.expected_start_time.timestamp(), "cron": None, "zone": "UTC"}
+        from prefect.client.orchestration import get_client
+
+        async with get_client() as client:
+            for each in await client.read_deployment_schedules(run.deployment_id):
+                if each.active and isinstance(each.schedule, CronSchedule):
+                    origin |= {"cron": each.schedule.cron, "zone": each.schedule.timezone or "UTC"}
+    probing = Probing(log, settings, box_name(settings.box, run.work_pool_name), origin)
+    _PROBING.set(probing)
+    return probing
+
+
+def missed_state(due: float) -> State[Any]:
+    return Cancelled(name="Missed", message=f"It was due at {format_time(due)}, and is too late to compare.")
+
+
+async def missed() -> State[Any]:
+    probing = _PROBING.get()
+    await commit(probing.log, "missed", box=probing.box, **probing.origin)
+    return missed_state(probing.origin["due"])
+
+
+@step
+async def host_baseline() -> host.Baseline:
+    return host.host_baseline() | host.reference_timings()
+
+
+@step
+async def noise_budget() -> None:
+    probing = _PROBING.get()
+    settings = probing.settings
+    assert settings.endpoint and settings.model
+    endpoint, nightly = await resolve(settings.endpoint), "due" in probing.origin
+    with replay_path(settings.replay_url, None) as path:
+        probing.pairs = await take_pairs(
+            CALLER.get(), endpoint, settings.model, path, settings.pairs, nightly
+        )
+
+
+@step
+async def diagnosis(baseline: host.Baseline) -> Row:
+    probing = _PROBING.get()
+    probe = await conclude(probing.log, probing.box, baseline, probing.pairs, **probing.origin)
+    block = textwrap.indent(printable(describe_probe(probe)), "    ")
+    await publish(acreate_markdown_artifact(block, artifact_key("probe", probing.box), probe["diagnosis"]))
+    return probe
+
+
+def final_state(probe: Row) -> State[Any]:
+    if probe["outcome"] == "completed":
+        return Completed(message=printable(probe["message"]))
+    return failed(probe["outcome"].capitalize(), probe["message"])
