@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import dis
 import hashlib
 import importlib
 import inspect
@@ -11,18 +10,24 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import is_dataclass
+from enum import Enum
 from functools import partial, reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self, TypeVar
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import BaseModel, Field, PrivateAttr, model_validator
 
 from twoclocks.errors import BadInput
 from twoclocks.settings import Settings
 from twoclocks.text import excerpt
 
 T = TypeVar("T")
+
+# What each callable held when it was first loaded, so that a counter or a cache in it buys no answer again.
+# The callable is kept so that its id is not reused.
+_first_seen: dict[int, tuple[Any, str]] = {}
 
 
 async def on_own_thread(function: Callable[..., T], *args: Any) -> T:
@@ -137,38 +142,39 @@ def _file_of(function: Any) -> str | None:
 
 
 def _callable_digest(function: Any) -> str:
-    """The code that is loaded, its file if it has one, and the constant values bound to it.
+    """The code that is loaded, its file if it has one, and the values bound to it.
 
-    Two lambdas in one file, or two closures of one factory, must not share their answers.
+    Two lambdas in one file, two closures of one factory or two instances must not share their answers.
     """
     inner = _innermost(function)
-    inner = getattr(inner, "__func__", inner) if inspect.isroutine(inner) else type(inner).__call__
-    parts: list[Any] = [function.args, function.keywords] if isinstance(function, partial) else []
-    if inspect.isfunction(inner):
-        # A captured collection, or a variable that the function assigns, is usually a counter or a cache.
-        assigned = {step.argval for step in dis.get_instructions(inner) if step.opname == "STORE_DEREF"}
-        captured = [
-            value for name, value in inspect.getclosurevars(inner).nonlocals.items() if name not in assigned
-        ]
-        bound = [*captured, *(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values()]
-        parts += [inner, *(value for value in bound if not isinstance(value, list | dict | set))]
-    file = _file_of(inner)
-    return _digest(Path(file).read_bytes() if file else b"", _stable(parts).encode())
+    owner = inner.__self__ if inspect.ismethod(inner) else inner
+    code = getattr(inner, "__func__", inner) if inspect.isroutine(inner) else type(inner).__call__
+    if id(owner) not in _first_seen:
+        bound: list[Any] = [getattr(owner, "__dict__", None)]
+        if inspect.isfunction(code):
+            bound += [inspect.getclosurevars(code).nonlocals, code.__defaults__, code.__kwdefaults__]
+        _first_seen[id(owner)] = owner, _digest(_stable(bound).encode())
+    arguments = [function.args, function.keywords] if isinstance(function, partial) else []
+    file = _file_of(code)
+    described = _stable([code, arguments, _first_seen[id(owner)][1]])
+    return _digest(Path(file).read_bytes() if file else b"", described.encode())
 
 
-def _constants(code: Any) -> list[Any]:
-    return [code.co_code, code.co_names, *code.co_consts]
-
-
-def _stable(value: Any) -> str:
-    """Like repr, with no address and no hash order."""
-    if inspect.iscode(value) or inspect.isfunction(value):
-        return _stable(_constants(getattr(value, "__code__", value)))
-    if isinstance(value, list | tuple | dict):
-        return f"[{','.join(map(_stable, value.items() if isinstance(value, dict) else value))}]"
-    if isinstance(value, set | frozenset):
-        return _stable(sorted(map(_stable, value)))
-    return ascii(value) if isinstance(value, str | bytes | int | float | None) else type(value).__name__
+def _stable(value: Any, inside: tuple[int, ...] = ()) -> str:
+    """Like repr, with no address and no hash order. An object such as a client counts by its type."""
+    if isinstance(value, str | bytes | int | float | Enum | Path | None):
+        return ascii(value)
+    if id(value) in inside:
+        return "..."
+    inside = (*inside, id(value))
+    if inspect.iscode(code := getattr(value, "__code__", None) if inspect.isfunction(value) else value):
+        value = [code.co_code, code.co_names, *code.co_consts]
+    elif is_dataclass(value) or isinstance(value, BaseModel):
+        value = getattr(value, "__dict__", value)
+    if not isinstance(value, list | tuple | dict | set | frozenset):
+        return type(value).__name__
+    items = [_stable(item, inside) for item in (value.items() if isinstance(value, dict) else value)]
+    return f"[{','.join(sorted(items) if isinstance(value, set | frozenset) else items)}]"
 
 
 def _import(name: str, folder: Path) -> ModuleType:

@@ -120,6 +120,8 @@ class _Reader:
             advice = _NO_KEY
         elif "\\t" in problem:
             advice = "Use spaces, not tabs"
+        elif ":\u00a0" in self.text:
+            advice = "A colon in this file is followed by a no-break space. Type an ordinary one"
         elif "escape" in problem:
             advice = "Put text with backslashes in single quotes"
         elif "single document" in (error.context or ""):
@@ -228,6 +230,8 @@ def _validated(model: type[M], data: Any, what: str, lines: dict[Place, int]) ->
             )
         elif error["type"] == "missing":
             place, problem = (*place, error["loc"][-1]), "this setting is missing. Add it"
+        elif place == error["loc"] and place and holder[place[-1]] is None:
+            problem = "this setting has no value. Give it one, or delete it"
         elif error["type"] in ("model_type", "dict_type"):
             problem = "should be a mapping, written as `key: value`"
         elif error["type"] == "string_type":

@@ -184,7 +184,7 @@ def test_a_fault_is_named(load, name, content, message):
 
 @pytest.mark.parametrize("role", ["id", "input", "expected", "tags"])
 def test_a_missing_column_lists_the_others(load, role):
-    with pytest.raises(BadInput, match="no column 'nope'. Choose from: id, input, expected"):
+    with pytest.raises(BadInput, match=r"no column 'nope'. Choose from: id, input, expected"):
         load("c.csv", CSV, **{role: "nope"})
 
 
@@ -202,6 +202,9 @@ def test_limits_hold_after_unpacking(load, tmp_path, monkeypatch):
 def test_limits_on_one_case_and_on_their_number(load, monkeypatch):
     with pytest.raises(BadInput, match="line 2: a case may hold at most"):
         load("c.csv", "input\n" + "x" * (values.MAX_CASE_CHARS + 1))
+    monkeypatch.setattr(values, "MAX_CELLS", 6)
+    with pytest.raises(BadInput, match="Drop columns"):
+        load("c.csv", "a,b,c,d\n1\n2\n")
     monkeypatch.setattr(values, "MAX_CASES", 1)
     with pytest.raises(BadInput, match="more than 1 cases"):
         load("c.csv", CSV)
@@ -238,3 +241,8 @@ def test_a_damaged_file_gives_cases_or_a_message(load, tmp_path):
         except BadInput:
             refused += 1
     assert 0 < refused < len(samples) * 30
+
+
+def test_a_column_with_a_role_is_stored_under_the_name_in_the_settings(load):
+    (case,) = load("c.csv", "Input,Gold Answer,Tags,Other\na,b,c,d\n", expected="gold_answer")
+    assert list(case.fields) == ["input", "gold_answer", "tags", "Other"]

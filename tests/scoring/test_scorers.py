@@ -38,6 +38,7 @@ def judged(said, output="Paris", kind=Kind.ANSWER):
         ("exact", " PARIS\n", "Paris", True),
         ("exact", "cafe\u0301", "CAFÉ", True),
         ("exact", "Paris.", "Paris", False),
+        ("exact", "New York", "New\u00a0York", True),
         ({"type": "exact", "case_sensitive": True}, "paris", "Paris", False),
         ("contains", "It is **new\nYork**, I think.", "New York", True),
         ("contains", "首都是北京。", "北京", True),
@@ -117,7 +118,7 @@ def test_choices(output, letter):
     ],
 )
 def test_a_case_that_could_never_pass_is_refused(scorer, expected):
-    with pytest.raises(BadInput, match="c.csv, line 2"):
+    with pytest.raises(BadInput, match=r"c.csv, line 2"):
         score(scorer, "", *expected, documents=["x", "y"])
 
 

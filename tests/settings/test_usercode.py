@@ -48,7 +48,7 @@ def test_an_exit_is_an_ordinary_error(tmp_path, name):
 
 @pytest.mark.parametrize("source", ["", "def f(:", "f = 3", "raise SystemExit"])
 def test_a_function_that_cannot_load_is_bad_input(tmp_path, source):
-    with pytest.raises(BadInput, match="mine.py:f cannot be loaded"):
+    with pytest.raises(BadInput, match=r"mine.py:f cannot be loaded"):
         loaded("mine.py:f", tmp_path, source)
 
 
@@ -69,7 +69,15 @@ def test_different_callables_never_share_an_identity():
     def adds(n):
         return lambda x: x + n
 
+    class Pipeline:
+        def __init__(self, **settings):
+            self.settings, self.itself = settings, [self]
+
+        def __call__(self, x):
+            return x + self.settings["n"]
+
     callables = [lambda x: x + 1, lambda x: x - 1, adds(1), adds(2), partial(max, 1), partial(max, 2)]
+    callables += [adds([1]), adds([2]), Pipeline(n=1), Pipeline(n=2), Pipeline(n=3).__call__]
     assert len({str(loaded(one).identity()) for one in callables}) == len(callables)
     assert loaded(adds(1)).identity() == loaded(adds(1)).identity()
 

@@ -26,7 +26,8 @@ def spec(tmp_path):
 def test_values_mean_what_was_typed(spec):
     read = spec(
         "name: 2024-02-01\ncases: {file: c.csv, expected: no, input: 1e3}\nseed: 010\nlimit: 1e3\n"
-        "endpoint:\n  url: http://127.0.0.1:1/v1\n  limits:\n    tokens_per_day: 200,000\n    tokens_total: 200_000\n"
+        "endpoint:\n  url: http://127.0.0.1:1/v1\n"
+        "  limits:\n    tokens_per_day: 200,000\n    tokens_total: 200_000\n"
         "params: {temperature: 0.70, max_tokens: 1e3, logprobs: False, stop: ['no', 1:30]}\n"
         "variants:\n  on: &first {model: 3.10, system: hi}\n  007: {<<: *first, model: 010}\n"
     )
@@ -50,6 +51,8 @@ def test_values_mean_what_was_typed(spec):
         ("scorer: {type: json, shema: {}}", "`schema`"),
         ("scorer: numbr", "line 5: scorer: unknown scorer 'numbr'; choose from exact"),
         ("scorer: regex", "scorer.pattern: this setting is missing"),
+        ("repeats:", "line 5: repeats: this setting has no value"),
+        ("repeats:\u00a02\nseed: 1", "no-break space"),
         ("repeats: 0", "line 5: repeats: should be greater"),
         ("name: t", "line 5: `name` is also set on line 1"),
         ("params:\n\ta: 1", "line 6: .*not tabs"),

@@ -58,7 +58,8 @@ def read_rows(path: Path, name: str, wanted: set[str], sheet: str | None) -> Ite
 def _check_encoding(text: str, name: str, line: int) -> None:
     if (not text.isascii() or "\0" in text) and (bad := re.search("[\0\udc80-\udcff]", text)):
         line += text.count("\n", 0, bad.start())
-        raise BadInput(f"{name}, line {line}: this is not UTF-8 text. Save the file with the UTF-8 encoding.")
+        cause = "it holds a NUL, as UTF-16 does" if bad[0] == "\0" else "a byte is from another encoding"
+        raise BadInput(f"{name}, line {line}: this is not UTF-8 text: {cause}. Save the file as UTF-8.")
 
 
 def _lines(text: IO[str], name: str) -> Iterator[str]:

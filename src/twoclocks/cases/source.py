@@ -97,7 +97,7 @@ class _Builder:
         self.derive = None if source.derive is None else Expression(source.derive, "`derive` expression")
         self.layouts: dict[tuple[Any, ...], tuple[list[str], list[str | None], list[str]]] = {}
         self.hashes: Counter[str] = Counter()
-        self.size = 0
+        self.size = self.cells = 0
 
     def _layout(self, keys: tuple[Any, ...]) -> tuple[list[str], list[str | None], list[str]]:
         """The columns' names, those with a role, and those with tags. Rows share them, to save memory."""
@@ -105,8 +105,12 @@ class _Builder:
             columns = dict.fromkeys(str(key).strip() for key in keys)
             if len(columns) < len(keys):
                 raise ValueError("two columns have one name. Rename one")
-            roles = [find_column(columns, getattr(self.source, role) or role) for role in _ROLES]
-            tags = ["tags"] if self.source.tags is None else self.source.tags
+            named = [getattr(self.source, role) or role for role in _ROLES]
+            tags = ["tags"] if self.source.tags is None else list(self.source.tags)
+            # A column with a role takes the spelling of the settings, by which other code looks it up.
+            renamed = {find_column(columns, name): name for name in [*tags, *named]}
+            columns = dict.fromkeys(renamed.get(column, column) for column in columns)
+            roles = [find_column(columns, name) for name in named]
             found = [column for tag in tags if (column := find_column(columns, tag))]
             self.layouts[keys] = list(columns), roles, found
         return self.layouts[keys]
@@ -129,6 +133,9 @@ class _Builder:
             fields[name] = value = cell if type(cell) is str else plain(cell)
             size += len(value) if type(value) is str else 0 if value is None else len(repr(value))
         self.size += size
+        self.cells += len(cells)
+        if self.cells > values.MAX_CELLS:
+            raise ValueError(values.TOO_WIDE)
         if not size:
             return None
         if size > values.MAX_CASE_CHARS or self.size > values.MAX_FILE_BYTES:

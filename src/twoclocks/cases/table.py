@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import chain, islice
 from typing import IO, Any
 
-from twoclocks.cases.values import as_text, listed, variable
+from twoclocks.cases.values import MAX_CELLS, TOO_WIDE, as_text, listed, variable
 from twoclocks.errors import BadInput
 from twoclocks.text import count, excerpt
 
@@ -68,12 +68,14 @@ def sheet_rows(file: IO[bytes], name: str, wanted: set[str], title: str | None) 
 
         def records(sheet: Any) -> Iterator[tuple[str, list[str]]]:
             sheet.reset_dimensions()  # Some writers state a size that leaves rows out.
-            width = 0
+            width = total = 0
             for number, row in enumerate(sheet.iter_rows(), 1):
                 if number > MAX_SHEET_ROWS:
                     raise BadInput(f"{name}: a sheet has at most {MAX_SHEET_ROWS:,} rows. Save it again.")
-                cells = [_cell_text(cell) for cell in row]
-                width = max(width, len(cells))
+                width = max(width, len(row))
+                if (total := total + (width if row else 0)) > MAX_CELLS:
+                    raise BadInput(f"{name}, row {number}: {TOO_WIDE}.")
+                cells = ["" if cell.value is None else _cell_text(cell) for cell in row]
                 yield f"{name}, row {number}", cells + [""] * (width - len(cells) if cells else 0)
 
         if title is None:

@@ -13,11 +13,13 @@ from uuid import UUID
 from twoclocks.text import excerpt
 
 MAX_CASES = 1_000_000
+MAX_CELLS = 20_000_000
 MAX_CASE_CHARS = 16_000_000
 MAX_FILE_BYTES = 512_000_000
 MAX_NESTING = 64
 TOO_DEEP = f"a value is nested more than {MAX_NESTING} levels deep. Flatten it"
 TOO_LONG = f"a case may hold at most {MAX_CASE_CHARS:,} characters. Shorten it"
+TOO_WIDE = f"a case file may hold at most {MAX_CELLS:,} cells. Drop columns, or split it"
 TOO_BIG = f"a case file may hold at most {MAX_FILE_BYTES // 10**6} MB once unpacked. Split it"
 
 
