@@ -15,6 +15,7 @@ from twoclocks.tasks.runtime import CALLER, Backlog, artifact_key, deferred, fai
 from twoclocks.clock import format_time
 from twoclocks.errors import Deferral, Exit, Reason
 from twoclocks.ledger.parquet import Row
+from twoclocks.probe.host import host_baseline
 from twoclocks.report import markdown
 from twoclocks.report.wording import by_reason, headline, next_steps
 from twoclocks.sweep import dispatch as dispatching
@@ -47,7 +48,7 @@ async def plan(options: RunOptions) -> None:
     made = launch.plan or make_plan(await with_blocks(launch.spec), launch.root, launch.cases)
     run = SweepRun(made, options, CALLER.get())
     await run.open()
-    await run.claim(launch.command, flow_run=flow_run.id)
+    await run.claim(launch.command, flow_run=flow_run.id, host=host_baseline())
     launch.run = run
 
 
@@ -122,9 +123,7 @@ async def _show_refused(run: SweepRun, refused: list[Row]) -> None:
             }
             for record in needed[:1000]
         ]
-        about = (
-            f"The first {len(table):,} of {len(needed):,} deferred units. `twoclocks show` lists them all."
-        )
+        about = f"The first {len(table):,} of {len(needed):,} deferred units. `twoclocks show --all` lists them all."
         await publish(acreate_table_artifact(table, artifact_key("deferred", run.plan.spec.name), about))
 
 

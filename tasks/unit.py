@@ -19,10 +19,10 @@ from twoclocks.ledger.parquet import Row
 from twoclocks.sweep import records
 from twoclocks.sweep.launch import LAUNCH
 from twoclocks.sweep.plan import Unit
+from twoclocks.sweep.records import unit_name
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.settle import settle
-from twoclocks.text import excerpt
 
 _UNITS: ContextVar[list[Unit]] = ContextVar("units")
 """Prefect walks and copies a task's parameters, so a task gets a key and finds its unit here."""
@@ -62,10 +62,6 @@ class LedgerResults(WritableFileSystem):
 
     def _resolve_path(self, path: str) -> None:
         """Keys are not paths."""
-
-
-def unit_name(case_id: str, variant: str, repeat: int) -> str:
-    return f"{excerpt(case_id, 100)} · {excerpt(variant, 60)}{f' · repeat {repeat + 1}' if repeat else ''}"
 
 
 def state_of(record: Row) -> State[Any] | None:

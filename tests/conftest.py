@@ -3,6 +3,7 @@ import os
 import pytest
 
 from commands import Commands
+from s3 import s3, s3_server  # noqa: F401
 from witness import Witness
 
 os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")

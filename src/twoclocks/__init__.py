@@ -1,6 +1,22 @@
 """Model evaluations whose published number stays true when the server or the budget ends."""
 
 import time
+from typing import TYPE_CHECKING, Any
 
 PROCESS_START = time.monotonic()
 """A lease is counted from here, before any slow import."""
+
+if TYPE_CHECKING:
+    from twoclocks.api import SweepResult, read_records, read_summary, read_units, run_sweep
+    from twoclocks.errors import BadInput
+
+__all__ = ["BadInput", "SweepResult", "read_records", "read_summary", "read_units", "run_sweep"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API is imported on first use, so that the command line starts quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module 'twoclocks' has no attribute {name!r}")
+    from twoclocks import api
+
+    return getattr(api, name)

@@ -28,8 +28,10 @@ class EmbeddedServer:
     def __init__(self, *, lasting: bool = False) -> None:
         """A `lasting` one records task runs as they come, so that they can be read while it runs."""
         folder = prefect_home()
+        tuning = _ONLY_RECORDS if lasting else _ONLY_RECORDS | _NO_TIMED_WRITES
         self._log = folder / "embedded.log"
         with socket.create_server(("127.0.0.1", 0)) as listener, self._log.open("ab") as log:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._port = listener.getsockname()[1]
             self.address = Address(f"http://127.0.0.1:{self._port}/api", f"twoclocks:{secrets.token_hex(24)}")
             self._process = subprocess.Popen(

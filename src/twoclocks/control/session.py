@@ -57,10 +57,14 @@ class Session:
         """What a child process needs in its environment to use the same server."""
         return own_profile() | self._address.client_settings() if self._address else NO_ANALYTICS
 
-    def import_prefect(self) -> None:
-        """Prefect reads its home and profile when it is first imported."""
+    def wait_until_ready(self) -> None:
+        if self._embedded:
+            self._embedded.wait_until_ready()
+
+    def import_prefect(self, *, users_profile: bool = False) -> None:
+        """Prefect reads its profile when it is first imported. A user's own program must get theirs."""
         if "prefect" not in sys.modules:
-            with _environment(own_profile() if self._address else NO_ANALYTICS):
+            with _environment(own_profile() if self._address and not users_profile else NO_ANALYTICS):
                 import prefect.main  # noqa: F401
 
     def _connect(self) -> None:
@@ -78,9 +82,8 @@ class Session:
         self._stack.enter_context(prefect.settings.temporary_settings(settings))
         setup_logging()
         self._stack.enter_context(_quiet_console())
-        if self._embedded:
-            self._embedded.wait_until_ready()
-        elif not self._address:
+        self.wait_until_ready()
+        if not self._address:
             _check_reachable()
         self._connected = True
 

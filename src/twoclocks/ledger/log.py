@@ -60,6 +60,7 @@ class Log(Generic[B]):
         self._clock = clock
         self._commit_took = commit_took
         self._sizes: list[int] = []
+        self._reached = False
         self._written: dict[int, list[pa.RecordBatch]] = {}
         self._waiting: list[tuple[Sequence[Row], asyncio.Future[list[Any]]]] = []
         self._writer: asyncio.Task[None] | None = None
@@ -72,7 +73,7 @@ class Log(Generic[B]):
             table = await self.io(self.files.table, self.book.columns, listing.paths[start : start + 16])
             for batch in table.to_batches():
                 self.book.apply(batch.to_pylist())
-        self._sizes = listing.sizes
+        self._sizes, self._reached = listing.sizes, True
         return self
 
     async def refresh(self) -> None:
@@ -108,7 +109,7 @@ class Log(Generic[B]):
             try:
                 return await asyncio.to_thread(action, *args, **kwargs)
             except StoreUnavailable as error:
-                if not self._sizes and pause_s > 1:
+                if not self._reached and pause_s > 1:  # More likely a wrong address than an outage.
                     raise
                 if self._clock.monotonic() - began > OUTAGE_S:
                     raise LedgerUnwritable(
@@ -159,12 +160,15 @@ class Log(Generic[B]):
                 if self._commit_took:
                     self._commit_took(self._clock.monotonic() - began)
                 return refusals
-            if not await self._catch_up():
-                raise LedgerUnwritable(f"{self.files.store.address} refuses a file that it does not hold.")
+            await self._catch_up()
 
     def _create(self, path: str, data: bytes) -> bool:
         store = self.files.store
-        return store.create(path, data) or store.get(path) == data
+        if store.create(path, data):
+            return True
+        if (winner := store.get(path)) is None:  # S3 refuses a write while a rival's is still under way.
+            raise StoreUnavailable(f"{store.address} refuses to create {path}, which it does not hold.")
+        return winner == data
 
     async def _catch_up(self) -> bool:
         before = len(self._sizes)

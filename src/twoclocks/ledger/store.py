@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
 from twoclocks.errors import BadInput
 from twoclocks.home import home
+from twoclocks.ledger.folder import FolderStore
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,99}")
 
@@ -29,13 +31,24 @@ class Store(Protocol):
         """The size of each entry directly in the folder, by name. A subfolder's name ends in `/`."""
 
 
-def open_store(address: str | Path | None = None) -> Store:
-    """The store at `address`, else at TWOCLOCKS_LEDGER, else in the user's data directory."""
-    from twoclocks.ledger.folder import FolderStore
+def open_store(
+    address: str | os.PathLike[str] | None = None, options: Mapping[str, str] | None = None
+) -> Store:
+    """The store at `address`, else at TWOCLOCKS_LEDGER, else in the user's data directory.
 
-    address = str(address or os.environ.get("TWOCLOCKS_LEDGER") or home() / "ledger")
+    `options` hold what the environment would otherwise: obstore's S3 settings, or the service's `secret`.
+    """
+    address = os.fspath(address or os.environ.get("TWOCLOCKS_LEDGER") or home() / "ledger")
+    if address.startswith("s3://"):
+        from twoclocks.ledger.s3 import S3Store
+
+        return S3Store(address, options or {})
+    if address.startswith(("http://", "https://")):
+        from twoclocks.ledger.http import HttpStore
+
+        return HttpStore(address, (options or {}).get("secret"))
     if "://" in address:
-        raise BadInput(f"A ledger is a folder, an s3:// address or the URL of `twoclocks up`, not {address}.")
+        raise BadInput("A ledger is a folder, an s3:// address or the URL of `twoclocks up`.")
     return FolderStore(Path(address))
 
 

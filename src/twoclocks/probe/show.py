@@ -6,7 +6,7 @@ from twoclocks.clock import format_time
 from twoclocks.ledger.parquet import Row
 from twoclocks.probe.host import Changes, describe, show_value
 from twoclocks.probe.noise import SIDES, Noise, ms
-from twoclocks.report.text import _aligned
+from twoclocks.report.text import aligned
 from twoclocks.text import count
 
 _PATHS = {
@@ -56,4 +56,4 @@ def _noise(noise: Noise) -> list[list[str]]:
         notes.append(f"It stopped after {noise['pairs']} of {noise['planned']} pairs. {why}")
     notes += [f"The replay was {_PATHS[noise['path']].format(noise['replay_url'])}.", CAVEAT]
     heading = f"{noise['model']} at {noise['endpoint']}, {count(noise['pairs'], 'pair')}:"
-    return [[heading, *_aligned(table)], notes]
+    return [[heading, *aligned(table)], notes]

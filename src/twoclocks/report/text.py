@@ -15,19 +15,21 @@ def render(summary: Summary) -> str:
             [f"{wording.verdict(comparison)}.", *(f"  {line}" for line in wording.evidence(comparison))]
             for comparison in summary["comparisons"]
         ),
-        *(_aligned([table.header, *table.rows]) for table in tables),
+        *(aligned([table.header, *table.rows]) for table in tables),
         wording.notes(summary),
         wording.gate_lines(summary),
     ]
     return printable("\n\n".join("\n".join(lines) for lines in paragraphs if lines))
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def aligned(rows: list[list[str]], left: int = 1) -> list[str]:
+    """A table's lines. The first `left` columns are flush left, and the others flush right."""
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
+        cells = [*map(str.__add__, row[:left], gaps), *map(str.__add__, gaps[left:], row[left:])]
+        lines.append("  ".join(cells).rstrip())
     return lines
 
 

@@ -33,6 +33,7 @@ from twoclocks.errors import BadInput
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.parquet import Layout
 from twoclocks.ledger.store import Store, checked_name, subfolders
+from twoclocks.text import excerpt
 
 
 class State(StrEnum):
@@ -86,6 +87,10 @@ LAYOUT = Layout(
     case=str,
     detail=str,
 )
+
+
+def unit_name(case_id: str, variant: str, repeat: int) -> str:
+    return f"{excerpt(case_id, 100)} · {excerpt(variant, 60)}{f' · repeat {repeat + 1}' if repeat else ''}"
 
 
 def sweep_files(store: Store, name: str) -> LogFiles:

@@ -6,12 +6,12 @@ from typing import Any
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.template import Template
-from twoclocks.cases.values import variable
+from twoclocks.cases.values import find_column, variable
 from twoclocks.endpoints.config import Endpoint
 from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Request
 from twoclocks.endpoints.wire import chat_request, rerank_request
 from twoclocks.errors import BadInput
-from twoclocks.sweep.spec import Rerank, SweepSpec, Variant
+from twoclocks.sweep.spec import Rerank, SweepSpec
 from twoclocks.usercode import UserCode
 
 DEFAULT_PROMPT = "{{ input }}"
@@ -33,7 +33,7 @@ class ModelTarget:
         messages = [{"role": role, "content": template.render(case)} for role, template in self.messages]
         if not self.rerank:
             return chat_request(self.endpoint, self.model, messages, self.params)
-        documents = case.fields.get(self.rerank.documents)
+        documents = case.fields.get(find_column(case.fields, self.rerank.documents) or "")
         if not (documents and isinstance(documents, list) and all(isinstance(d, str) for d in documents)):
             raise BadInput(
                 f"{case.where}: a rerank needs a list of texts in the column {self.rerank.documents!r}. "
@@ -58,7 +58,10 @@ class ModelTarget:
 
 @dataclass(frozen=True)
 class FunctionTarget:
-    """`hidden` columns hold the answer, so the function is not given them."""
+    """The function is not given the `hidden` columns, so correcting one re-scores without a call.
+
+    `identity` names the variant, since two functions with one source can differ in what they close over.
+    """
 
     function: UserCode
     identity: dict[str, Any]
@@ -80,7 +83,7 @@ Target = ModelTarget | FunctionTarget
 def make_target(spec: SweepSpec, name: str, root: Path) -> Target:
     variant = spec.variants[name]
     if variant.function is not None:
-        return _function_target(spec, variant, variant.function, root)
+        return _function_target(spec, name, variant.function, root)
     endpoint = variant.endpoint or spec.endpoint
     assert endpoint is not None and variant.model is not None
     own = variant if variant.prompt is not None or variant.messages else spec
@@ -101,11 +104,17 @@ def make_target(spec: SweepSpec, name: str, root: Path) -> Target:
     return ModelTarget(endpoint, variant.model, params, messages, variant.rerank)
 
 
-def _function_target(spec: SweepSpec, variant: Variant, function: UserCode, root: Path) -> FunctionTarget:
+def _function_target(spec: SweepSpec, name: str, function: UserCode, root: Path) -> FunctionTarget:
+    variant = spec.variants[name]
     compensate = variant.on_lost if isinstance(variant.on_lost, UserCode) else None
     for code in filter(None, (function, compensate)):
         code.load(root)
     hidden = frozenset({variable(spec.cases.expected or "expected"), "tags"} - {"input"})
     return FunctionTarget(
-        function, function.identity(), variant.timeout, variant.on_lost == "hold", compensate, hidden
+        function,
+        function.identity() | {"variant": name},
+        variant.timeout,
+        variant.on_lost == "hold",
+        compensate,
+        hidden,
     )

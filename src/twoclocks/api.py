@@ -1,0 +1,175 @@
+"""The Python API: run a sweep, and read its summary and records."""
+
+import asyncio
+import contextvars
+import json
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import pandas as pd
+
+from twoclocks.errors import BadInput, Deferral, Exit, Reason
+from twoclocks.ledger.store import open_store
+from twoclocks.report.text import render
+from twoclocks.sweep.records import State, existing_sweep
+from twoclocks.sweep.shape import Summary
+from twoclocks.sweep.summary import summarize
+
+Ledger = str | os.PathLike[str] | None
+Rows = pd.DataFrame | Iterable[Mapping[str, Any]]
+
+
+class Options(TypedDict, total=False):
+    """As the flags of `twoclocks sweep`. A lease counts from the call."""
+
+    lease: str | float
+    margin: str | float
+    partial: bool
+    concurrency: int
+    max_attempts: int
+    cases_per_task: int
+    label: str
+    reuse: str
+
+
+@dataclass(frozen=True, repr=False)
+class SweepResult:
+    """An unfinished sweep is a result too: check `complete`, and run it again."""
+
+    summary: Summary
+    exit_status: Exit
+    ledger: str
+
+    @property
+    def complete(self) -> bool:
+        return self.summary["complete"]
+
+    def records(self) -> pd.DataFrame:
+        return read_records(self.summary["sweep"], self.ledger)
+
+    def units(self) -> pd.DataFrame:
+        return read_units(self.summary["sweep"], self.ledger)
+
+    def __repr__(self) -> str:
+        return render(self.summary)
+
+
+def read_summary(name: str, ledger: Ledger = None) -> Summary:
+    """What `twoclocks summary --json` prints."""
+    return summarize(existing_sweep(open_store(ledger), name))
+
+
+def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:
+    """Every record of the sweep's log, in order."""
+    table = existing_sweep(open_store(ledger), name).table()
+    records: pd.DataFrame = table.to_pandas().astype({"passed": "boolean", "truncated": "boolean"})
+    return records.assign(
+        **{column: pd.to_datetime(records[column], unit="s", utc=True) for column in ("at", "not_before")}
+    )
+
+
+def read_units(name: str, ledger: Ledger = None) -> pd.DataFrame:
+    """One row for each unit of the latest revision, with its last record. Unscored units are there too."""
+    records = read_records(name, ledger)
+    scheduled = records[records["state"] == State.SCHEDULED]
+    latest = scheduled[scheduled["revision"] == scheduled["revision"].max()]
+    planned = latest[["key", "case_id", "variant", "repeat"]].assign(
+        **{column: latest[column].map(json.loads) for column in ("case", "expected", "tags")}
+    )
+    outcome = [
+        "state",
+        "passed",
+        "score",
+        "output",
+        "extracted",
+        "truncated",
+        "reason",
+        "message",
+        "latency_s",
+    ]
+    last = records[records["state"] != State.SCHEDULED].drop_duplicates("key", keep="last")
+    units: pd.DataFrame = planned.merge(last[["key", *outcome]], on="key", how="left")
+    return units.fillna({"state": str(State.SCHEDULED)})
+
+
+def run_sweep(
+    sweep: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    cases: Rows | None = None,
+    ledger: Ledger = None,
+    **options: Unpack[Options],
+) -> SweepResult:
+    """Start or resume a sweep, given as a file or as the same settings in a mapping.
+
+    In a mapping, a variant or the scorer may be a callable. `cases` takes the place of the case file.
+    Inside a Prefect flow the sweep is a subflow. It raises `BadInput` where the command would exit 2.
+    """
+    from twoclocks.cases.source import cases_from_rows
+    from twoclocks.control.sweeps import check_input, run_sweep_flow
+    from twoclocks.sweep.launch import Launch
+    from twoclocks.sweep.spec import RunOptions, SweepSpec, default_name
+    from twoclocks.yamlfile import read_yaml, validated
+
+    started, address = time.monotonic(), None if ledger is None else os.fspath(ledger)
+    run_options = validated(RunOptions, options, "The options")
+    defaults = {} if cases is None else {"cases": "rows"}
+    if isinstance(sweep, Mapping):
+        spec, root = validated(SweepSpec, _named_source(defaults | dict(sweep)), "The sweep"), Path.cwd()
+    else:
+        file = read_yaml(path := Path(sweep))
+        spec = file.validate(SweepSpec, _named_source({"name": default_name(path)} | defaults | file.data))
+        root = path.parent.absolute()
+    launch = Launch(spec, root, "twoclocks.run_sweep(...), with the same arguments", started)
+    if cases is not None:
+        rows: Any = cases.to_dict("records") if isinstance(cases, pd.DataFrame) else cases
+        launch.cases = cases_from_rows(rows, spec.cases)
+    check_input(launch)
+    interrupted = threading.Event()
+
+    async def stop_when_interrupted(launch: Launch) -> None:
+        while not (interrupted.is_set() and launch.run):
+            await asyncio.sleep(0.05)
+        launch.run.lease.stop(Deferral(Reason.INTERRUPTED, "The run was interrupted."))
+
+    def work() -> None:
+        _in_prefect(
+            lambda: run_sweep_flow(launch, run_options, address, stop_when_interrupted),
+            started + (run_options.lease or math.inf),
+        )
+
+    # Its own thread gives the flow its own event loop, which a notebook's thread already has.
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(contextvars.copy_context().run, work).result()
+        finally:
+            interrupted.set()
+    assert launch.run is not None and launch.summary is not None
+    if launch.refusal:
+        raise BadInput(launch.refusal.message)
+    return SweepResult(launch.summary, launch.exit_status, launch.run.caller.store.address)
+
+
+def _named_source(settings: dict[str, Any]) -> dict[str, Any]:
+    """With rows in hand, `cases` may map columns and name no file."""
+    source = settings.get("cases")
+    return settings | {"cases": {"file": "rows"} | source} if isinstance(source, dict) else settings
+
+
+def _in_prefect(start: Callable[[], Coroutine[Any, Any, None]], ends: float) -> None:
+    from twoclocks.control.session import Session
+
+    context = sys.modules.get("prefect.context")
+    if context and context.FlowRunContext.get():
+        asyncio.run(start())
+        return
+    with Session(ends) as session:
+        session.import_prefect(users_profile=True)
+        session.run(start)

@@ -1,0 +1,41 @@
+"""`twoclocks list`."""
+
+import argparse
+from typing import Any
+
+from twoclocks.cli.output import emit, emit_json, say
+from twoclocks.errors import Exit, TwoclocksError
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    """It has only the common flags."""
+
+
+def run(args: argparse.Namespace) -> int:
+    from twoclocks.ledger.store import open_store
+    from twoclocks.report.text import aligned
+    from twoclocks.sweep.records import sweep_files, sweep_names
+    from twoclocks.sweep.summary import summarize
+
+    store = open_store(args.ledger)
+    sweeps: list[dict[str, Any]] = []
+    table = [["sweep", "state", "units", "unfinished", "passed of scored"]]
+    for name in sweep_names(store):
+        try:
+            summary = summarize(sweep_files(store, name))
+        except TwoclocksError as error:  # One damaged sweep must not hide the others.
+            sweeps.append({"sweep": name, "error": str(error)})
+            table.append([name, "unreadable", "", "", ""])
+            say(str(error))
+            continue
+        sweeps.append(dict(summary))
+        rates = ", ".join(f"{n} {v['passed']:,}/{v['scored']:,}" for n, v in summary["variants"].items())
+        state = "complete" if summary["complete"] else "unfinished"
+        table.append([name, state, f"{summary['scheduled']:,}", f"{summary['unfinished']:,}", rates])
+    if args.json:
+        emit_json({"ledger": store.address, "sweeps": sweeps})
+    else:
+        emit(
+            "\n".join(aligned(table)) if sweeps else f"No sweep yet in {store.address}. Try `twoclocks demo`."
+        )
+    return Exit.DONE

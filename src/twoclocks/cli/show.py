@@ -1,0 +1,109 @@
+"""`twoclocks show`."""
+
+import argparse
+import json
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from twoclocks.cli.output import emit, emit_json
+from twoclocks.errors import Exit
+from twoclocks.text import excerpt
+
+_LISTED = 30
+_STANDING = {"scheduled": "pending", "intent": "intent without commit", "answer": "answered, not scored"}
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the sweep")
+    parser.add_argument("case", metavar="CASE", nargs="?", help="a case's id: show its every attempt")
+    parser.add_argument(
+        "--all", action="store_true", help=f"list every unscored unit, not the first {_LISTED}"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from twoclocks.ledger.store import open_store
+    from twoclocks.report.wording import headline, next_steps
+    from twoclocks.sweep.history import case_history, sweep_history
+    from twoclocks.sweep.records import existing_sweep
+    from twoclocks.sweep.summary import summarize
+
+    files = existing_sweep(open_store(args.ledger), args.name)
+    summary = summarize(files)
+    history = (
+        sweep_history(files) if args.case is None else case_history(files, args.case, summary["revision"])
+    )
+    steps = next_steps(summary)
+    if args.json:
+        emit_json(
+            {"sweep": args.name, "complete": summary["complete"], **history, "next": [c for _, c in steps]}
+        )
+    else:
+        lines = _sweep_lines(history, args.all) if args.case is None else _case_lines(history)
+        emit("\n".join([*lines, "", headline(summary), *(f"{what}: {command}" for what, command in steps)]))
+    return Exit.DONE
+
+
+def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
+    from twoclocks.clock import format_duration, format_time
+    from twoclocks.report.text import aligned
+    from twoclocks.sweep.records import unit_name
+
+    table = [["run", "started", "lasted", "calls", "results", "deferrals"]]
+    for run in history["runs"]:
+        lasted = format_duration(max(run["ended"] - run["started"], 0)) if run["ended"] else "no end recorded"
+        table.append(
+            [run["run"], format_time(run["started"]), lasted, *(f"{run[name]:,}" for name in table[0][3:])]
+        )
+    yield from aligned(table) if history["runs"] else ["No run has worked on it yet."]
+    # Those with a call behind them say the most.
+    unscored = sorted(
+        history["unscored"], key=lambda unit: (not unit["attempt"], unit["state"] == "scheduled")
+    )
+    yield from ["", "Units with no score:"] if unscored else []
+    for unit in unscored if everything else unscored[:_LISTED]:
+        yield f"  {unit_name(unit['case_id'], unit['variant'], unit['repeat'])}: {_outcome(unit, 200)}"
+    if not everything and len(unscored) > _LISTED:
+        yield f"  and {len(unscored) - _LISTED:,} more, which --all lists"
+
+
+def _case_lines(history: dict[str, Any]) -> Iterator[str]:
+    from twoclocks.clock import format_duration, format_time
+    from twoclocks.sweep.records import unit_name
+
+    for name, value in history["case"].items():
+        yield _labelled(name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), "")
+    yield _labelled("accepted answers", " | ".join(history["expected"]), "")
+    for unit in history["units"]:
+        dropped = "" if unit["current"] else f" (up to revision {unit['revision']})"
+        yield f"\n{unit_name(unit['case_id'], unit['variant'], unit['repeat'])}{dropped}"
+        yield from [] if unit["records"] else ["  pending"]
+        for record in unit["records"]:
+            what = (
+                f"attempt {record['attempt']}, in run {record['run']}"
+                if record["state"] == "intent"
+                else _outcome(record, 2000)
+            )
+            took = f" ({format_duration(record['latency_s'])})" if "latency_s" in record else ""
+            yield f"  {format_time(record['at'])}  {what}{took}{', truncated' if record.get('truncated') else ''}"
+            yield from (
+                _labelled(n, record[n], "    ") for n in ("thinking", "output", "extracted") if n in record
+            )
+
+
+def _labelled(label: str, text: str, indent: str) -> str:
+    return f"{indent}{label}: {textwrap.indent(text, indent + '  ').lstrip(' ')}"
+
+
+def _outcome(record: dict[str, Any], width: int) -> str:
+    from twoclocks.clock import format_time
+
+    if record["state"] in _STANDING:
+        return _STANDING[record["state"]]
+    if record.get("passed") is not None:
+        what = "passed" if record["passed"] else "wrong"
+    else:
+        what = f"{'deferred' if record['state'] == 'deferred' else 'error'}, {record['reason']}"
+    when = f", not before {format_time(record['not_before'])}" if record.get("not_before") else ""
+    return f"{what}{when}: {excerpt(record.get('message') or '', width)}"

@@ -1,0 +1,74 @@
+"""The ledger over HTTP: get, create if absent, and list. Nothing can be changed or deleted."""
+
+import hmac
+import re
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from twoclocks.errors import LedgerError, LedgerUnwritable, StoreUnavailable
+from twoclocks.ledger.http import basic_header
+from twoclocks.ledger.store import Store
+
+MAX_FILE_BYTES = 1 << 30
+_PATH = re.compile(r"\w[\w.-]{0,199}(/\w[\w.-]{0,199}){0,7}")
+_OURS = {"twoclocks-ledger": "1", "cache-control": "no-store", "x-content-type-options": "nosniff"}
+
+
+class RequireSecret:
+    """Prefect's own check covers only its API."""
+
+    def __init__(self, app: ASGIApp, secret: str) -> None:
+        self._app = app
+        self._expected = basic_header(secret).encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        given = dict(scope.get("headers", ())).get(b"authorization", b"")
+        allowed = scope["type"] == "lifespan" or hmac.compare_digest(given, self._expected)
+        await (self._app if allowed else PlainTextResponse("The secret is missing or wrong.", 401))(
+            scope, receive, send
+        )
+
+
+def ledger_app(store: Store, secret: str) -> ASGIApp:
+    async def get(request: Request) -> Response:
+        data = await run_in_threadpool(store.get, _path(request))
+        return Response(data, 404 if data is None else 200, _OURS, "application/octet-stream")
+
+    async def create(request: Request) -> Response:
+        path, size = _path(request), request.headers.get("content-length", "")
+        if not size.isdecimal() or int(size) > MAX_FILE_BYTES:
+            raise HTTPException(
+                413, f"A ledger file states its length, at most {MAX_FILE_BYTES:,} bytes.", _OURS
+            )
+        created = await run_in_threadpool(store.create, path, await request.body())
+        return Response(status_code=201 if created else 412, headers=_OURS)
+
+    async def list_folder(request: Request) -> Response:
+        return JSONResponse(await run_in_threadpool(store.list, _path(request)), headers=_OURS)
+
+    routes = [
+        Route("/files/{path:path}", get),
+        Route("/files/{path:path}", create, methods=["PUT"]),
+        Route("/folders/{path:path}", list_folder),
+    ]
+    handlers = {LedgerError: _failure, ClientDisconnect: _failure}
+    return RequireSecret(Starlette(routes=routes, exception_handlers=handlers), secret)
+
+
+def _path(request: Request) -> str:
+    path: str = request.path_params["path"]
+    if not _PATH.fullmatch(path):
+        raise HTTPException(400, "That is not a path inside the ledger.", _OURS)
+    return path
+
+
+async def _failure(request: Request, error: Exception) -> Response:
+    if isinstance(error, StoreUnavailable):
+        return PlainTextResponse(str(error), 503)
+    return PlainTextResponse(str(error), 507 if isinstance(error, LedgerUnwritable) else 400, _OURS)
