@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from twoclocks.clock import Clock
 from twoclocks.ledger.log import Book, Log
@@ -84,6 +85,7 @@ class Sweep:
                 await log.submit(rows[start : start + size])
             await log.flush()
 
-        asyncio.run(write(self.rows))
+        with ThreadPoolExecutor(1) as pool:  # Playwright may hold this thread's event loop.
+            pool.submit(asyncio.run, write(self.rows)).result()
         self.rows = []
         return self.files

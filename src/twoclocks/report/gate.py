@@ -39,8 +39,7 @@ def _status(summary: Summary, *, passed: bool, failed: bool) -> Status:
 def _rate_check(summary: Summary, name: str, needed: float) -> Check:
     variant = summary["variants"][name]
     (low, high), basis = variant["bounds"], "bounds"
-    stopped = summary["stop"] == "when_decided" and "decided" in variant["deferrals"]
-    if stopped and low < needed <= high and variant["interval"]:
+    if variant["not_needed"] and low < needed <= high and variant["interval"]:
         # The cases that were not needed leave the bounds wide. This interval holds wherever a sweep stops.
         (low, high), basis = variant["interval"], "95% interval"
     finding = "meets" if low >= needed else "is below" if high < needed else "is not sure to meet"
@@ -48,8 +47,8 @@ def _rate_check(summary: Summary, name: str, needed: float) -> Check:
         gate="min_pass_rate",
         variant=name,
         status=_status(summary, passed=low >= needed, failed=high < needed),
-        message=f"{name} {finding} the minimum pass rate of {needed * 100:g}%: {variant['passed']:,} passed of "
-        f"{variant['scored']:,} scored and {variant['scheduled']:,} scheduled, "
+        message=f"{name} {finding} the minimum pass rate of {needed * 100:g}%: "
+        f"{variant['passed']:,} passed of {variant['scored']:,} scored and {variant['scheduled']:,} scheduled, "
         f"{basis} {wording.span([low, high])}.",
     )
 

@@ -45,7 +45,8 @@ def _shares(summary: Summary) -> dict[str, dict[str, int]]:
             "passed": v["passed"],
             "wrong": v["scored"] - v["passed"],
             "error": v["errors"],
-            "deferred": v["deferred"],
+            "deferred": v["deferred"] - v["not_needed"],
+            "decided": v["not_needed"],
             "uncommitted": v["intent_without_commit"],
             "pending": v["pending"],
         }
@@ -100,8 +101,11 @@ def _cases(spool: Spool, runs: dict[str, Run]) -> Iterator[Markup]:
         }
         score = unit.last["score"]
         history = [
-            [r["at"], runs[r["run"]].number if r["run"] in runs else None, r["state"], r["attempt"]]
-            + [r["reason"], r["tokens"], r["latency_s"], None if r is unit.last else shown(r["message"])]
+            [
+                *(r[name] for name in ("at", "state", "attempt", "reason", "tokens", "latency_s")),
+                runs[r["run"]].number if r["run"] in runs else None,
+                None if r is unit.last else shown(r["message"]),
+            ]
             for r in unit.history
         ]
         facts["score"] = None if score is None else f"{score:.3g}"

@@ -14,7 +14,8 @@ FATES = ("answered", "throttled", "failed", "lost")
 _CALLS = """
 SELECT run, at, variant, next_state, next_reason FROM (
     SELECT state, run, at, variant, lead(state) OVER unit AS next_state, lead(reason) OVER unit AS next_reason
-    FROM records WHERE key IS NOT NULL AND state != 'scheduled' WINDOW unit AS (PARTITION BY key ORDER BY rowid)
+    FROM records WHERE key IS NOT NULL AND state != 'scheduled'
+    WINDOW unit AS (PARTITION BY key ORDER BY rowid)
 ) WHERE state = 'intent'
 """
 

@@ -53,7 +53,7 @@ def headline(summary: Summary) -> str:
     parts = [f"{sum(v['scored'] for v in variants):,} of {total} scored"]
     if errors := sum(v["errors"] for v in variants):
         parts.append(f"{errors:,} in error")
-    if decided := sum(v["deferred"] for v in variants):
+    if decided := sum(v["not_needed"] for v in variants):
         parts.append(f"{decided:,} not needed for the verdict")
     return f"{name} is complete: {', '.join(parts)}."
 
@@ -80,19 +80,19 @@ def evidence(comparison: Comparison) -> list[str]:
     c = comparison
     if c["difference"] is None or c["interval"] is None or c["p_value"] is None:
         return ["No case has been scored for both yet."]
-    adjusted = c["p_adjusted"] not in (None, c["p_value"])
-    corrected = f"; {_p(c['p_adjusted'] or 0)} corrected for the number of candidates" if adjusted else ""
+    p_value, adjusted = _p(c["p_value"]), _p(c["p_adjusted"] or 0)
+    corrected = f"; {adjusted} corrected for the number of candidates" if adjusted != p_value else ""
     lines = [
         f"{points(c['difference'])} points (95% interval {' to '.join(map(points, c['interval']))}) over "
-        f"{count(c['pairs'], 'pair')}: {c['wins']:,} won, {c['losses']:,} lost; "
-        f"{_p(c['p_value'])} ({_TESTS[c['test']]}){corrected}."
+        f"{count(c['pairs'], 'pair')}: {c['wins']:,} won, {c['losses']:,} lost.",
+        f"{p_value} ({_TESTS[c['test']]}){corrected}.",
     ]
     if c["decided_after"]:
         lines.append(f"Decided after {count(c['decided_after'], 'case')} of the shuffled order.")
     elif c["verdict"] == "undecided":
         lines.append(
-            "Unscored or cut-off units could change the answer: over all cases, the difference is between "
-            f"{' and '.join(map(points, c['bounds']))} points."
+            "Unscored or cut-off units could change the answer: the difference could end at "
+            f"{' to '.join(map(points, c['bounds']))} points."
         )
     elif c["verdict"] == "no_difference_found":
         smallest = c["detectable_difference"]
@@ -101,8 +101,8 @@ def evidence(comparison: Comparison) -> list[str]:
             if smallest
             else "These are too few pairs to detect a difference reliably."
         )
-    elif c["bounds"][0] != c["bounds"][1]:
-        lines.append("It holds even if every unscored unit goes the other way.")
+    if c["verdict"] != "undecided" and not c["decided_after"] and c["bounds"][0] != c["bounds"][1]:
+        lines.append("This holds whichever way the unscored or cut-off units go.")
     return lines
 
 
@@ -122,7 +122,7 @@ def rates_table(summary: Summary) -> Table:
         + ["-" if v["mean_score"] is None else f"{v['mean_score']:.3f}"] * scores
         for name, v in summary["variants"].items()
     ]
-    return Table("Pass rates", header, rows)
+    return Table("By variant", header, rows)
 
 
 def units_table(summary: Summary) -> Table:
@@ -143,7 +143,7 @@ def breakdowns(summary: Summary) -> list[Table]:
     at_k = [
         [f"pass@{k}"]
         + [
-            f"{percent(v['pass_at_k'][k]['rate'])} over {v['pass_at_k'][k]['cases']:,} of {v['cases']:,}"
+            f"{percent(v['pass_at_k'][k]['rate'])} ({v['pass_at_k'][k]['cases']:,} of {v['cases']:,} cases)"
             for v in variants.values()
         ]
         for k in first["pass_at_k"]
@@ -151,12 +151,12 @@ def breakdowns(summary: Summary) -> list[Table]:
     tags = sorted(first["tags"], key=lambda tag: -first["tags"][tag]["scheduled"])[:TAGS_SHOWN]
     tagged = [
         [excerpt(tag, 40), f"{first['tags'][tag]['scheduled']:,}"]
-        + [f"{_passed(v['tags'][tag])}  {percent(v['tags'][tag]['pass_rate']):>6}" for v in variants.values()]
+        + [f"{_passed(v['tags'][tag])} ({percent(v['tags'][tag]['pass_rate'])})" for v in variants.values()]
         for tag in tags
     ]
     some = f" (the {len(tags)} largest of {len(first['tags']):,})" if len(tags) < len(first["tags"]) else ""
     tables = [
-        Table("At least one pass in k tries", ["cases", *variants], at_k),
+        Table("At least one pass in k tries", ["tries", *variants], at_k),
         Table(f"By tag{some}", [f"tag{some}", "scheduled", *variants], tagged),
     ]
     return [table for table in tables if table.rows]

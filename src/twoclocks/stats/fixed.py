@@ -57,7 +57,9 @@ def paired_p_value(differences: Values) -> float:
     """
     if np.array_equal(differences, np.rint(differences)):
         return mcnemar(int((differences > 0).sum()), int((differences < 0).sum()))
-    return math.erfc(abs(float(differences.sum())) / math.sqrt(2 * _squares(differences)))
+    continuity = float(abs(differences).sum() / np.count_nonzero(differences))
+    lead = max(abs(float(differences.sum())) - continuity, 0)
+    return math.erfc(lead / math.sqrt(2 * _squares(differences)))
 
 
 def _squares(differences: Values) -> float:

@@ -63,8 +63,11 @@ class StoppingRule:
         return min(1.0, 2 * math.exp(-self._peaks.max()))
 
     @property
-    def worse_reached(self) -> bool:
-        return bool(self._peaks[1] >= self._needed)
+    def reached(self) -> set[str]:
+        """Each verdict whose bet has won so far. `verdict` is the first."""
+        return {
+            name for name, peak in zip(("better", "worse"), self._peaks, strict=True) if peak >= self._needed
+        }
 
     def z_needed(self, differences: Values) -> float:
         """About the normal score at which the rule stops, for differences as spread as these."""

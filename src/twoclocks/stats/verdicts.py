@@ -1,6 +1,6 @@
 """Candidates against the baseline, with a verdict only where no missing result could change it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -54,13 +54,11 @@ class _Pairing:
     highest: Values
 
 
-def compare(results: Mapping[str, Results], *, anytime: bool) -> list[Comparison]:
-    """The first variant is the baseline. `anytime` is for a sweep that may stop once it is decided."""
+def _pairings(results: Mapping[str, Results]) -> tuple[list[Comparison], list[_Pairing]]:
+    """The first variant is the baseline."""
     baseline, *candidates = results
     pairings = [_pair(results[baseline], results[name]) for name in candidates]
-    rows = [_describe(baseline, name, pairing) for name, pairing in zip(candidates, pairings, strict=True)]
-    (_judge_anytime if anytime else _judge_at_end)(rows, pairings)
-    return rows
+    return [_describe(baseline, name, p) for name, p in zip(candidates, pairings, strict=True)], pairings
 
 
 def _pair(baseline: Results, candidate: Results) -> _Pairing:
@@ -95,8 +93,9 @@ def _toward(sign: int, differences: Values) -> float:
     return fixed.paired_p_value(differences) if sign * differences.sum() > 0 else 1.0
 
 
-def _judge_at_end(rows: list[Comparison], pairings: list[_Pairing]) -> None:
+def compare_at_end(results: Mapping[str, Results]) -> list[Comparison]:
     """Holm's correction never falls when a p-value rises, so the two extremes bound every outcome."""
+    rows, pairings = _pairings(results)
     seen = [fixed.paired_p_value(pairing.seen) for pairing in pairings]
     highest = fixed.holm([min(_toward(1, p.lowest), _toward(-1, p.highest)) for p in pairings])
     lowest = [min(_toward(1, p.highest), _toward(-1, p.lowest)) for p in pairings]
@@ -114,15 +113,30 @@ def _judge_at_end(rows: list[Comparison], pairings: list[_Pairing]) -> None:
             row["verdict"] = "better" if pairing.lowest.sum() > 0 else "worse"
         elif fixed.holm(lowest)[index] > ALPHA:
             row["verdict"] = "no_difference_found"
+    return rows
 
 
-def _judge_anytime(rows: list[Comparison], pairings: list[_Pairing]) -> None:
+def compare_anytime(
+    results: Mapping[str, Results], at_stop: Callable[[str], Mapping[str, Results]]
+) -> list[Comparison]:
+    """For a sweep that may stop once it is decided. `at_stop` gives the results when a candidate stopped."""
+    rows, pairings = _pairings(results)
+
+    def played(lowest: Values, highest: Values) -> StoppingRule:
+        rule = StoppingRule(len(rows))
+        rule.extend(lowest, highest)
+        return rule
+
     for row, pairing in zip(rows, pairings, strict=True):
         row["test"] = "anytime"
         if row["difference"] is None:
             continue
-        rule = StoppingRule(len(rows))
-        rule.extend(pairing.lowest, pairing.highest)
+        rule = played(pairing.lowest, pairing.highest)
+        if len(rule.reached) > 1:
+            # Late results cannot undo a bet that won, but they can let the opposite one win before it.
+            then = at_stop(row["candidate"])
+            before = _pair(then[row["baseline"]], then[row["candidate"]])
+            rule = stopped if (stopped := played(before.lowest, before.highest)).verdict else rule
         low, high = anytime_interval(
             (pairing.lowest + 1) / 2, (pairing.highest + 1) / 2, ALPHA / len(rows), rule.decided_after
         )
@@ -134,8 +148,8 @@ def _judge_anytime(rows: list[Comparison], pairings: list[_Pairing]) -> None:
             row["verdict"], row["could_be_worse"] = rule.verdict, rule.verdict == "worse"
             continue
         # Swapping the extremes takes every unit in doubt at its best for each bet.
-        hopeful = StoppingRule(len(rows))
-        hopeful.extend(pairing.highest, pairing.lowest)
-        row["could_be_worse"] = hopeful.worse_reached
-        if hopeful.verdict is None:
+        possible = played(pairing.highest, pairing.lowest).reached
+        row["could_be_worse"] = "worse" in possible
+        if not possible:
             row["verdict"] = "no_difference_found"
+    return rows

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twoclocks.errors import Reason
 from twoclocks.stats import fixed
 from twoclocks.stats.sequential import anytime_interval
 from twoclocks.stats.verdicts import Results
@@ -37,10 +38,16 @@ def case_results(units: pd.DataFrame, *, doubt_truncated: bool) -> Results:
 
 
 def variant_summary(
-    units: pd.DataFrame, *, anytime: bool, tokens: int, max_tokens: int | None, default_cap: bool
+    units: pd.DataFrame,
+    *,
+    anytime: bool,
+    decided: bool,
+    tokens: int,
+    max_tokens: int | None,
+    default_cap: bool,
 ) -> VariantSummary:
     results = case_results(units, doubt_truncated=False)
-    states = tally(units["state"])
+    states, deferrals = tally(units["state"]), tally(units["reason"][units["state"] == State.DEFERRED])
     rate = _rate(len(units), int(results.scored.sum()), int(results.passed.sum()))
     interval = None
     if rate["pass_rate"] is not None and anytime:
@@ -59,7 +66,8 @@ def variant_summary(
         deferred=states.get(State.DEFERRED, 0),
         intent_without_commit=states.get(State.INTENT, 0) + states.get(State.ANSWER, 0),
         pending=states.get(State.SCHEDULED, 0),
-        deferrals=tally(units["reason"][units["state"] == State.DEFERRED]),
+        not_needed=deferrals.get(Reason.DECIDED, 0) if decided else 0,
+        deferrals=deferrals,
         error_reasons=tally(units["reason"][terminal & units["passed"].isna()]),
         mean_score=float((scores / len(scores)).sum()) if len(scores) else None,
         truncated=int(units["truncated"][terminal].sum()),

@@ -26,6 +26,7 @@ class VariantSummary(Rate):
     deferred: int
     intent_without_commit: int
     pending: int
+    not_needed: int
     deferrals: dict[str, int]
     error_reasons: dict[str, int]
     interval: list[float] | None

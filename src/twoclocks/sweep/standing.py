@@ -1,6 +1,7 @@
 """Where each unit of a sweep stands, read from the light columns of its log."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +14,11 @@ from twoclocks.errors import BadInput
 from twoclocks.ledger.files import LogFiles
 from twoclocks.sweep.records import State
 
-_NAMES = ("state", "run", "variant", "served_model", "reason", "tags")
-_NUMBERS = ("at", "revision", "position", "attempt", "score", "tokens", "not_before")
-_COLUMNS = (*_NAMES, *_NUMBERS, "key", "passed", "truncated", "message", "detail")
+_TEXTS = ("key", "state", "run", "variant", "served_model", "reason", "message", "tags", "detail")
+_SMALL_NUMBERS = ("revision", "position", "attempt", "passed")
+_NUMBERS = ("score", "tokens", "not_before")
+_COLUMNS = (*_TEXTS, *_SMALL_NUMBERS, *_NUMBERS, "truncated")
+_ROWS_AT_ONCE = 4096
 _MOVES = [State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED]
 _OUTCOME = ["state", "passed", "score", "truncated", "served_model", "reason", "message", "not_before"]
 
@@ -40,13 +43,18 @@ class Standing:
         """Some columns of the records in one state."""
         return self.records.loc[self.records["state"] == state, list(columns)]
 
+    def claims(self) -> list[tuple[str, dict[str, Any]]]:
+        """Each run with its claim's detail, in order."""
+        claims = self.of(State.CLAIM, "run", "detail").itertuples(index=False)
+        return [(run, {} if pd.isna(detail) else json.loads(detail)) for run, detail in claims]
+
 
 def read_standing(files: LogFiles) -> Standing:
     name, listing = files.folder.rpartition("/")[2], files.listing()
+    if not listing.paths:
+        raise BadInput(f"There is no sweep named {name!r} in the ledger at {files.store.address}.")
     records = _records(files, listing.paths)
     plans = records[records["state"] == State.PLAN]
-    if plans.empty:
-        raise BadInput(f"There is no sweep named {name!r} in the ledger at {files.store.address}.")
     revision, plan = int(plans["revision"].iloc[-1]), json.loads(plans["detail"].iloc[-1])
     planned = (records["state"] == State.SCHEDULED) & (records["revision"] == revision)
     units = records.loc[planned, ["key", "variant", "position", "tags"]]
@@ -61,32 +69,42 @@ def read_standing(files: LogFiles) -> Standing:
 
 
 def _records(files: LogFiles, paths: list[str]) -> pd.DataFrame:
-    parts: dict[str, list[pa.Array]] = {name: [] for name in _COLUMNS}
-    for batch in files.batches(_COLUMNS, paths):
-        for name, chunks in parts.items():
-            chunks.append(_light(batch, name))
-    # One column at a time, so that the log is never held twice.
-    columns = {
-        name: _column(name, pa.chunked_array(parts.pop(name), files.layout.schema.field(name).type))
-        for name in _COLUMNS
-    }
+    """Each distinct text is held once, and a record holds its number."""
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in _COLUMNS}
+    texts: dict[str, dict[str, int]] = {name: {} for name in _TEXTS}
+    for batch in _joined(files.batches(_COLUMNS, paths)):
+        for name in _TEXTS:
+            # A scorer's explanation can be long, and only those of deferrals and errors are needed.
+            column = (
+                pc.if_else(batch["passed"].is_null(), batch[name], None) if name == "message" else batch[name]
+            )
+            parts[name].append(_numbered(column, texts[name]))
+        for name in (*_SMALL_NUMBERS, *_NUMBERS):
+            kind = np.float32 if name in _SMALL_NUMBERS else np.float64
+            parts[name].append(batch[name].cast(pa.float64()).to_numpy(zero_copy_only=False).astype(kind))
+        parts["truncated"].append(batch["truncated"].fill_null(False).to_numpy(zero_copy_only=False))
+    del texts["key"]
+    columns: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in _COLUMNS}
+    for name, known in texts.items():
+        columns[name] = pd.Categorical.from_codes(columns[name], pd.Index(list(known), dtype=object))
     return pd.DataFrame(columns, copy=False)
 
 
-def _light(batch: pa.RecordBatch, name: str) -> pa.Array:
-    """A scorer's explanation can be long, and only the messages of deferrals and errors are needed."""
-    column = batch[name]
-    if name == "message" and column.null_count < len(column):
-        return column.take(pc.if_else(batch["passed"].is_null(), np.arange(len(column)), None))
-    return column
+def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Small commits are converted together, since each conversion has a fixed cost."""
+    waiting, rows = list[pa.RecordBatch](), 0
+    for batch in batches:
+        if rows >= _ROWS_AT_ONCE:
+            yield pa.concat_batches(waiting)
+            waiting, rows = [], 0
+        waiting.append(batch)
+        rows += len(batch)
+    yield pa.concat_batches(waiting)
 
 
-def _column(name: str, column: pa.ChunkedArray) -> Any:
-    if name == "key":
-        numbered = column.dictionary_encode().chunks
-        return pa.chunked_array([chunk.indices for chunk in numbered], pa.int32()).fill_null(-1).to_numpy()
-    if name in _NAMES:
-        return column.dictionary_encode().to_pandas()
-    if name == "passed":
-        return column.cast(pa.float32()).to_numpy()
-    return (column.fill_null(False) if name == "truncated" else column).to_pandas()
+def _numbered(column: pa.Array, known: dict[str, int]) -> np.ndarray:
+    """A null is -1."""
+    encoded = column.dictionary_encode()
+    numbers = [known.setdefault(text, len(known)) for text in encoded.dictionary.to_pylist()]
+    kind = np.min_scalar_type(-len(known) - 1)
+    return np.array([*numbers, -1], kind)[np.asarray(encoded.indices.fill_null(-1))]

@@ -1,6 +1,5 @@
 """A sweep's counts, rates and verdicts, from its Parquet log alone."""
 
-import json
 import re
 from typing import Any
 
@@ -8,7 +7,7 @@ import pandas as pd
 
 from twoclocks.errors import Exit, Reason
 from twoclocks.ledger.files import LogFiles
-from twoclocks.stats.verdicts import compare
+from twoclocks.stats.verdicts import Comparison, Results, compare_anytime, compare_at_end
 from twoclocks.sweep.rates import case_results, tally, variant_summary
 from twoclocks.sweep.records import State
 from twoclocks.sweep.shape import Cause, Summary, VariantSummary
@@ -25,14 +24,16 @@ def summarize(files: LogFiles) -> Summary:
     units, spec = standing.units, standing.plan["spec"]
     anytime = spec.get("stop") == "when_decided"
     default_cap = standing.plan.get("default_cap", [])
-    tokens = standing.records.groupby("variant", observed=True)["tokens"].sum()
-    variants, results = {}, {}
+    tokens = standing.records["tokens"].groupby(standing.records["variant"], observed=True).sum()
+    comparisons = _comparisons(standing, default_cap, anytime=anytime)
+    # An edit of the sweep can undo a verdict. The units that it had made needless are then needed again.
+    decided = {c["candidate"]: c["decided_after"] is not None for c in comparisons}
+    variants = {}
     for name in standing.variants:
-        own = units[units["variant"] == name]
-        results[name] = case_results(own, doubt_truncated=name in default_cap)
         variants[name] = variant_summary(
-            own,
+            units[units["variant"] == name],
             anytime=anytime,
+            decided=anytime and decided.get(name, all(decided.values())),
             tokens=int(tokens[name]),
             max_tokens=_max_tokens(spec, name),
             default_cap=name in default_cap,
@@ -40,10 +41,9 @@ def summarize(files: LogFiles) -> Summary:
     terminal = units["state"] == State.TERMINAL
     deferrals = _causes(units[units["state"] == State.DEFERRED])
     errors = _causes(units[terminal & units["passed"].isna()])
-    decided = deferrals[Reason.DECIDED]["units"] if anytime and Reason.DECIDED in deferrals else 0
-    unfinished = int((~terminal).sum()) - decided
-    claims = [json.loads(detail) for detail in standing.of(State.CLAIM, "detail")["detail"].fillna("{}")]
-    command = (claims[-1].get("command") if claims else None) or standing.plan.get("command")
+    unfinished = int((~terminal).sum()) - sum(variant["not_needed"] for variant in variants.values())
+    claims = standing.claims()
+    command = (claims[-1][1].get("command") if claims else None) or standing.plan.get("command")
     added, dropped = _changes(standing)
     lost = _lost_runs(standing)
     return Summary(
@@ -59,7 +59,7 @@ def summarize(files: LogFiles) -> Summary:
         scheduled=len(units),
         unfinished=unfinished,
         variants=variants,
-        comparisons=compare(results, anytime=anytime),
+        comparisons=comparisons,
         deferrals=deferrals,
         errors=errors,
         not_before=min((c["not_before"] for c in deferrals.values() if c["not_before"]), default=None),
@@ -81,6 +81,23 @@ def exit_status(summary: Summary) -> Exit:
     return Exit.UNSCORABLE if any(v["errors"] for v in summary["variants"].values()) else Exit.DONE
 
 
+def _comparisons(standing: Standing, default_cap: list[str], *, anytime: bool) -> list[Comparison]:
+    def results(units: pd.DataFrame) -> dict[str, Results]:
+        return {
+            name: case_results(units[units["variant"] == name], doubt_truncated=name in default_cap)
+            for name in standing.variants
+        }
+
+    def at_stop(candidate: str) -> dict[str, Results]:
+        units, deferred = standing.units, standing.of(State.DEFERRED, "variant", "reason")
+        stops = deferred.index[(deferred["variant"] == candidate) & (deferred["reason"] == Reason.DECIDED)]
+        late = units["record"] > min(stops, default=len(standing.records))
+        return results(units.assign(passed=units["passed"].mask(late)))
+
+    now = results(standing.units)
+    return compare_anytime(now, at_stop) if anytime else compare_at_end(now)
+
+
 def _lost_runs(standing: Standing) -> list[str]:
     """The runs that wrote no `end` before a later run took over their units.
 
@@ -88,8 +105,7 @@ def _lost_runs(standing: Standing) -> list[str]:
     """
     ended = set(standing.of(State.END, "run")["run"])
     lost, later = [], set[tuple[int, int]]()
-    claims = standing.of(State.CLAIM, "run", "detail")[::-1]
-    for run, detail in zip(claims["run"], claims["detail"].fillna("{}").map(json.loads), strict=True):
+    for run, detail in standing.claims()[::-1]:
         shard, shards = detail.get("shard", 0), detail.get("shards", 1)
         if run not in ended and any(of != shards or number == shard for number, of in later):
             lost.append(run)

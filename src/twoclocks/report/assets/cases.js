@@ -8,7 +8,7 @@ const number = (value) => value.toLocaleString("en-US");
 const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const isScored = (unit) => unit.outcome === "passed" || unit.outcome === "wrong";
 const passes = (units) => units.filter((unit) => unit.outcome === "passed").length;
-const calls = (unit) => unit.history.filter(([, , state]) => state === "intent").length;
+const calls = (unit) => unit.history.filter(([, state]) => state === "intent").length;
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -47,16 +47,19 @@ function searchText(item) {
 }
 
 function mark(name, units) {
-  if (units.every((unit) => unit.outcome === units[0].outcome)) {
-    return element("span", `chip ${units[0].outcome}`, `${name}: ${units[0].outcome}`);
+  const { outcome } = units[0];
+  if (units.some((unit) => unit.outcome !== outcome)) {
+    return element("span", "chip", `${name}: ${passes(units)} of ${units.length} passed`);
   }
-  return element("span", "chip", `${name}: ${passes(units)} of ${units.length} passed`);
+  const sign = { passed: "✓", wrong: "✗" }[outcome];
+  const chip = element("span", `chip ${outcome}`, sign ? `${sign} ${name}` : `${name}: ${outcome}`);
+  return Object.assign(chip, { role: "img", ariaLabel: `${name}: ${outcome}` });
 }
 
 const block = (text) => Object.assign(element("pre", "", text), { dir: "auto", tabIndex: 0 });
 const folded = (label, content) => element("details", "", element("summary", "", label), content);
 
-function record([at, run, state, attempt, reason, tokens, latency, message]) {
+function record([at, state, attempt, reason, tokens, latency, run, message]) {
   const facts = [
     `${new Date(at * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`,
     run && `run ${run}`,
@@ -75,18 +78,18 @@ function unitView(unit, index, units) {
     unit.reason,
     unit.truncated && "cut off at max_tokens",
     unit.score && `score ${unit.score}`,
-    unit.served_model,
+    unit.served_model && `served by ${unit.served_model}`,
   ];
   const outcome = element("span", `chip ${unit.outcome}`, unit.outcome);
   return element(
     "div",
     "unit",
-    element("p", "muted", outcome, " ", facts.filter(Boolean).join(" · ")),
+    element("small", "", outcome, " ", facts.filter(Boolean).join(" · ")),
     unit.output ? block(unit.output) : isScored(unit) && element("small", "", "The reply is empty."),
     unit.extracted && element("small", "", "Extracted: ", element("code", "", unit.extracted)),
     unit.message && element("small", "", unit.message),
     unit.thinking && folded("Thinking", block(unit.thinking)),
-    unit.history.length && folded(counted(calls(unit), "attempt"), element("ol", "", ...unit.history.map(record))),
+    unit.history.length && folded(counted(calls(unit), "attempt"), element("ul", "", ...unit.history.map(record))),
   );
 }
 

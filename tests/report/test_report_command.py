@@ -1,0 +1,200 @@
+"""The summary's text, gates and exported files, as `twoclocks summary` gives them."""
+
+import argparse
+import csv
+import json
+import subprocess
+import sys
+import tracemalloc
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from ledgers import Sweep
+from twoclocks.cli.summary import check_report_arguments, report_arguments
+from twoclocks.errors import BadInput
+from twoclocks.report import html, markdown, text
+from twoclocks.report.files import write_reports
+from twoclocks.report.gate import gated, gated_status
+from twoclocks.sweep.summary import summarize
+
+AWKWARD = "<b>x</b> | *y* [z](u) `w` ]]> &amp; \x00\x1b[2J\u2028\uffff\ud83e"
+
+
+def exported(sweep, folder, kind):
+    files = sweep.commit()
+    write_reports(files, summarize(files), {kind: folder / kind})
+    return folder / kind
+
+
+def csv_rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_an_unfinished_sweep_says_so_first(tmp_path):
+    sweep = Sweep(tmp_path, 10).results("base", "0000011110").results("cand", "1111111di.")
+    assert text.render(summarize(sweep.commit())).splitlines() == [
+        "UNFINISHED: sums has no result yet for 3 of 20 units.",
+        "Resume with: twoclocks sweep sums.yaml",
+        "",
+        "Undecided: cand against base.",
+        "  +71.4 points (95% interval +10.8 to +100.0) over 7 pairs: 5 won, 0 lost.",
+        "  p = 0.0625 (exact McNemar).",
+        "  Unscored or cut-off units could change the answer: the difference could end at +30.0 to +60.0 points.",
+        "",
+        "variant   passed    rate     95% interval           bounds",
+        "base     4 of 10   40.0%   16.8% to 68.7%   40.0% to 40.0%",
+        "cand      7 of 7  100.0%  64.6% to 100.0%  70.0% to 100.0%",
+        "",
+        "variant  scheduled  scored  errors  deferred  uncommitted  pending  tokens",
+        "base            10      10       0         0            0        0     100",
+        "cand            10       7       0         1            1        1      70",
+        "",
+        "1 deferred (throttled): slow down",
+        "1 uncommitted: started, and either still running or lost with a lease.",
+        "1 run, 19 calls.",
+    ]
+
+
+def test_names_and_messages_stay_text_in_markdown_and_a_terminal(tmp_path):
+    sweep = Sweep(tmp_path, 1, ["a|b", "_<i>c</i>_"], tags=lambda case: [AWKWARD])
+    sweep.defer(0, "a|b", "quota", message=AWKWARD)
+    summary = summarize(sweep.commit())
+    assert "\x1b" not in text.render(summary)
+    page = MarkdownIt().enable("table").render(markdown.render(summary))
+    assert ">a|b</td>" in page and ">_&lt;i&gt;c&lt;/i&gt;_</td>" in page
+    assert "&lt;b&gt;x&lt;/b&gt; | *y* [z](u) `w` ]]&gt; &amp;amp;" in page
+
+
+@pytest.mark.parametrize(
+    ("base", "cand", "gate", "status", "exit_status"),
+    [
+        ("0" * 10, "1111111000", 0.7, "passed", 0),
+        ("0" * 10, "1111110000", 0.7, "failed", 1),
+        ("0" * 10, "111111dddd", 0.7, "open", 75),
+        ("0" * 10, "0000......", 0.7, "failed", 1),
+        ("0" * 10, "111111eeee", 0.7, "failed", 1),
+        ("0" * 10, "1111111eee", 0.7, "passed", 3),
+        ("0" * 10, "1111111...", 0.7, "passed", 75),
+        ("1" * 10, "1111111100", "worse", "passed", 0),
+        ("1" * 10, "0000000...", "worse", "failed", 1),
+        ("1" * 10, "11dddddddd", "worse", "open", 75),
+        ("1" * 10, "11eeeeeeee", "worse", "failed", 1),
+    ],
+)
+def test_gates_are_judged_on_the_bounds(tmp_path, base, cand, gate, status, exit_status):
+    summary = summarize(Sweep(tmp_path, 10).results("base", base).results("cand", cand).commit())
+    summary = gated(summary, min_pass_rate=None if gate == "worse" else gate, fail_if_worse=gate == "worse")
+    assert (summary["gate"]["status"], gated_status(summary)) == (status, exit_status)
+
+
+@pytest.mark.parametrize(("needed", "exit_status"), [(0.5, 0), (0.95, 1)])
+def test_after_an_early_stop_the_gate_uses_the_anytime_interval(tmp_path, needed, exit_status):
+    sweep = Sweep(tmp_path, 200, stop="when_decided").results("base", "0" * 12).results("cand", "1" * 12)
+    for case in range(12, 200):
+        sweep.defer(case, "base", "decided")
+        sweep.defer(case, "cand", "decided")
+    summary = gated(summarize(sweep.commit()), min_pass_rate=needed, fail_if_worse=True)
+    assert gated_status(summary) == exit_status
+
+
+def test_the_command_writes_every_file_and_prints_one_object(tmp_path):
+    Sweep(tmp_path / "ledger", 4, ["only"]).results("only", "1110").commit()
+    flags = (
+        "--ledger ledger --json --min-pass-rate 80% --html r.html --junit r.xml --markdown r.md --csv r.csv"
+    )
+    command = [sys.executable, "-m", "twoclocks", "summary", "sums", *flags.split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, json.loads(done.stdout)["gate"]["status"], done.stderr) == (1, "failed", "")
+    for name in ("r.html", "r.xml", "r.md"):
+        assert "only is below the minimum pass rate of 80%" in (tmp_path / name).read_text()
+    check_report_arguments(parsed("--csv", str(tmp_path / "r.csv")))
+
+
+def parsed(*flags):
+    parser = argparse.ArgumentParser()
+    report_arguments(parser)
+    return parser.parse_args(flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--min-pass-rate 80", "like 0.8 or 80%"),
+        ("--min-pass-rate nan", "from 0 to 1"),
+        ("--html .", "it is a folder"),
+        ("--junit nowhere/r.xml", "no folder nowhere"),
+        ("--html r --csv ./r", "its own file"),
+        ("--csv cases.csv", "may hold cases"),
+        (f"--html {'n' * 300}", "too long"),
+        ("--fail-if-worse", "needs a baseline and a candidate"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_bad_flags_are_refused(tmp_path, monkeypatch, flags, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cases.csv").write_text("input,expected\n1+1,2\n")
+    with pytest.raises(BadInput, match=message):
+        check_report_arguments(parsed(*flags.split()), variants=1)
+
+
+def test_exports_hold_every_unit_of_the_latest_revision(tmp_path):
+    sweep = Sweep(tmp_path, 12, ["old"]).results("old", "1" * 12)
+    sweep.plan(11, ["base"])
+    sweep.results("base", "10edi.11111")
+    rows = csv_rows(exported(sweep, tmp_path, "csv"))
+    assert [row["case_id"] for row in rows] == [f"c{case}" for case in range(11)]
+    assert [row["outcome"] for row in rows[:6]] == [
+        "passed",
+        "wrong",
+        "error",
+        "deferred",
+        "uncommitted",
+        "pending",
+    ]
+    assert [rows[1][name] for name in ("input", "expected", "output", "calls")] == ["1 + 1?", "2", "3", "1"]
+    root = ElementTree.parse(exported(sweep, tmp_path, "junit")).getroot()
+    for suite in (root, *root):
+        kinds = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+        assert all(int(suite.get(total)) == len(suite.findall(f".//{tag}")) for total, tag in kinds.items())
+    assert root[0].find("testcase/error").get("message").startswith("UNFINISHED")
+    assert [root[1].get(total) for total in kinds] == ["11", "1", "1", "3"]
+
+
+def test_replies_stay_text_in_csv_and_xml(tmp_path):
+    formulas, plain = ["=1+1", " @SUM(A1)", "-1+2", "+A1", "\t=1"], ["-9", 'two\r\n"lines"']
+    sweep = Sweep(tmp_path, 8, ["base"])
+    for case, output in enumerate([*formulas, *plain, AWKWARD]):
+        sweep.result(case, "base", False, output=output, message=output)
+    *outputs, awkward = (row["output"] for row in csv_rows(exported(sweep, tmp_path, "csv")))
+    assert outputs == [f"'{formula}" for formula in formulas] + plain
+    assert awkward.endswith("\\x00\x1b[2J\u2028\uffff\\ud83e")
+    failure = ElementTree.parse(exported(sweep, tmp_path, "junit")).findall(".//failure")[-1]
+    assert failure.text.endswith(r"<b>x</b> | *y* [z](u) `w` ]]> &amp; \x00\x1b[2J\u2028\uffff\ud83e")
+
+
+def test_files_show_the_moment_of_the_summary(tmp_path):
+    sweep = Sweep(tmp_path, 2, ["base"]).results("base", "1.")
+    summary = summarize(sweep.commit())
+    write_reports(sweep.results("base", ".1").commit(), summary, {"csv": tmp_path / "r.csv"})
+    assert [row["outcome"] for row in csv_rows(tmp_path / "r.csv")] == ["passed", "pending"]
+
+
+def test_long_replies_are_never_all_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(html, "PAGE_TEXT_CHARACTERS", 1_000_000)
+    sweep = Sweep(tmp_path, 1000, ["base"])
+    for case in range(1000):
+        sweep.result(case, "base", False, output=f"start {'x' * 20_000} end")
+    files = sweep.commit(rows_each=128)
+    summary, paths = summarize(files), {kind: tmp_path / kind for kind in ("html", "junit", "csv")}
+    tracemalloc.start()
+    write_reports(files, summary, paths)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6e6 and paths["csv"].stat().st_size > 20e6
+    page = paths["html"].read_text()
+    assert (
+        len(page) < 1.6e6 and page.count("more characters are in the ledger") == page.count("x end") == 1000
+    )
