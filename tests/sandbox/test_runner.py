@@ -1,12 +1,15 @@
 import asyncio
 import json
 import os
+import selectors
 import shutil
 import subprocess
 import sys
+import threading
 import venv
 from pathlib import Path
 
+import psutil
 import pytest
 
 import guarded_scenario
@@ -89,6 +92,23 @@ def test_memory_is_limited_for_one_process_and_for_all(runner):
 def test_endless_output_is_stopped_and_only_its_end_kept(runner):
     outcome = run(runner, "while True: print('x' * 9999)", output_mb=1)
     assert (outcome.overran, len(outcome.output)) == ("output", KEPT_OUTPUT_BYTES)
+
+
+def test_a_reader_that_stalls_loses_no_output_and_blames_no_limit(runner, monkeypatch):
+    """On a busy host, a job can write and end between the reader's wait and its next step."""
+    select, stalled = selectors.PollSelector.select, []
+
+    def stall_once(selector, timeout):
+        if stalled or threading.current_thread().name[:7] != "guarded":
+            return select(selector, timeout)
+        stalled.append(True)
+        job = max(psutil.Process().children(), key=psutil.Process.create_time)
+        wait_until(lambda: job.status() == "zombie")
+        return []
+
+    monkeypatch.setattr(selectors.PollSelector, "select", stall_once)
+    outcome = run(runner, "print('last words')", seconds=0.001)
+    assert (outcome.output, outcome.passed) == ("last words\n", True)
 
 
 def test_a_program_that_cannot_start_is_an_error_and_not_an_outcome(runner):

@@ -118,18 +118,20 @@ def _watch(
     with selectors.PollSelector() as selector:
         selector.register(stream, selectors.EVENT_READ)
         while not stop.is_set():
-            if selector.select(_WATCH_EVERY_S):
+            # Asked first, so that what it wrote just before it ended is still read.
+            ended = process.poll() is not None
+            if selector.select(0 if ended else _WATCH_EVERY_S):
                 if not (chunk := stream.read(1 << 16)):
                     break
                 written += len(chunk)
                 kept += chunk
                 del kept[:-KEPT_OUTPUT_BYTES]
-            elif process.poll() is not None:
+            elif ended:
                 break
             now = time.monotonic()
             if written > limits.output_mb << 20:
                 return "output", kept
-            if now - began > limits.seconds:
+            if now - began > limits.seconds and process.poll() is None:
                 return "time", kept
             if now - watched >= _WATCH_EVERY_S:
                 watched = now
