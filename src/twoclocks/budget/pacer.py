@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 
-from twoclocks.budget.signals import HISTORY, MINUTE_S, TRANSIT_S, Evidence, Headroom, Ticket
+from twoclocks.budget.signals import HISTORY, MINUTE_S, PROOF, TRANSIT_S, Evidence, Headroom, Ticket
 from twoclocks.endpoints.exchange import Kind, Reply
 
 __all__ = ["Pacer", "Ticket"]
@@ -22,7 +22,7 @@ SAMPLE_CALLS = 10
 FIRST_PATIENCE, PATIENCE_STEP, MOST_PATIENCE = 1.5, 6, 30  # Stages to hold a rate before probing.
 OUTGROWN = 8
 UNSTATED_WAITS_S = (1, 3, 8, 18, 30, 60)  # The first five add up to a minute, the usual window.
-FIRST_AT_RISK = 8
+FIRST_AT_RISK = 6
 AT_RISK_S = 0.1
 POLL_S = 0.005
 OVERSLEEP_S, MOST_LAG_S = 0.01, 2.0
@@ -36,7 +36,7 @@ class _Throttle:
     wait_s: float = 0.0
 
 
-@dataclass(frozen=True, order=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class _Burst:
     """What the endpoint admitted at full speed, and the pause that followed."""
 
@@ -44,6 +44,7 @@ class _Burst:
     window_s: float
     calls: float
     pause_s: float
+    sustained: float
 
 
 class Pacer:
@@ -57,7 +58,7 @@ class Pacer:
         self._burst = known.get("burst", self._rate * self._window_s)
         self._call_tokens = known.get("call_tokens", 0.0)  # Set only while the limit seems to be on tokens.
         self._from_headers = "from_headers" in known
-        self._evidence = Evidence(token_odds=4 if self._call_tokens else 0)
+        self._evidence = Evidence(token_odds=PROOF if self._call_tokens else 0)
         self._headroom = Headroom()
         self._unjudged: deque[Ticket] = deque()
         self._admitted: deque[Ticket] = deque(maxlen=HISTORY)
@@ -68,7 +69,6 @@ class Pacer:
         self._behind = False
         self._refusal_s = 0.05
         self._held, self._stage, self._patience = 0, max(3.0, self._burst), FIRST_PATIENCE
-        self._mean_tokens = 1.0
 
     @property
     def per_s(self) -> float | None:
@@ -78,12 +78,13 @@ class Pacer:
 
     def memory(self) -> dict[str, float]:
         """What the next run should start from. Empty if no limit was found, or the old one is gone."""
-        stated = self._headroom.tightest(self._mean_tokens)
+        stated = self._headroom.tightest(self._evidence.mean_tokens)
         rate = self._rate if self._growth() < OUTGROWN else 0
         if stated and not 0 < rate < stated[0]:
-            return {"requests_per_s": stated[0], "window_s": stated[1], "from_headers": 1}
-        learnt = {"window_s": self._window_s, "burst": self._burst, "call_tokens": self._call_tokens}
-        return {"requests_per_s": rate, **learnt, "from_headers": float(self._from_headers)} if rate else {}
+            return {"requests_per_s": stated[0], "window_s": stated[1], "from_headers": 1.0}
+        learnt = {"requests_per_s": rate, "window_s": self._window_s, "burst": self._burst}
+        learnt |= {"call_tokens": self._call_tokens, "from_headers": self._from_headers}
+        return {name: float(value) for name, value in learnt.items() if value and rate}
 
     def delay(self, now: float, tokens: int) -> float:
         """Seconds until the next call may go; 0 if now."""
@@ -180,7 +181,7 @@ class Pacer:
             wait_s = max(2, self._recoveries[-1] + min(MINUTE_S, self._first.window_s) - now)
         else:
             wait_s = UNSTATED_WAITS_S[min(throttle.repeats, len(UNSTATED_WAITS_S) - 1)]
-        throttle.latest, throttle.wait_s = now, wait_s
+        throttle.latest, throttle.wait_s = now, ticket.wait_s or wait_s
         self._paused_until = max(self._paused_until, now + wait_s)
 
     def _admit(self, ticket: Ticket) -> None:
@@ -190,9 +191,10 @@ class Pacer:
             self._recoveries.append(ticket.at)
             self._throttle, self._held, self._slot, self._behind = None, 0, ticket.at, False
         self._admitted.append(ticket)
-        self._mean_tokens += (ticket.tokens - self._mean_tokens) / min(len(self._admitted), 200)
         self._evidence.admitted(ticket, self._probing())
-        self._call_tokens = (self._call_tokens or self._mean_tokens) if self._evidence.counts_tokens else 0.0
+        # At many calls a second their sizes average out, and a wrong guess at the unit would cost more.
+        by_tokens = self._evidence.counts_tokens and 0 < self._rate < SAMPLE_CALLS
+        self._call_tokens = (self._call_tokens or self._evidence.mean_tokens) if by_tokens else 0.0
         beyond = len(self._admitted) - self._rate * (ticket.at - self._admitted[0].at)
         if self._rate and not self._recoveries and beyond > self._burst + 3:
             self._rate, self._held = 0.0, 0  # The remembered limit could not have admitted these calls.
@@ -216,20 +218,24 @@ class Pacer:
     def _measure(self, throttle: _Throttle, start: float, recovered: float) -> None:
         """Take the slower of two bursts: the first may have drained a bucket or straddled two windows."""
         end, calls, pause_s = self._admitted[-1].at, self._count(start), recovered - throttle.began
+        per_s, window_s = calls / (recovered - start), recovered - start
+        # Only a stretch that began with the limiter spent shows a rate that can be kept up.
+        sustained = per_s if self._first else 0
         if throttle.wait_s == 1:
-            # The shortest whole wait says only that the window is a second or less.
-            burst = _Burst(self._count(max(start, end - 1 + TRANSIT_S)), 1, calls, pause_s)
-        else:
-            burst = _Burst(calls / (recovered - start), recovered - start, calls, pause_s)
+            # The shortest whole wait says only that the window is a second or less. A burst that
+            # took most of that second probably drew on two windows.
+            last_second = self._count(max(start, end - 1 + TRANSIT_S))
+            per_s, window_s = max(per_s, last_second * (0.75 if self._first and end - start > 0.75 else 1)), 1
         first = self._first
         if not first or calls > 2 * first.calls + SAMPLE_CALLS:
-            self._first = burst
+            self._first = _Burst(per_s, window_s, calls, pause_s, sustained)
+            self._burst = self._burst if first else calls
             return
         if calls < first.calls / 2 and max(pause_s, first.pause_s) > MINUTE_S / 3:
             # A sliding minute had let go of only its oldest calls.
-            burst = _Burst(first.calls / max(MINUTE_S, first.window_s), MINUTE_S, calls, pause_s)
-        slower = min(first, burst)
-        self._rate, self._window_s, self._burst = slower.per_s, slower.window_s, first.calls
+            per_s, window_s = first.calls / max(MINUTE_S, first.window_s), MINUTE_S
+        per_s, self._window_s = min((per_s, window_s), (first.per_s, first.window_s))
+        self._rate = max(per_s, first.sustained)
 
     def _revise(self, throttle: _Throttle, starts: list[float], recovered: float) -> None:
         sampled = (s for s in reversed(starts) if recovered - s > 0.9 * self._window_s)
@@ -238,7 +244,9 @@ class Pacer:
         if not self._probing():
             # A pause that cost many calls may have been longer than needed, so it understates the limit.
             costly = (recovered - throttle.began) * sustained >= 3
-            self._rate = min(self._rate, max(sustained, self._rate * (0.8 if costly else 0.5)))
+            soon = throttle.began - starts[-1] < 1.5 * self._window_s
+            kept = (0.67 if soon else 0.85) if costly else 0.5
+            self._rate = min(self._rate, max(sustained, kept * self._rate))
             return
         end, calls, shown = self._admitted[-1].at, 0.0, sustained
         for ticket in self._since(starts[-1]):

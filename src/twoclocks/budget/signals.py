@@ -32,14 +32,16 @@ class Evidence:
 
     odds: float = 0.0
     token_odds: float = 0.0
+    mean_tokens: float = 1.0
+    admissions: int = 0
     calls: float = NOISE_PRIOR_CALLS
     noise: float = MOST_NOISE * NOISE_PRIOR_CALLS
     run: list[Ticket] = field(default_factory=list)
-    interleaved: deque[float] = field(default_factory=lambda: deque(maxlen=32))
+    interleaved: deque[float] = field(default_factory=lambda: deque(maxlen=5))
 
     @property
     def counts_tokens(self) -> bool:
-        return self.token_odds > 2
+        return self.token_odds > 3.5
 
     def needed(self, probing: bool) -> int:
         """How many more refusals in a row would prove a limit."""
@@ -47,6 +49,9 @@ class Evidence:
 
     def refused(self, ticket: Ticket, probing: bool) -> bool:
         """True if this refusal completes the proof."""
+        if self.admissions and not self.run:
+            # A call is the first to overflow a limit on tokens in proportion to its size.
+            self._weigh_tokens(min(1, math.log(ticket.tokens / self.mean_tokens)))
         if self.needed(probing) <= 1:
             self.odds, self.run = 0.0, []
             return True
@@ -55,19 +60,24 @@ class Evidence:
         return False
 
     def admitted(self, ticket: Ticket, probing: bool) -> None:
+        self.admissions += 1
+        self.mean_tokens += (ticket.tokens - self.mean_tokens) / min(self.admissions, 200)
         if self.odds:
             self.interleaved.append(ticket.at)
         run, self.run = self.run, []
         if run and TRANSIT_S < ticket.at - run[-1].at < 1:
             # Only a limit on tokens keeps admitting smaller calls just after it refused a larger one.
             smaller, inside_wait = ticket.tokens < run[-1].tokens, (run[-1].wait_s or 0) > 1
-            self.token_odds = max(-4, self.token_odds + (1 if smaller else -1.5) * (1 + inside_wait))
+            self._weigh_tokens((1 if smaller else -1.5) * (1 + inside_wait))
             if smaller and self.counts_tokens:
                 return
         self.odds = max(0.0, self.odds - math.log(2))
         if not probing:
             self.noise += len(run)
             self.calls += len(run) + 1
+
+    def _weigh_tokens(self, odds: float) -> None:
+        self.token_odds = min(10, max(-4, self.token_odds + odds))
 
     def _weight(self) -> float:
         share = min(MOST_NOISE, max(0.01, self.noise / self.calls))
