@@ -1,6 +1,9 @@
 """The endpoint block: an address, its secret key and its limits, editable in the UI."""
 
+import hashlib
+import re
 from typing import Literal
+from urllib.parse import urlsplit
 
 from prefect.blocks.core import Block
 from pydantic import Field, SecretStr
@@ -55,3 +58,22 @@ async def resolve(endpoint: Endpoint) -> Endpoint:
     own = endpoint.model_dump(exclude_unset=True, exclude={"url", "provider"})
     merged = own | saved | {"limits": own.get("limits", {}) | limits}
     return validated(Endpoint, merged, f"The endpoint block {endpoint.block!r}")
+
+
+async def save_key(endpoint: Endpoint) -> Endpoint:
+    """Save the endpoint's key where every worker can read it. Gives the endpoint, naming that block.
+
+    One with no key, or with a block of its own, is left as it is. Limits that were set in the UI stay.
+    """
+    readable = f"{endpoint.provider or urlsplit(endpoint.url).hostname}-{endpoint.api_key_env or ''}"
+    digest = hashlib.sha256(endpoint.url.encode()).hexdigest()[:6]
+    name = re.sub(r"[^a-z0-9]+", "-", f"{readable}-{digest}".lower()).strip("-")
+    if endpoint.block or (key := endpoint.key()) is None:
+        return endpoint
+    try:
+        block: EndpointBlock = await EndpointBlock.aload(name)
+    except ValueError:
+        block = EndpointBlock.model_validate({})
+    block.url, block.provider, block.api_key = endpoint.url, endpoint.provider, SecretStr(key)
+    await block.asave(name, overwrite=True)
+    return endpoint.model_copy(update={"block": name})

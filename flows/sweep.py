@@ -5,16 +5,17 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import State
 from twoclocks.tasks import sweep as tasks
+from twoclocks.tasks.deployed import deployed_launch, sweep_name
+from twoclocks.tasks.lost import end_superseded
 from twoclocks.tasks.runtime import metered
 
 from twoclocks import PROCESS_START
 from twoclocks.sweep.launch import LAUNCH
 from twoclocks.sweep.spec import RunOptions
-from twoclocks.sweep.submitted import submitted_launch
 from twoclocks.yamlfile import validated
 
 
-@flow(name="sweep", flow_run_name="{name}", retries=0, persist_result=False)
+@flow(name="sweep", flow_run_name=sweep_name, retries=0, persist_result=False)
 async def sweep(
     name: str,
     new_name: str | None = None,
@@ -64,10 +65,11 @@ async def sweep(
         label=label,
         concurrency=concurrency,
     ) as caller:
-        launch = launch or submitted_launch(caller.store, name, new_name=new_name, model=model, limit=limit)
+        launch = launch or deployed_launch(caller.store, name, model=model, limit=limit)
         token = LAUNCH.set(launch)
         try:
             await tasks.plan(options)
+            await end_superseded(launch)
             await tasks.reconcile()
             await tasks.preflight_probe()
             if not launch.refusal:

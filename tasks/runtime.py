@@ -15,13 +15,15 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.states import Failed
+from twoclocks.blocks.ledger import deployed_ledger
 
 from twoclocks import PROCESS_START
 from twoclocks.budget.caller import Caller, calling
 from twoclocks.clock import Clock, Lease, format_time
-from twoclocks.errors import Deferral, Exit, Reason
+from twoclocks.errors import Deferral, Exit, Reason, TwoclocksError
 from twoclocks.ledger.store import Store, open_store
 from twoclocks.text import printable
 
@@ -36,7 +38,19 @@ step = task(retries=0, cache_policy=NO_CACHE, persist_result=False)
 
 
 async def open_ledger(ledger: str | None) -> Store:
-    return open_store(ledger)
+    context = FlowRunContext.get()
+    if not (context and context.flow_run and context.flow_run.deployment_id):
+        return open_store(ledger)
+    for name in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_without_traceback)
+    return await deployed_ledger(ledger)
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """In the UI, as on the command line, bad input gets its one message."""
+    if record.exc_info and isinstance(error := record.exc_info[1], TwoclocksError):
+        record.msg, record.args, record.exc_info = printable(str(error)), (), None
+    return True
 
 
 @contextlib.asynccontextmanager
@@ -65,7 +79,8 @@ def _stop_on_signals(lease: Lease) -> Iterator[None]:
     received: list[int] = []
 
     def handle(number: int, _: object) -> None:
-        if received:
+        # A signal to a whole group comes again from the worker, which kills its run when it must.
+        if received and LEASE_ENDS not in os.environ:
             os._exit(Exit.UNFINISHED)
         received.append(number)
         why = Deferral(Reason.INTERRUPTED, f"The run was stopped by {signal.Signals(number).name}.")

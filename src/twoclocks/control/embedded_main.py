@@ -17,8 +17,11 @@ DRAIN_S = 120.0
 async def _serve(app: object, listener: socket.socket, orphaned: threading.Event) -> None:
     import uvicorn
 
+    from twoclocks.control.live import LiveRuns
     from twoclocks.control.server import EVENTS
 
+    live = LiveRuns()
+    EVENTS.listener = live.hear
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_keep_alive=60))  # type: ignore[arg-type]
     serving = asyncio.create_task(server.serve([listener]))
     await asyncio.wait(
@@ -29,6 +32,7 @@ async def _serve(app: object, listener: socket.socket, orphaned: threading.Event
     if server.started:
         await EVENTS.handled()
         await server.lifespan.shutdown()
+        await live.end_orphans(listener.getsockname()[1])
     os._exit(0)
 
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from twoclocks.home import home
 
@@ -64,4 +65,17 @@ def server_environment(secret: str) -> dict[str, str]:
         f"{services}_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",  # Less is cut to 0, and spins a core.
         f"{services}_EVENT_PERSISTER_BATCH_SIZE": "500",
         f"{services}_EVENT_PERSISTER_READ_BATCH_SIZE": "500",
+    }
+
+
+def up_environment(address: Address) -> dict[str, str]:
+    """`twoclocks up` is a server and its own client."""
+    environment = server_environment(address.secret) | address.client_settings()
+    exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
+    return environment | {
+        "no_proxy": ",".join(filter(None, (exempt, urlsplit(address.api_url).hostname))),
+        "PREFECT_LOGGING_LEVEL": "WARNING",
+        "PREFECT_SERVER_UI_API_URL": "/api",  # Relative, so that it holds behind any tunnel.
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(prefect_home() / "ui"),
     }

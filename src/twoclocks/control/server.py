@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+from collections.abc import Callable
 from pathlib import Path
 
 import filelock
@@ -17,7 +18,15 @@ from twoclocks.control.environment import prefect_home
 class LosslessTopic(Topic):
     """Prefect's in-memory broker drops events once 10,000 are waiting. This one makes the sender wait."""
 
+    listener: Callable[[str, str], None] | None = None
+    """Is told each event's name and JSON as it arrives."""
+
     async def publish(self, message: MemoryMessage) -> None:
+        if self.listener:
+            data = message.data
+            self.listener(
+                message.attributes.get("event", ""), data if isinstance(data, str) else data.decode()
+            )
         for subscription in list(self._subscriptions):
             await subscription._queue.put(copy.copy(message))
 

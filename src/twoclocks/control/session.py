@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 from twoclocks.control.embedded import EmbeddedServer
 from twoclocks.control.environment import NO_ANALYTICS, Address, own_profile
+from twoclocks.control.running import running_up
 from twoclocks.errors import BadInput
 
 T = TypeVar("T")
@@ -29,16 +30,22 @@ class Session:
     Leaving it waits until Prefect has every task run, but not past `ends` on the monotonic clock.
     """
 
-    def __init__(self, ends: float = math.inf) -> None:
+    def __init__(self, ends: float = math.inf, address: Address | None = None) -> None:
         self.delivered = True
         self._ends = ends
         self._embedded: EmbeddedServer | None = None
-        self._address: Address | None = None
+        self._address = address
         self._connected = False
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        if not os.environ.get("PREFECT_API_URL"):
+        if self._address or os.environ.get("PREFECT_API_URL"):
+            return self
+        if up := running_up():
+            self._address = up.address
+            ledger = os.environ.get("TWOCLOCKS_LEDGER") or up.ledger
+            self._stack.enter_context(_environment({"TWOCLOCKS_LEDGER": ledger}))
+        else:
             self._embedded = EmbeddedServer()
             self._address = self._embedded.address
         return self
@@ -74,6 +81,7 @@ class Session:
 
         ours = self._address.client_settings() if self._address else {}
         ours["PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY"] = "false"
+        ours["PREFECT_FLOWS_HEARTBEAT_FREQUENCY"] = "30"
         if self._embedded:
             ours["PREFECT_CLIENT_MAX_RETRIES"] = "1"
         if self._address and urlsplit(self._address.api_url).hostname == "127.0.0.1":

@@ -1,0 +1,68 @@
+"""`twoclocks submit`: store a sweep in the ledger, and queue it for the workers."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import Any
+
+from twoclocks import PROCESS_START
+from twoclocks.cli.output import emit, emit_json, say
+from twoclocks.cli.sweepfile import read_sweep, run_arguments, run_options, sweep_arguments
+from twoclocks.errors import BadInput, Exit
+from twoclocks.text import count
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    sweep_arguments(parser)
+    run_arguments(parser)
+    add = parser.add_argument_group("the workers").add_argument
+    add("--shards", type=int, metavar="N", help="spread the sweep over this many workers")
+    add("--key-from-worker", action="store_true", help="save no key: each worker's environment holds it")
+    parser.epilog = "In place of a file, the name of a submitted sweep resumes it."
+
+
+def run(args: argparse.Namespace) -> int:
+    from twoclocks.control.running import control_plane
+    from twoclocks.control.session import Session
+    from twoclocks.sweep.launch import Launch
+
+    options = run_options(args)
+    sweep = args.source if _is_name(args) else Launch(*read_sweep(args), "", PROCESS_START)
+    ledger = args.ledger or os.environ.get("TWOCLOCKS_LEDGER")
+    is_up = ledger and ledger.startswith(("http://", "https://")) and not os.environ.get("PREFECT_API_URL")
+    address = control_plane(ledger if is_up else None)
+
+    async def send() -> dict[str, Any]:
+        from twoclocks.control.submit import submit, workers_ledger
+
+        store = await workers_ledger(None if is_up else ledger)
+        return await submit(store, sweep, options, share_keys=not args.key_from_worker, say=say)
+
+    with Session(address=address) as session:
+        result = session.run(send)
+    if result["workers"] < options.shards:
+        say(f"{count(result['workers'], 'worker')} online. A run waits until `twoclocks worker` takes it.")
+    if args.json:
+        emit_json(result)
+        return Exit.DONE
+    emit(f"Submitted {result['sweep']} as {count(len(result['runs']), 'run')}.")
+    page = f"{address.api_url.removesuffix('/api')}/v2/runs/flow-run/" if address else ""
+    for run_id in result["runs"]:
+        emit(f"  {page}{run_id}")
+    emit(
+        f"Follow it with: twoclocks summary {result['sweep']}{f' --ledger {args.ledger}' if args.ledger else ''}"
+    )
+    return Exit.DONE
+
+
+def _is_name(args: argparse.Namespace) -> bool:
+    """A stored sweep is resumed as it is, so a flag that would edit it is refused, not ignored."""
+    source = Path(args.source).expanduser()
+    if source.is_file() or source.suffix.lower() in (".yaml", ".yml") or source.name != args.source:
+        return False
+    parser = argparse.ArgumentParser()
+    sweep_arguments(parser)
+    for name in vars(parser.parse_args(["-"])).keys() - {"source", "label"}:
+        if getattr(args, name) is not None:
+            raise BadInput(f"There is no file {source}, and --{name.replace('_', '-')} needs one to change.")
+    return True

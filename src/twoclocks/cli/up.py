@@ -1,0 +1,119 @@
+"""`twoclocks up`: run the control plane until stopped."""
+
+import argparse
+import os
+import socket
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from twoclocks.cli import output
+from twoclocks.errors import BadInput, Exit
+
+if TYPE_CHECKING:
+    from twoclocks.control.running import Up
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--host",
+        default="127.0.0.1",
+        help="default: %(default)s, which only this machine or a tunnel reaches",
+    )
+    add("--port", type=int, default=4200, help="0 takes a free one; default: %(default)s")
+    add(
+        "--direct",
+        action="store_true",
+        help="workers write to the S3 ledger themselves, with your AWS_* keys",
+    )
+    add(
+        "--lost-after",
+        default="90s",
+        metavar="TIME",
+        help="the silence that ends a run (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    import asyncio
+
+    from twoclocks.clock import parse_duration
+    from twoclocks.control.environment import prefect_home, up_environment
+    from twoclocks.control.running import Up, only_up, running_up
+    from twoclocks.ledger.store import open_store
+
+    if up := running_up():
+        output.say("`twoclocks up` is already running. To change its settings, stop it first.")
+        _show(up, args.json)
+        return Exit.DONE
+    store, lost_after_s, file = open_store(args.ledger), parse_duration(args.lost_after), _own_file()
+    if lost_after_s < 1:
+        raise BadInput("--lost-after is too short. A run sends a heartbeat every 30s.")
+    if store.address.startswith("http"):
+        raise BadInput(
+            "`twoclocks up` serves a folder or an s3:// ledger. Check --ledger and TWOCLOCKS_LEDGER."
+        )
+    if args.direct and not store.address.startswith("s3://"):
+        raise BadInput("--direct is for a ledger on S3. Add --ledger s3://BUCKET/PREFIX.")
+    with only_up() as announce, _listen(args.host, args.port) as listener:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound := listener.getsockname()[0], bound)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        # Through the service, a local command needs no S3 keys.
+        up = Up(url, url if "://" in store.address else store.address)
+        environment = up_environment(up.address)
+        os.environ.clear()
+        os.environ.update(environment)
+        os.chdir(prefect_home())  # Prefect reads settings from the working folder too.
+        from twoclocks.control.plane import plane_app, serve
+
+        def ready() -> None:
+            announce(up)
+            if file:
+                output.say(f"The deployments are those of {file}.")
+            if args.direct:
+                output.say("Your AWS keys are saved in the ledger block, where every worker can read them.")
+            if not bound.startswith(("127.", "::1")):
+                output.say(
+                    "Plain HTTP shows the secret to the network. Prefer loopback and a tunnel with TLS."
+                )
+            _show(up, args.json)
+
+        app = plane_app(store, up.address.secret)
+        output.skip_exit_handlers()
+        asyncio.run(
+            serve(app, listener, store, ready, file=file, direct=args.direct, lost_after_s=lost_after_s)
+        )
+    return Exit.DONE
+
+
+def _own_file() -> Path | None:
+    """The one that `twoclocks init` wrote here. Another project's prefect.yaml is left alone."""
+    file = Path("prefect.yaml").absolute()
+    return file if file.is_file() and b"twoclocks.flows." in file.read_bytes() else None
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError, TypeError) as error:
+        raise BadInput(f"Cannot listen on {host}, port {port}: {error}. Choose another --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _show(up: "Up", as_json: bool) -> None:
+    from twoclocks.control.running import secret_file
+
+    worker = f"TWOCLOCKS_SECRET=THE_SECRET twoclocks worker {up.url} --lease 50m"
+    if as_json:
+        shown = {"url": up.url, "ledger": up.ledger, "secret_file": str(secret_file()), "worker": worker}
+        output.emit_json(shown)
+        return
+    output.emit(
+        f"UI:      {up.url}\n"
+        f"Secret:  in {secret_file()}; it is the UI's password too\n"
+        f"Ledger:  {up.ledger}\n"
+        f"Worker:  {worker}\n"
+        "         (on another machine, with your tunnel's address)"
+    )

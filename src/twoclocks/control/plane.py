@@ -1,0 +1,89 @@
+"""The control plane's one process: Prefect's server and UI, the ledger's service, and the watch on leases.
+
+Import it only once the environment holds `up_environment`.
+"""
+
+import asyncio
+import contextlib
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import uvicorn
+from prefect.client.orchestration import get_client
+from starlette.routing import Mount, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from twoclocks.control.install import install
+from twoclocks.control.server import EVENTS, prefect_app
+from twoclocks.control.watch import Watch
+from twoclocks.errors import TwoclocksError
+from twoclocks.ledger.service import RequireSecret, ledger_app
+from twoclocks.ledger.store import Store
+from twoclocks.replay import FIXED_ROUTES
+
+_PUBLIC = ("/api/health", "/", "/v2", "/ui-settings")
+_PAGES = ("/v2/", "/runs/")  # Prefect's own links to a run redirect to /v2.
+_DRAIN_S = 30.0
+
+
+def plane_app(store: Store, secret: str) -> ASGIApp:
+    """Without the secret, only the health check and the UI's own files answer."""
+    prefect = prefect_app(embedded=False)
+    ours = [Mount("/ledger", ledger_app(store, secret)), Mount("/replay/v1", routes=FIXED_ROUTES)]
+    guarded = RequireSecret(Router(ours, default=prefect, redirect_slashes=False), secret)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "")
+        page = scope.get("method") in ("GET", "HEAD") and (path in _PUBLIC or path.startswith(_PAGES))
+        # A browser's websocket cannot send a header, so Prefect asks for the secret in its first message.
+        await (prefect if page or scope["type"] != "http" else guarded)(scope, receive, send)
+
+    return app
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """`serve` takes them, to record waiting events first."""
+        yield
+
+
+async def serve(
+    app: ASGIApp,
+    listener: socket.socket,
+    store: Store,
+    ready: Callable[[], None],
+    *,
+    file: Path | None,
+    direct: bool,
+    lost_after_s: float,
+) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, timeout_keep_alive=60, timeout_graceful_shutdown=5
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        while not server.started:
+            if (await asyncio.wait([serving], timeout=0.02))[0]:
+                raise TwoclocksError("Prefect's server did not start.")
+        async with get_client() as client:
+            watch = Watch(client, store, lost_after_s)
+            EVENTS.listener = watch.hear
+            await install(client, store, file, direct=direct)
+            ready()
+            watching = asyncio.create_task(watch.run())
+            await stop.wait()
+            watching.cancel()
+            await asyncio.wait([watching])
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(EVENTS.handled(), _DRAIN_S)
+    finally:
+        server.should_exit = True
+        await asyncio.wait([serving], timeout=_DRAIN_S)

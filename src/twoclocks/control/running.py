@@ -1,0 +1,95 @@
+"""Finding a control plane: this home's running `twoclocks up`, or one at a URL. Neither imports Prefect."""
+
+import contextlib
+import fcntl
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO
+
+from twoclocks.control.environment import Address
+from twoclocks.errors import BadInput
+from twoclocks.home import home
+
+
+@dataclass(frozen=True)
+class Up:
+    """`ledger` is the address that commands on this machine use."""
+
+    url: str
+    ledger: str
+
+    @property
+    def address(self) -> Address:
+        return Address(f"{self.url}/api", own_secret())
+
+
+def secret_file() -> Path:
+    return home() / "secret"
+
+
+def own_secret() -> str:
+    """Prefect's `user:password`, made on first use."""
+    path = secret_file()
+    if not path.exists() or not path.read_text().strip():
+        path.touch(mode=0o600)
+        path.write_text(f"twoclocks:{secrets.token_hex(24)}\n")
+    path.chmod(0o600)
+    return path.read_text().strip()
+
+
+def is_held(file: IO[str]) -> bool:
+    """A lock ends with its process, however that ends, so a record that no one holds is stale."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
+
+
+def running_up() -> Up | None:
+    with contextlib.suppress(OSError, ValueError), (home() / "up.json").open() as record:
+        return Up(**json.load(record)) if is_held(record) else None
+    return None
+
+
+@contextlib.contextmanager
+def only_up() -> Iterator[Callable[[Up], None]]:
+    """Be this home's one `up`. Gives the function by which it announces that it is ready."""
+    home().mkdir(parents=True, exist_ok=True)
+    with (home() / "up.json").open("a") as record:
+        for patience in reversed(range(10)):  # A command that looks for `up` holds the lock for an instant.
+            try:
+                fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if not patience:
+                    raise BadInput("Another `twoclocks up` is starting or stopping. Try again.") from None
+                time.sleep(0.05)
+        record.truncate(0)
+        yield lambda up: print(json.dumps(asdict(up)), file=record, flush=True)
+
+
+def control_plane(url: str | None) -> Address | None:
+    """The `up` at `url`, else this home's. None stands for the server at PREFECT_API_URL."""
+    if url is None:
+        if os.environ.get("PREFECT_API_URL"):
+            return None
+        if up := running_up():
+            return up.address
+        raise BadInput(
+            "No control plane is running. Start `twoclocks up`, give the URL of one, or set PREFECT_API_URL."
+        )
+    from twoclocks.ledger.http import HttpStore, find_secret
+
+    if not url.startswith(("http://", "https://")):
+        raise BadInput("Write the control plane's URL in full, such as http://127.0.0.1:4200.")
+    url = url.rstrip("/").removesuffix("/v2")
+    secret = find_secret(url)
+    store = HttpStore(url, secret)
+    store.list("control")  # Refuses a wrong address or secret now, with the remedy.
+    return Address(f"{store.address}/api", secret)

@@ -1,0 +1,85 @@
+"""Storing a sweep for the workers, and queueing its runs."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import WorkerFilter
+
+from twoclocks.blocks.endpoint import save_key
+from twoclocks.blocks.ledger import LEDGER_BLOCK, LedgerBlock, deployed_ledger, ledger_id
+from twoclocks.control.portable import portable
+from twoclocks.errors import BadInput
+from twoclocks.ledger.store import Store, open_store
+from twoclocks.sweep.launch import Launch
+from twoclocks.sweep.plan import make_plan, stored_sweep
+from twoclocks.sweep.records import existing_sweep
+from twoclocks.sweep.spec import RunOptions, SweepSpec
+from twoclocks.sweep.submitted import store_sweep
+from twoclocks.tasks.deployed import POOL, deployment_of, start_shard
+from twoclocks.tasks.lost import install_automation
+from twoclocks.tasks.sweep import with_blocks
+
+
+async def workers_ledger(address: str | None) -> Store:
+    """The ledger that deployed runs use. On a server that has none yet, it becomes the one at `address`."""
+    block = await LedgerBlock.saved()
+    if block is None:
+        store = open_store(address)
+        await LedgerBlock.of(store).asave(LEDGER_BLOCK)
+        return store
+    store = await deployed_ledger()
+    given = open_store(address) if address else store
+    if given.address != store.address and ledger_id(given) != (ledger_id(store) or ""):
+        raise BadInput(
+            f"The workers use the ledger at {block.address}, not {given.address}. "
+            "Leave out --ledger and TWOCLOCKS_LEDGER, or change the block named `ledger`."
+        )
+    return store
+
+
+async def submit(
+    store: Store, sweep: Launch | str, options: RunOptions, *, share_keys: bool, say: Callable[[str], None]
+) -> dict[str, Any]:
+    """`sweep` is a new or edited one, or the name of one that the ledger holds."""
+    async with get_client() as client:
+        deployment = await deployment_of(client, "sweep")
+        await install_automation(client, watched=False)
+        online = WorkerFilter.model_validate({"status": {"any_": ["ONLINE"]}})
+        workers = await client.read_workers_for_work_pool(deployment.work_pool_name or POOL, online)
+    if isinstance(sweep, str):
+        spec, _ = stored_sweep(existing_sweep(store, sweep))
+        _check_shards(spec, options)
+    else:
+        _check_shards(sweep.spec, options)
+        if options.reuse:
+            existing_sweep(store, options.reuse)
+        plan = make_plan(await with_blocks(sweep.spec), sweep.root)
+        spec = portable(plan.spec, sweep.root, deployment.pull_steps or [])
+        spec = await _with_saved_keys(spec, say) if share_keys else spec
+        await store_sweep(store, dataclasses.replace(plan, spec=spec))
+    given = options.model_dump(exclude_defaults=True)
+    parameters = {
+        name: f"{value:.3f}s" if isinstance(value, float) else value for name, value in given.items()
+    }
+    runs = [await start_shard(spec.name, parameters, shard) for shard in range(options.shards)]
+    return {"sweep": spec.name, "runs": [str(run.id) for run in runs], "workers": len(workers)}
+
+
+def _check_shards(spec: SweepSpec, options: RunOptions) -> None:
+    if options.shards > 1 and spec.stop == "when_decided":
+        raise BadInput("`stop: when_decided` reads the cases in one order. Leave out --shards.")
+
+
+async def _with_saved_keys(spec: SweepSpec, say: Callable[[str], None]) -> SweepSpec:
+    written = spec.endpoints()
+    try:
+        for endpoint in written:
+            endpoint.block or endpoint.key()
+    except BadInput as error:
+        raise BadInput(f"{error} If the workers have it, add --key-from-worker.") from None
+    saved = [await save_key(endpoint) for endpoint in written]
+    for name in {new.block for old, new in zip(written, saved, strict=True) if new.block != old.block}:
+        say(f"The model key is saved in the endpoint block {name}, where every worker can read it.")
+    return spec.with_endpoints(lambda endpoint: saved[written.index(endpoint)])

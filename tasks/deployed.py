@@ -1,0 +1,107 @@
+"""Deployed runs: starting one, passing over a missed one, and the sweep that one works on."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from prefect.client.orchestration import PrefectClient, get_client
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.exceptions import ObjectNotFound
+from prefect.runtime import flow_run
+from prefect.states import Cancelled
+
+from twoclocks.errors import BadInput
+from twoclocks.ledger.store import Store
+from twoclocks.sweep.launch import Launch
+from twoclocks.sweep.submitted import DEMO, DEMO_ENDPOINT, submitted_launch
+
+POOL = "twoclocks"
+_FOR_THE_PROCESS = contextlib.ExitStack()
+
+
+async def deployment_of(client: PrefectClient, flow: str) -> DeploymentResponse:
+    """prefect.yaml names each deployment after its flow."""
+    try:
+        return await client.read_deployment_by_name(f"{flow}/{flow}")
+    except ObjectNotFound:
+        raise BadInput(
+            f"This Prefect server has no deployment {flow}/{flow}. Start `twoclocks up`, or run "
+            "`twoclocks init` and `prefect deploy --all`."
+        ) from None
+
+
+async def start_run(
+    flow: str,
+    parameters: dict[str, Any],
+    *,
+    name: str | None = None,
+    tags: Sequence[str] = (),
+    once: str | None = None,
+) -> FlowRun:
+    """Queue a run of the flow for the workers. A second call with the same `once` queues no other."""
+    async with get_client() as client:
+        deployment = await deployment_of(client, flow)
+        return await client.create_flow_run_from_deployment(
+            deployment.id, parameters=parameters, name=name, tags=tags, idempotency_key=once
+        )
+
+
+async def start_shard(name: str, parameters: dict[str, Any], shard: int, once: str | None = None) -> FlowRun:
+    shards = parameters.get("shards", 1)
+    tags = [f"shard {shard + 1} of {shards}"] if shards > 1 else []
+    return await start_run(
+        "sweep", parameters | {"name": name, "shard": shard}, name=name, tags=tags, once=once
+    )
+
+
+async def drop_backlog(client: PrefectClient, scheduled: Sequence[FlowRun]) -> set[object]:
+    """Of a schedule's runs that are due, only the latest stays. Gives the ids of the others."""
+    now = datetime.now(UTC)
+    due = {
+        run.id: at
+        for run in scheduled
+        if run.auto_scheduled and (at := run.expected_start_time) and at <= now
+    }
+    schedules: set[object] = set()
+    dropped: set[object] = set()
+    for run in sorted((run for run in scheduled if run.id in due), key=lambda run: due[run.id], reverse=True):
+        schedule = run.deployment_id, run.created_by and run.created_by.id
+        if schedule in schedules:
+            dropped.add(run.id)
+            with contextlib.suppress(ObjectNotFound):
+                if "housekeeping" in run.tags:
+                    await client.delete_flow_run(run.id)
+                else:
+                    missed: State[Any] = Cancelled(
+                        name="Missed", message="No worker took this run before the next was due."
+                    )
+                    await client.set_flow_run_state(run.id, missed)
+        schedules.add(schedule)
+    return dropped
+
+
+def sweep_name() -> str:
+    """The sweep that the current flow run works on. The date is that for which the run was scheduled."""
+    parameters = flow_run.parameters
+    day = flow_run.scheduled_start_time.astimezone(UTC).date().isoformat()
+    return str((parameters.get("new_name") or parameters["name"]).strip().replace("{date}", day))
+
+
+def deployed_launch(store: Store, name: str, *, model: str | None, limit: int | None) -> Launch:
+    launch = submitted_launch(store, name.strip(), new_name=sweep_name(), model=model, limit=limit)
+    launch.spec = launch.spec.with_endpoints(
+        lambda e: e.model_copy(update={"url": _demo_url()}) if e.id == DEMO_ENDPOINT else e
+    )
+    return launch
+
+
+@functools.cache
+def _demo_url() -> str:
+    """The recording ships in the package, so the run serves it to itself, throttling a few calls."""
+    from twoclocks.replay import Replay, read_recording, serving
+
+    replay = Replay(read_recording(DEMO / "replies.jsonl"), latency_scale=0.05, throttle_rate=0.01)
+    return _FOR_THE_PROCESS.enter_context(serving(replay))

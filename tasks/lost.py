@@ -1,0 +1,126 @@
+"""What a dead flow run leaves in Prefect and in the ledger, and the automation that finds it dead."""
+
+import logging
+import math
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from prefect.client.orchestration import PrefectClient, get_client
+from prefect.client.schemas.filters import FlowFilter, FlowRunFilter, TaskRunFilter
+from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.sorting import FlowRunSort
+from prefect.events.schemas.automations import AutomationCore
+from prefect.states import Crashed
+from twoclocks.tasks.runtime import deferred
+
+from twoclocks.clock import Clock
+from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.ledger.log import Log
+from twoclocks.ledger.store import Store
+from twoclocks.sweep.book import SweepBook
+from twoclocks.sweep.launch import Launch
+from twoclocks.sweep.reconcile import mark_lost
+from twoclocks.sweep.records import existing_sweep
+
+AUTOMATION = "twoclocks lease loss"
+HEARTBEAT_MISSED = "twoclocks.heartbeat.missed"
+SILENT_RUN = "The run stopped sending heartbeats, so its lease is taken to be lost."
+OPEN_STATES = ["PENDING", "RUNNING"]
+_FLOWS = ["sweep", "resume", "probe", "triage", "patch"]
+_SETTLED_TAG = "lease-lost"
+
+
+async def our_runs(client: PrefectClient, *states: str, **where: Any) -> list[FlowRun]:
+    """The latest runs of twoclocks' flows, newest first. `where` holds the fields of a `FlowRunFilter`."""
+    where |= {"state": {"type": {"any_": states}}} if states else {}
+    return await client.read_flow_runs(
+        flow_filter=FlowFilter.model_validate({"name": {"any_": _FLOWS}}),
+        flow_run_filter=FlowRunFilter.model_validate(where),
+        sort=FlowRunSort.EXPECTED_START_TIME_DESC,
+    )
+
+
+async def end_dead_runs(client: PrefectClient, ids: Sequence[UUID], why: str) -> None:
+    """Crash those of the flow runs that are still open, and end their open task runs as `LeaseLost`."""
+    for run in await our_runs(client, *OPEN_STATES, id={"any_": ids}):
+        await client.set_flow_run_state(run.id, Crashed(message=why))
+    while left := await client.read_task_runs(
+        flow_run_filter=FlowRunFilter.model_validate(
+            {"id": {"any_": ids}, "state": {"type": {"any_": ["CRASHED"]}}}
+        ),
+        task_run_filter=TaskRunFilter.model_validate({"state": {"type": {"any_": OPEN_STATES}}}),
+    ):
+        for task_run in left:
+            state = deferred(Deferral(Reason.LEASE_LOST, why), task_run.name)
+            await client.set_task_run_state(task_run.id, state, force=True)
+
+
+async def end_superseded(launch: Launch) -> None:
+    """End the flow runs whose units this run has just claimed."""
+    run = launch.run
+    assert run is not None
+    shard, shards, claims = run.options.shard, run.options.shards, run.book.claims
+    earlier = [
+        UUID(claim.flow_run)
+        for claim in claims[: next((at for at, own in enumerate(claims) if own.run == run.id), 0)]
+        if claim.flow_run and (claim.shard - shard) % math.gcd(claim.shards, shards) == 0
+    ]
+    if not earlier:
+        return
+    try:
+        async with get_client() as client:
+            await end_dead_runs(client, earlier[-100:], "A newer run has taken over this sweep.")
+    except Exception as error:  # A sweep goes on without Prefect's server.
+        logging.getLogger("prefect.twoclocks").warning("Earlier runs were not ended: %r", error)
+
+
+async def settle_crashed(client: PrefectClient, store: Store) -> None:
+    """Turn each crashed run's open task runs and open intents into `LeaseLost`, once."""
+    for run in await our_runs(client, "CRASHED"):
+        if _SETTLED_TAG not in run.tags:
+            await end_dead_runs(client, [run.id], (run.state and run.state.message) or SILENT_RUN)
+            await _defer_intents(store, run)
+            await client.update_flow_run(run.id, tags=[*run.tags, _SETTLED_TAG])
+
+
+async def _defer_intents(store: Store, run: FlowRun) -> None:
+    clock = Clock()
+    try:
+        files = existing_sweep(store, run.name)
+    except BadInput:  # Not a sweep of this ledger.
+        return
+    log = await Log(files, SweepBook(), clock).open()
+    for claim in list(log.book.claims):
+        if claim.flow_run == str(run.id):
+            await mark_lost(log, claim.run, clock.wall())
+
+
+async def install_automation(client: PrefectClient, *, watched: bool) -> None:
+    """Crash a run whose heartbeats stop. One that is already there stays as the user left it.
+
+    Prefect's own timer would crash every run when a laptop wakes, so `up` is `watched`: it keeps that time itself.
+    """
+    trigger: dict[str, Any] = {"posture": "Reactive", "expect": [HEARTBEAT_MISSED]}
+    if not watched:
+        trigger = {
+            "posture": "Proactive",
+            "match_related": {"prefect.resource.id": "prefect.tag.twoclocks"},
+            "after": ["prefect.flow-run.heartbeat"],
+            "expect": ["prefect.flow-run.*"],
+            "within": timedelta(seconds=90),
+        }
+    automation = {
+        "name": AUTOMATION,
+        "description": "Ends a run as crashed when its worker has gone with no warning.",
+        "trigger": trigger
+        | {
+            "type": "event",
+            "match": {"prefect.resource.id": "prefect.flow-run.*"},
+            "for_each": ["prefect.resource.id"],
+        },
+        "actions": [{"type": "change-flow-run-state", "state": "CRASHED", "message": SILENT_RUN}],
+    }
+    if not await client.read_automations_by_name(AUTOMATION):
+        await client.create_automation(AutomationCore.model_validate(automation))
