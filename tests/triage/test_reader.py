@@ -117,6 +117,24 @@ def test_a_step_is_known_by_its_runner_s_marker_and_time_stamps_are_dropped():
     assert extract.slice(500, extract.steps_of([5])) == {4: "##[group]Run pytest", 5: "E   KeyError"}
 
 
+@pytest.mark.parametrize(
+    "marker",
+    [
+        "section_end:1:before\r\x1b[0Ksection_start:2:step_script\r\x1b[0KExecuting",
+        "2025-01-02T03:04:05.1234567Z ##[section]Starting: Test",
+        "[Pipeline] { (Test)",
+        "[shop] $ /bin/sh -xe /tmp/jenkins1.sh",
+        "travis_fold:start:script\r\x1b[0K$ make",
+        "~~~ Running commands",
+        "Step 4/9 : RUN make",
+    ],
+)
+def test_other_runners_steps_are_known_from_far_above_the_failure(monkeypatch, marker):
+    monkeypatch.setattr(reader, "BLOCK_BYTES", 40_000)
+    extract = read(f"setup\n{marker}\n{CHATTER}error: no\n")
+    assert extract.steps_of([1503]) == {2} and 2 in extract.slice(MIN_SLICE_TOKENS)
+
+
 @pytest.mark.parametrize("block_bytes", [50, 333, 1 << 20])
 def test_a_private_key_is_masked_wherever_a_block_ends(monkeypatch, block_bytes):
     monkeypatch.setattr(reader, "BLOCK_BYTES", block_bytes)

@@ -7,14 +7,16 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from twoclocks.cli.options import endpoint_arguments, endpoint_from
-from twoclocks.cli.output import emit, emit_json
+from twoclocks.cli.output import emit, emit_json, say
 from twoclocks.cli.session import command_session
 from twoclocks.errors import BadInput, Exit, Reason
 
 if TYPE_CHECKING:
     from twoclocks.endpoints.config import Endpoint
     from twoclocks.triage.extract import Extract
+    from twoclocks.triage.records import TriageSettings
 
+_ENDS = ("Completed", "Deferred", "Rejected")
 _EXITS = {"accepted": Exit.DONE, "rejected": Exit.FAILED, "unfinished": Exit.UNFINISHED}
 
 
@@ -26,6 +28,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-tokens", metavar="N", help="the cap on a reply (default: 1024)")
     add("--max-attempts", type=int, default=5, metavar="N", help="dispatches of one question (default: 5)")
     add("--name", default="log", help="the same name and question resume; a new name asks again")
+    add("--submit", action="store_true", help="run it on the workers, and wait for the result")
     endpoint_arguments(parser)
 
 
@@ -34,25 +37,23 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput("Say where the model is, with --url or --endpoint.")
     if args.max_attempts < 1:
         raise BadInput("--max-attempts must be 1 or more.")
+    from twoclocks.control.running import control_plane
+
+    if args.submit:
+        control_plane(None)  # An embedded server has no workers.
     with command_session() as session:
-        from twoclocks.ledger.store import open_store
         from twoclocks.triage import show
-        from twoclocks.triage.climb import Climb
-        from twoclocks.triage.records import TriageSettings, store_plan
+        from twoclocks.triage.records import TriageSettings
         from twoclocks.yamlfile import validated
 
         given = {"endpoint": endpoint_from(args), "models": args.model}
         given |= {name: value for name in ("slice_tokens", "max_tokens") if (value := getattr(args, name))}
         settings = validated(TriageSettings, given, "The triage's flags")
         endpoint = settings.endpoint
-        if endpoint.block:
+        if endpoint.block:  # Its key must be known, to be scrubbed.
             endpoint = session.run(lambda: _resolved(settings.endpoint))
         extract = _read(args.log, endpoint.key())
-        store = open_store(args.ledger)
-        name = asyncio.run(store_plan(store, args.name, settings, extract))
-        parameters = {"name": name, "max_attempts": args.max_attempts, "label": args.label}
-        session.run(lambda: _run_flow(parameters, args.ledger))
-        result = asyncio.run(Climb.open(store, name)).result()
+        result = session.run(lambda: _triage(args, settings, extract))
         if args.json:
             emit_json(result)
         else:
@@ -80,9 +81,43 @@ def _read(path: str, key: str | None) -> "Extract":
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
 
-async def _run_flow(parameters: dict[str, Any], ledger: str | None) -> None:
+async def _triage(args: argparse.Namespace, settings: "TriageSettings", extract: "Extract") -> dict[str, Any]:
+    from twoclocks.blocks.endpoint import save_key
+    from twoclocks.control.submit import workers_ledger
     from twoclocks.flows.triage import triage
+    from twoclocks.ledger.store import open_store
+    from twoclocks.triage.climb import Climb
+    from twoclocks.triage.records import store_plan
 
-    state = await triage(**parameters, ledger=ledger, return_state=True)
-    if state.name not in ("Completed", "Deferred", "Rejected"):
+    if args.submit:
+        store = await workers_ledger(args.ledger or os.environ.get("TWOCLOCKS_LEDGER"))
+        saved = await save_key(settings.endpoint)
+        if saved.block != settings.endpoint.block:
+            say(
+                f"The model key is saved in the endpoint block {saved.block}, where every worker can read it."
+            )
+        settings = settings.model_copy(update={"endpoint": saved})
+    else:
+        store = open_store(args.ledger)
+    name = await store_plan(store, args.name, settings, extract)
+    parameters = {"name": name, "max_attempts": args.max_attempts, "label": args.label}
+    if args.submit:
+        await _run_on_a_worker(parameters)
+    elif (state := await triage(**parameters, ledger=args.ledger, return_state=True)).name not in _ENDS:
         await state.aresult()  # Raises what stopped the flow.
+    return (await Climb.open(store, name)).result()
+
+
+async def _run_on_a_worker(parameters: dict[str, Any]) -> None:
+    from prefect.client.orchestration import get_client
+
+    from twoclocks.tasks.deployed import start_run
+
+    run = await start_run("triage", parameters, name=parameters["name"])
+    say(f"Submitted {run.name}. Waiting for `twoclocks worker` to run it; Ctrl-C leaves it queued.")
+    async with get_client() as client:
+        while not (run.state and run.state.is_final()):
+            await asyncio.sleep(1)
+            run = await client.read_flow_run(run.id)
+    if run.state.name == "Failed":
+        raise BadInput(f"The worker could not run it: {run.state.message}")

@@ -84,7 +84,7 @@ async def open_triage(store: Store, name: str, clock: Clock) -> Log[TriageBook]:
 async def store_plan(store: Store, prefix: str, settings: TriageSettings, extract: Extract) -> str:
     """Gives the triage's name. The same question has the same name, so asking it again resumes it."""
     lines, clock = extract.to_json(), Clock()
-    endpoint = settings.endpoint.block or settings.endpoint.identity
+    endpoint = settings.endpoint.identity or f"block {settings.endpoint.block}"
     question = endpoint + settings.model_dump_json(exclude={"endpoint"}) + lines
     name = f"{checked_name(prefix)}-{hashlib.sha256(question.encode()).hexdigest()[:12]}"
     log = await open_triage(store, name, clock)
