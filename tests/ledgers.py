@@ -49,7 +49,7 @@ class Sweep:
     def claim(self, **detail):
         self.runs += 1
         self.run = f"run{self.runs}"
-        self.add("claim", detail=json.dumps({"shard": 0, "shards": 1, "host": "box", **detail}))
+        self.add("claim", detail=json.dumps({"shard": 0, "shards": 1, "host": {"cpu_count": 2}, **detail}))
 
     def intent(self, case, variant, repeat=0):
         unit = self.unit(case, variant, repeat)

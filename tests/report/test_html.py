@@ -85,7 +85,7 @@ def test_a_flip_opens_side_by_side_down_to_each_attempt(resumed):
 def test_markup_stays_text_and_fits_a_narrow_screen(page, tmp_path, scheme):
     text = "<!--<script></script><img src=x.png>{{7*7}}" + "w" * 150
     sweep = Sweep(tmp_path, 2, [text, "b"], tags=lambda case: [text], question=lambda case: text)
-    sweep.claim(host=text, command=text)
+    sweep.claim(label=text, command=text)
     sweep.result(0, text, False, output=f"{text}\x00\ud83e", thinking=text, message=text, served_model=text)
     sweep.defer(0, "b", "quota", message=text)
     page.set_viewport_size({"width": 360, "height": 700})
@@ -113,3 +113,13 @@ def test_ten_thousand_units_draw_one_page_at_a_time(page, tmp_path):
     assert page.locator("*").count() < 1000
     page.get_by_label("Search").fill("c4999")
     assert listed(page) == ["c4999"]
+
+
+def test_after_an_early_stop_the_browser_opens_on_the_scored_cases(page, tmp_path):
+    sweep = Sweep(tmp_path, 30, stop="when_decided").results("base", "0" * 8).results("cand", "1" * 8)
+    for case in range(8, 30):
+        sweep.defer(case, "base", "decided")
+        sweep.defer(case, "cand", "decided")
+    show(page, sweep, tmp_path)
+    assert "16 of 60 units scored, 44 not needed" in page.inner_text("#units")
+    assert listed(page) == [f"c{case}" for case in range(8)]

@@ -98,7 +98,7 @@ def _unit_test(suite: str, unit: Unit, repeats: int) -> str:
     last = unit.last
     name = unit.scheduled["case_id"] + (f" #{unit.scheduled['repeat']}" if repeats > 1 else "")
     kind = {"passed": None, "wrong": "failure", "error": "error"}.get(unit.outcome, "skipped")
-    message = ": ".join(filter(None, [unit.outcome, last["reason"], last["message"]]))
+    message = ": ".join(filter(None, dict.fromkeys([unit.outcome, last["reason"], last["message"]])))
     shown = {"expected": " | ".join(unit.listed("expected")), "extracted": last["extracted"]}
     shown["output"] = last["output"]
     body = "\n".join(

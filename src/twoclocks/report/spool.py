@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from twoclocks.errors import Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.sweep.records import State
 from twoclocks.sweep.shape import Summary
@@ -38,6 +39,8 @@ class Unit:
         state, passed = self.last["state"], self.last["passed"]
         if state == State.TERMINAL:
             return "error" if passed is None else "passed" if passed else "wrong"
+        if self.last["reason"] == Reason.DECIDED:
+            return "decided"
         return {State.SCHEDULED: "pending", State.DEFERRED: "deferred"}.get(state, "uncommitted")
 
     @property

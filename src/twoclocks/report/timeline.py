@@ -48,7 +48,7 @@ def read_runs(spool: Spool) -> dict[str, Run]:
     for name, at, detail in spool.query("SELECT run, at, detail FROM records WHERE state = 'claim'"):
         claim = json.loads(detail or "{}")
         shard = f"shard {claim['shard']} of {claim['shards']}" if claim.get("shards", 1) > 1 else None
-        where = ", ".join(filter(None, [claim.get("host"), shard, claim.get("label")]))
+        where = ", ".join(filter(None, [shard, claim.get("label")]))
         status = "lease lost" if name in spool.summary["lost_runs"] else "no end recorded"
         runs.setdefault(name, Run(len(runs) + 1, where, at, at, status))
     spent = (

@@ -143,7 +143,7 @@ def breakdowns(summary: Summary) -> list[Table]:
     at_k = [
         [f"pass@{k}"]
         + [
-            f"{percent(v['pass_at_k'][k]['rate'])} ({v['pass_at_k'][k]['cases']:,} of {v['cases']:,} cases)"
+            f"{percent(v['pass_at_k'][k]['rate'])} over {count(v['pass_at_k'][k]['cases'], 'case')}"
             for v in variants.values()
         ]
         for k in first["pass_at_k"]

@@ -107,4 +107,5 @@ def _numbered(column: pa.Array, known: dict[str, int]) -> np.ndarray:
     encoded = column.dictionary_encode()
     numbers = [known.setdefault(text, len(known)) for text in encoded.dictionary.to_pylist()]
     kind = np.min_scalar_type(-len(known) - 1)
-    return np.array([*numbers, -1], kind)[np.asarray(encoded.indices.fill_null(-1))]
+    numbered: np.ndarray = np.array([*numbers, -1], kind).take(encoded.indices.fill_null(-1).to_numpy())
+    return numbered

@@ -31,6 +31,7 @@ const FLIPS = {
 };
 const FILTERS = {
   "All cases": () => true,
+  Scored: anyUnit(isScored),
   ...(names.length > 1 ? FLIPS : {}),
   Passed: anyUnit((unit) => unit.outcome === "passed"),
   Wrong: anyUnit((unit) => unit.outcome === "wrong"),
@@ -75,7 +76,7 @@ function record([at, state, attempt, reason, tokens, latency, run, message]) {
 function unitView(unit, index, units) {
   const facts = [
     units.length > 1 && `try ${index + 1}`,
-    unit.reason,
+    unit.reason !== unit.outcome && unit.reason,
     unit.truncated && "cut off at max_tokens",
     unit.score && `score ${unit.score}`,
     unit.served_model && `served by ${unit.served_model}`,
@@ -157,4 +158,6 @@ byId("variant").parentElement.hidden = names.length < 2;
 for (const id of ["search", "show", "variant", "tag"]) byId(id).addEventListener("input", filter);
 byId("previous").addEventListener("click", () => turnTo(first - PAGE_SIZE));
 byId("next").addEventListener("click", () => turnTo(first + PAGE_SIZE));
+// After an early stop, most cases have nothing to show.
+if (cases.some((item) => item.variants[0][0].outcome === "decided")) byId("show").value = "Scored";
 filter();
