@@ -36,9 +36,7 @@ class EmbeddedServer:
             self.address = Address(f"http://127.0.0.1:{self._port}/api", f"twoclocks:{secrets.token_hex(24)}")
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "twoclocks.control.embedded_main", str(listener.fileno())],
-                env=server_environment(self.address.secret)
-                | _ONLY_RECORDS
-                | ({} if lasting else _NO_TIMED_WRITES),
+                env=server_environment(self.address.secret) | tuning,
                 cwd=folder,
                 stdin=subprocess.PIPE,
                 stdout=log,
