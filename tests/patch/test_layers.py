@@ -15,7 +15,9 @@ import patch_steps
 from repositories import commit, diff, git
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.ledger.store import open_store
+from twoclocks.patch.layers import failed_tests
 from twoclocks.patch.receipts import kept
+from twoclocks.sandbox.process import Outcome
 from witness import completion, too_many
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b\n", "def add(a, b):\n    return a - b\n"
@@ -96,6 +98,20 @@ def test_a_suite_that_already_fails_unless_the_patch_breaks_more(repo, patch):
     assert named(patch(HARMLESS, test=test)) == ("failed", "suite_already_fails")
     worse = patch(BREAK, test=test)
     assert named(worse) == ("failed", "patch") and "Newly failing: test_add" in worse["evidence"]
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("FAILED tests/t.py::test_a[x y] - assert 1 == 2", "tests/t.py::test_a[x y]"),
+        ("    --- FAIL: TestA/empty (0.01s)", "TestA/empty"),
+        ("not ok 3 - adds", "adds"),
+        ("test sums::adds ... FAILED", "sums::adds"),
+        ("  ● adds two", "adds two"),
+    ],
+)
+def test_failed_tests_are_known_by_name(line, name):
+    assert failed_tests(Outcome(1, None, f"ok\n{line}\nFAILED (failures=1)\n", 1.0)) == {name}
 
 
 def test_a_stale_commit(project, patch):

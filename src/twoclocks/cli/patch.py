@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import os
+import re
 import sys
 from typing import TYPE_CHECKING
 
@@ -100,8 +101,10 @@ def _read_diff(path: str) -> bytes:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     if len(data) > MAX_PATCH_BYTES:
         raise BadInput(f"{path} is over {MAX_PATCH_BYTES:,} bytes. Split the patch.")
-    if data.startswith((b"\xff\xfe", b"\xfe\xff", b"\x1b[")):
-        raise BadInput(f"{path} is UTF-16 or in colour. Write it with `git diff --no-color --output FILE`.")
+    if not re.search(rb"(?m)^(\xef\xbb\xbf)?(diff --git |--- .*\n\+\+\+ )", data):
+        raise BadInput(
+            f"{path} holds no unified diff in UTF-8. Write it with `git diff --no-color --output FILE`."
+        )
     return data
 
 

@@ -1,8 +1,8 @@
 """What one patch run is asked to do. It is the flow's parameter."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, field_serializer, model_validator
+from pydantic import Field, WithJsonSchema, field_serializer, model_validator
 
 from twoclocks.endpoints.config import Endpoint
 from twoclocks.patch.gate import DEFAULT_ALLOW
@@ -10,6 +10,9 @@ from twoclocks.scrub import scrub_text
 from twoclocks.settings import Seconds, Settings
 
 MAX_TASK_CHARS = 100_000
+# Prefect checks a deployment's parameters against the schema, which must admit the short forms too.
+_TEXT_OR_MAPPING = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}]})
+_TEXT_OR_NUMBER = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]})
 
 
 class PatchJob(Settings):
@@ -20,12 +23,12 @@ class PatchJob(Settings):
     test: str = Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")
     task: str | None = Field(default=None, pattern=r"\S", max_length=MAX_TASK_CHARS)
     model: str | None = None
-    endpoint: Endpoint | None = None
+    endpoint: Annotated[Endpoint, _TEXT_OR_MAPPING] | None = None
     max_tokens: int = Field(default=4096, ge=1)
     files: tuple[str, ...] = ()
     diff: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
     allow: tuple[str, ...] = Field(default=DEFAULT_ALLOW, min_length=1)
-    timeout: Seconds = 600.0
+    timeout: Annotated[Seconds, _TEXT_OR_NUMBER] = 600.0
     memory_mb: int = Field(default=4096, ge=64, le=1 << 20)
     read: tuple[str, ...] = ()
     run_as: str | None = None

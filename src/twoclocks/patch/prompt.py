@@ -14,11 +14,11 @@ MAX_FILES_BYTES = 1 << 20
 _LISTED_PATHS = 100
 _HEADER = re.compile(r"^(?=--- .*\n\+\+\+ .*\n@@)", re.M)
 _INSTRUCTIONS = """\
-Change only paths in: {allow}. Reply with one unified diff in a code block, in this form:
+Change only paths in: {allow}. Reply with one unified diff in a code block. A diff has this form:
 
 ```diff
---- a/PATH
-+++ b/PATH
+--- a/{path}
++++ b/{path}
 @@ -1,2 +1,2 @@
  a line that stays
 -a line to remove
@@ -62,7 +62,9 @@ def build_prompt(
         parts.append(
             "\n".join(["Files:", *[p for p in pinned.modes if is_allowed(p, allowed)][:_LISTED_PATHS]])
         )
-    parts += [f"Task: {task}", _INSTRUCTIONS.format(allow=", ".join(allow))]
+    # Small models repeat whatever they read last, so that is the task and not the example.
+    parts = [_INSTRUCTIONS.format(allow=", ".join(allow), path=next(iter(files), "PATH")), *parts]
+    parts.append(f"Write the diff for this task: {task}")
     return scrub_text("\n\n".join(parts), [key] if key else [])
 
 
