@@ -29,9 +29,9 @@ async def probe(
         label: A word for this run's charges in `twoclocks spend`.
         ledger: The ledger's address. Left empty, it is the control plane's.
     """
-    given = {"endpoint": endpoint, "model": model, "pairs": pairs, "replay_url": replay_url, "box": box}
-    async with metered(ledger, label=label):
-        probing = await tasks.started(given)
+    given = {"endpoint": endpoint, "model": model, "pairs": pairs, "replay_url": replay_url}
+    probing = await tasks.started(given | {"box": box, "label": label}, ledger)
+    async with metered(ledger, label=probing.settings.label):
         if probing.late:
             return await tasks.missed()
         baseline = await tasks.host_baseline()

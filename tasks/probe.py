@@ -1,24 +1,30 @@
 """The tasks of a probe."""
 
+import asyncio
 import textwrap
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from prefect.artifacts import acreate_markdown_artifact
+from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.context import FlowRunContext
+from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed
 from twoclocks.blocks.endpoint import resolve
-from twoclocks.tasks.runtime import CALLER, artifact_key, failed, publish, step
+from twoclocks.tasks.runtime import CALLER, artifact_key, failed, open_ledger, publish, step
 
 from twoclocks.clock import Clock, format_time
+from twoclocks.errors import TwoclocksError
+from twoclocks.ledger.http import HttpStore
 from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.store import Store
 from twoclocks.probe import host
 from twoclocks.probe.conclude import conclude
 from twoclocks.probe.nights import too_late
-from twoclocks.probe.pairs import Pairs, replay_path, take_pairs
+from twoclocks.probe.pairs import Pairs, ReplayPath, replay_path, take_pairs
 from twoclocks.probe.records import ProbeLog, ProbeSettings, box_name, commit, open_probes
 from twoclocks.probe.show import describe_probe
 from twoclocks.text import printable
@@ -44,11 +50,11 @@ class Probing:
 _PROBING: ContextVar[Probing] = ContextVar("probing")
 
 
-async def started(given: dict[str, Any]) -> Probing:
+async def started(given: dict[str, Any], ledger: str | None) -> Probing:
     """A deployed run that names no endpoint takes what `probe --schedule` saved."""
     context = FlowRunContext.get()
     assert context and context.flow_run
-    run, log = context.flow_run, await open_probes(CALLER.get().store)
+    run, log = context.flow_run, await open_probes(await open_ledger(ledger))
     given = {name: value for name, value in given.items() if value is not None}
     if run.deployment_id and "endpoint" not in given and (saved := log.book.schedule()):
         given = saved["settings"] | given
@@ -56,30 +62,44 @@ async def started(given: dict[str, Any]) -> Probing:
     origin: Row = {"run": str(run.id)}
     if run.auto_scheduled and run.deployment_id and run.expected_start_time:
         origin |= {"due": run.expected_start_time.timestamp(), "cron": None, "zone": "UTC"}
-        from prefect.client.orchestration import get_client
-
         async with get_client() as client:
             for each in await client.read_deployment_schedules(run.deployment_id):
-                if each.active and isinstance(each.schedule, CronSchedule):
+                if (
+                    run.created_by
+                    and each.id == run.created_by.id
+                    and isinstance(each.schedule, CronSchedule)
+                ):
                     origin |= {"cron": each.schedule.cron, "zone": each.schedule.timezone or "UTC"}
     probing = Probing(log, settings, box_name(settings.box, run.work_pool_name), origin)
     _PROBING.set(probing)
     return probing
 
 
-def missed_state(due: float) -> State[Any]:
-    return Cancelled(name="Missed", message=f"It was due at {format_time(due)}, and is too late to compare.")
-
-
 async def missed() -> State[Any]:
     probing = _PROBING.get()
     await commit(probing.log, "missed", box=probing.box, **probing.origin)
-    return missed_state(probing.origin["due"])
+    due = format_time(probing.origin["due"])
+    return Cancelled(name="Missed", message=f"It was due at {due}, and is too late to compare.")
 
 
 @step
 async def host_baseline() -> host.Baseline:
     return host.host_baseline() | host.reference_timings()
+
+
+def _control_plane(store: Store) -> ReplayPath | None:
+    """The `twoclocks up` that serves this run's ledger, or else the one that is its Prefect server."""
+    if not isinstance(store, HttpStore):
+        api = get_current_settings().api
+        if not (api.url and api.auth_string):
+            return None
+        try:
+            store = HttpStore(api.url, api.auth_string.get_secret_value())
+            store.list("probes")
+        except TwoclocksError:
+            return None
+    login = {"authorization": store._client.headers["authorization"]}
+    return ReplayPath("control_plane", f"{store.address}/replay/v1", login)
 
 
 @step
@@ -88,7 +108,10 @@ async def noise_budget() -> None:
     settings = probing.settings
     assert settings.endpoint and settings.model
     endpoint, nightly = await resolve(settings.endpoint), "due" in probing.origin
-    with replay_path(settings.replay_url, None) as path:
+    control_plane = (
+        None if settings.replay_url else await asyncio.to_thread(_control_plane, CALLER.get().store)
+    )
+    with replay_path(settings.replay_url, control_plane) as path:
         probing.pairs = await take_pairs(
             CALLER.get(), endpoint, settings.model, path, settings.pairs, nightly
         )

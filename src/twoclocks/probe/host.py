@@ -32,6 +32,7 @@ def host_baseline(root: Path = Path("/")) -> Baseline:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     memory_limits = (*_cgroup(root, "", "memory.max"), *_cgroup(root, "memory", "memory.limit_in_bytes"))
     process_limits = (*_cgroup(root, "", "pids.max"), *_cgroup(root, "pids", "pids.max"))
+    home = os.path.expanduser("~")  # The working folder differs from one run to the next.
     return {
         "captured_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "kernel": f"{platform.system()} {platform.release()} {platform.machine()}",
@@ -39,7 +40,7 @@ def host_baseline(root: Path = Path("/")) -> Baseline:
         "umask": _umask(root),
         "cpu_count": _cpu_count(root),
         "mem_mib": min([memory, *(limit for (limit,) in memory_limits)]) // _MIB,
-        "disk_free_mib": shutil.disk_usage(".").free // _MIB,
+        "disk_free_mib": shutil.disk_usage(home if os.path.isdir(home) else "/").free // _MIB,
         "tmp_free_mib": shutil.disk_usage(tempfile.gettempdir()).free // _MIB,
         "open_files": min(_rlimit(resource.RLIMIT_NOFILE), default=None),
         "user_procs": min([*_rlimit(resource.RLIMIT_NPROC), *(n for (n,) in process_limits)], default=None),

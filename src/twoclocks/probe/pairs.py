@@ -10,6 +10,7 @@ from twoclocks.budget.book import ALL_MODELS
 from twoclocks.budget.caller import Caller
 from twoclocks.budget.line import Line
 from twoclocks.budget.meter import Charge
+from twoclocks.endpoints.allowances import DAY_S
 from twoclocks.endpoints.client import Client
 from twoclocks.endpoints.config import Endpoint
 from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Kind, Reply
@@ -95,7 +96,7 @@ class _Share:
     def learn(self, reply: Reply) -> None:
         """A cap that a reply's headers state is known too."""
         for stated in reply.allowances:
-            if stated.limit and stated.window_s == 86400:
+            if stated.limit and stated.window_s == DAY_S:
                 cap = self._model, stated.of
                 self.caps[cap] = min(stated.limit, self.caps.get(cap, stated.limit))
 

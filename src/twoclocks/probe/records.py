@@ -4,6 +4,7 @@
 |------------|---------------------------------|----------------------------------------------------------------|
 | `probe`    | one probe                       | its baseline, hash, changes, noise, samples and diagnosis      |
 | `missed`   | a scheduled run that came late  |                                                                |
+| `worker`   | a worker that found changes     | its baseline                                                   |
 | `schedule` | what the nightly run is to take | `settings`, with no key                                        |
 
 Records of scheduled runs, and schedules, have `due`, `cron` and `zone`, from which missed nights follow.
@@ -57,6 +58,7 @@ class ProbeSettings(Settings):
     pairs: int | None = Field(None, ge=1, le=MAX_PAIRS)
     replay_url: str | None = None
     box: str | None = Field(None, min_length=1, max_length=100)
+    label: str | None = None
 
     @field_validator("replay_url")
     @classmethod
@@ -86,6 +88,9 @@ class ProbeBook(Book[None]):
     def probes(self, box: str | None = None) -> list[Row]:
         """Oldest first."""
         return [row for row in self.rows if row["state"] == "probe" and box in (None, row["box"])]
+
+    def last_baseline(self, box: str) -> Row | None:
+        return next((row for row in reversed(self.rows) if row["baseline"] and row["box"] == box), None)
 
     def schedule(self) -> Row | None:
         return next((row for row in reversed(self.rows) if row["state"] == "schedule"), None)

@@ -1,0 +1,163 @@
+"""`twoclocks probe`: measure this host and the path to a model."""
+
+import argparse
+import asyncio
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from twoclocks.cli.options import endpoint_arguments, endpoint_from
+from twoclocks.cli.output import emit, emit_json
+from twoclocks.cli.session import command_session
+from twoclocks.errors import BadInput, Exit
+
+if TYPE_CHECKING:
+    from twoclocks.probe.records import ProbeLog, ProbeSettings
+
+_EXITS = {"completed": Exit.DONE, "failed": Exit.FAILED, "deferred": Exit.UNFINISHED}
+_LAST = 60
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", help="the model to call; with no endpoint, the host alone is probed")
+    add("--pairs", metavar="N", help="pairs of a live and a replay call (default: 20)")
+    add(
+        "--replay-url",
+        metavar="URL",
+        help="a `twoclocks replay` (default: the control plane, else a local one)",
+    )
+    add("--box", metavar="NAME", help="this machine's lasting name (default: the work pool, else the host)")
+    instead = parser.add_argument_group("in place of a probe")
+    mode = instead.add_mutually_exclusive_group()
+    mode.add_argument("--schedule", metavar="CRON", help="run this probe on the workers at these UTC times")
+    mode.add_argument("--diff", nargs=2, metavar=("A", "B"), help="compare two probes, by number or box")
+    mode.add_argument("--history", action="store_true", help="list earlier probes and missed nights")
+    instead.add_argument("--html", type=Path, metavar="FILE", help="write the history as a page with plots")
+    instead.add_argument(
+        "--last", type=int, metavar="N", help=f"history entries for each box (default: {_LAST})"
+    )
+    endpoint_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    listing = args.history or args.html or args.last is not None
+    if listing and (args.diff or args.schedule is not None):
+        raise BadInput("--html and --last belong to --history. Leave them out.")
+    if (listing or args.diff) and any((args.url, args.endpoint, args.model, args.pairs, args.replay_url)):
+        raise BadInput(
+            "--history, --html and --diff read earlier probes, and call nothing. Run the probe first."
+        )
+    if listing:
+        return _history(args)
+    if args.diff:
+        return _diff(args)
+    return _probe(args) if args.schedule is None else _schedule(args)
+
+
+def _settings(args: argparse.Namespace) -> "ProbeSettings":
+    from twoclocks.probe.records import ProbeSettings
+    from twoclocks.yamlfile import validated
+
+    given = {name: getattr(args, name) for name in ("model", "pairs", "replay_url", "box", "label")}
+    settings = validated(ProbeSettings, given | {"endpoint": endpoint_from(args)}, "The probe's flags")
+    if settings.endpoint and not settings.endpoint.block:
+        settings.endpoint.key()
+    return settings
+
+
+def _log(args: argparse.Namespace) -> "ProbeLog":
+    from twoclocks.ledger.store import open_store
+    from twoclocks.probe.records import open_probes
+
+    return asyncio.run(open_probes(open_store(args.ledger)))
+
+
+def _print(args: argparse.Namespace, result: dict[str, Any], text: str) -> None:
+    if args.json:
+        emit_json(result)
+    else:
+        emit(text)
+
+
+def _probe(args: argparse.Namespace) -> int:
+    with command_session() as session:
+        from twoclocks.probe.records import result, samples
+        from twoclocks.probe.show import describe_probe
+
+        parameters = _settings(args).model_dump(exclude_unset=True)
+        log, probe = session.run(lambda: _run_flow(parameters, args.ledger))
+        _print(args, result(probe) | {"samples": samples(log, probe)}, describe_probe(probe))
+    return _EXITS[probe["outcome"]]
+
+
+async def _run_flow(parameters: dict[str, Any], ledger: str | None) -> tuple["ProbeLog", dict[str, Any]]:
+    from twoclocks.flows.probe import probe
+    from twoclocks.probe.records import open_probes
+    from twoclocks.tasks.runtime import open_ledger
+
+    state = await probe(**parameters, ledger=ledger, return_state=True)
+    log = await open_probes(await open_ledger(ledger))
+    own = [row for row in log.book.probes() if row["run"] == str(state.state_details.flow_run_id)]
+    if not own:
+        await state.aresult()  # Raises what stopped the flow.
+    return log, own[0]
+
+
+def _schedule(args: argparse.Namespace) -> int:
+    from twoclocks.clock import format_time
+    from twoclocks.control.running import control_plane
+    from twoclocks.control.session import Session
+    from twoclocks.probe.nights import next_due
+
+    cron = " ".join(args.schedule.split())
+    due, settings = next_due(cron, time.time()), _settings(args)
+    ledger = args.ledger or os.environ.get("TWOCLOCKS_LEDGER")
+    is_up = ledger and ledger.startswith(("http://", "https://")) and not os.environ.get("PREFECT_API_URL")
+
+    async def save() -> dict[str, Any]:
+        from twoclocks.control.probes import schedule_probe
+        from twoclocks.control.submit import workers_ledger
+
+        return await schedule_probe(await workers_ledger(None if is_up else ledger), settings, cron)
+
+    with Session(address=control_plane(ledger if is_up else None)) as session:
+        saved = session.run(save)
+    endpoint = settings.endpoint
+    what = f"{settings.model} at {endpoint.block or endpoint.url}" if endpoint else "the host alone"
+    text = f"A worker will probe {what} at {cron!r}, next at {format_time(due)}."
+    if endpoint and (block := saved["endpoint"].get("block")) != endpoint.block:
+        text += f"\nThe model key is saved in the endpoint block {block}, where every worker can read it."
+    _print(args, {"cron": cron, "next": due, "settings": saved}, text)
+    return Exit.DONE
+
+
+def _diff(args: argparse.Namespace) -> int:
+    from twoclocks.probe.host import changed
+    from twoclocks.probe.show import describe_changes
+
+    before, after = map(_log(args).book.find, args.diff)
+    changes = changed(before["baseline"], after["baseline"])
+    heading = f"From probe {before['commit']} of {before['box']} to probe {after['commit']} of {after['box']}"
+    result = {"before": before["commit"], "after": after["commit"], "changed": changes}
+    _print(args, result, "\n".join(describe_changes(heading, changes)))
+    return Exit.DONE
+
+
+def _history(args: argparse.Namespace) -> int:
+    from twoclocks.probe.history import history, history_page, history_text
+
+    if args.last is not None and not 1 <= args.last <= 1000:
+        raise BadInput("--last must be from 1 to 1,000.")
+    book = _log(args).book
+    boxes = history(book, time.time(), args.last or _LAST, args.box)
+    if args.box and not boxes:
+        raise BadInput(f"No probe has run on the box {args.box!r}. Leave out --box to see them all.")
+    if args.html:
+        try:
+            args.html.expanduser().write_text(history_page(boxes), encoding="utf-8")
+        except OSError as error:
+            raise BadInput(f"--html cannot write {args.html}: {error.strerror}. Give another path.") from None
+    _print(args, {"boxes": boxes}, history_text(boxes))
+    return Exit.DONE

@@ -1,0 +1,57 @@
+"""The probe on a control plane: its schedule, and what a starting worker says of its host."""
+
+import socket
+from typing import Any
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.schedules import CronSchedule
+
+from twoclocks.blocks.endpoint import resolve, save_key
+from twoclocks.blocks.ledger import deployed_ledger
+from twoclocks.clock import Clock, format_time
+from twoclocks.errors import TwoclocksError
+from twoclocks.ledger.store import Store
+from twoclocks.probe.host import changed, host_baseline
+from twoclocks.probe.records import ProbeSettings, box_name, commit, open_probes
+from twoclocks.probe.show import describe_changes
+from twoclocks.tasks.deployed import POOL, deployment_of
+
+_SLUG = "nightly"
+
+
+async def schedule_probe(store: Store, settings: ProbeSettings, cron: str) -> dict[str, Any]:
+    """The settings go in the ledger, where deploying prefect.yaml again cannot erase them. Gives them as saved."""
+    async with get_client() as client:
+        deployment = await deployment_of(client, "probe")
+        if settings.endpoint:
+            await resolve(settings.endpoint)  # A block that does not exist is refused now, not at night.
+            settings = settings.model_copy(update={"endpoint": await save_key(settings.endpoint)})
+        times = CronSchedule(cron=cron, timezone="UTC")
+        if old := next((each for each in deployment.schedules if each.slug == _SLUG), None):
+            await client.update_deployment_schedule(deployment.id, old.id, active=True, schedule=times)
+        else:
+            new = DeploymentScheduleCreate(schedule=times, active=True, slug=_SLUG)
+            await client.create_deployment_schedules(deployment.id, [new])
+    saved = settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    box = settings.box or deployment.work_pool_name or POOL
+    log = await open_probes(store)
+    await commit(log, "schedule", box=box, settings=saved, due=Clock.wall(), cron=cron, zone="UTC")
+    return saved
+
+
+async def host_changes() -> list[str]:
+    """What differs from the box's last baseline, which this one then replaces for the next worker."""
+    try:
+        log = await open_probes(await deployed_ledger())
+        saved = log.book.schedule()
+        box, baseline = box_name(saved["settings"].get("box") if saved else None, POOL), host_baseline()
+        last = log.book.last_baseline(box) or log.book.last_baseline(socket.gethostname())
+        changes = changed(last["baseline"], baseline) if last else {}
+        if changes or not last:
+            await commit(log, "worker", box=box, baseline=baseline)
+    except TwoclocksError as error:
+        return [f"This host was not compared with earlier ones. {error}"]
+    if not last:
+        return [f"This is the first host baseline of {box}."]
+    return describe_changes(f"Since {format_time(last['at'])} on {last['box']}", changes)

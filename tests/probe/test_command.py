@@ -1,0 +1,87 @@
+"""The probe as a command, and from its schedule on a worker."""
+
+import resource
+from datetime import UTC, datetime, timedelta
+
+import httpx
+
+from commands import eventually
+from twoclocks.control.running import running_up
+
+
+def start_with_open_files(cli, limit, *words):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, before[1]))
+    try:
+        return cli.start(*words)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+def test_a_lowered_limit_fails_the_flow_run_with_its_diagnosis(cli, witness):
+    live = ("--url", witness.url, "--model", "m", "--pairs", "2")
+    first = cli("probe", "--box", "lowered", *live, "--json").json
+    assert (first["changed"], first["noise"]["path"], len(first["samples"])) == ({}, "local", 4)
+    assert witness.stats()["served"] == 2
+
+    second = cli.finish(start_with_open_files(cli, 200, "probe", "--box", "lowered", "--json"), 1).json
+    assert second["changed"]["open_files"] == {"before": first["baseline"]["open_files"], "after": 200}
+    artifacts = cli.api("/artifacts/filter", {"artifacts": {"key": {"any_": ["probe-lowered"]}}})
+    runs = cli.api(
+        "/flow_runs/filter", {"flow_runs": {"id": {"any_": [a["flow_run_id"] for a in artifacts]}}}
+    )
+    assert {run["state"]["type"]: run["state"]["message"] for run in runs} == {
+        "COMPLETED": first["message"],
+        "FAILED": second["message"],
+    }
+
+
+def test_a_worker_runs_the_schedule_with_the_saved_key_and_no_backlog(bare_cli, witness):
+    cli = bare_cli
+    up = cli.start("up", "--port", "0")
+    address = eventually(running_up).address
+    live = ("--url", witness.url, "--model", "m", "--api-key-env", "MY_KEY")
+    now = datetime.now(UTC)
+    cron = f"{now.minute} {now.hour} * * *"
+    cli("probe", "--schedule", cron, *live, env={"MY_KEY": "sk-nightly-secret"})
+
+    with httpx.Client(
+        base_url=address.api_url, auth=tuple(address.secret.split(":")), trust_env=False
+    ) as api:
+        deployment = api.get("/deployments/name/probe/probe").json()
+        assert [each["schedule"]["cron"] for each in deployment["schedules"]] == [cron]
+        # The schedule's own runs for the last three nights, as its scheduler makes them.
+        tonight = now.replace(second=0, microsecond=0)
+        span = {
+            "start_time": tonight - timedelta(days=2, seconds=1),
+            "end_time": tonight + timedelta(seconds=1),
+        }
+        span = {name: time.isoformat() for name, time in span.items()}
+        api.post(f"/deployments/{deployment['id']}/schedule", json=span).raise_for_status()
+        worker = cli.start("worker")
+
+        def ended():
+            asked = {"deployments": {"id": {"any_": [deployment["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"}
+            runs = api.post("/flow_runs/filter", json=asked).json()[:3]
+            return (
+                runs
+                if all(run["state_type"] in ("COMPLETED", "CANCELLED", "FAILED") for run in runs)
+                else None
+            )
+
+        assert [run["state_name"] for run in eventually(ended)] == ["Missed", "Missed", "Completed"]
+    worker.terminate()
+    assert "first host baseline of twoclocks" in cli.finish(worker).err
+    (probe,) = cli("probe", "--history", "--json").json["boxes"]["twoclocks"]
+    assert (probe["noise"]["path"], probe["noise"]["pairs"], witness.stats()["served"]) == (
+        "control_plane",
+        5,
+        5,
+    )
+    assert not any(b"sk-nightly" in file.read_bytes() for file in cli.ledger.rglob("*.parquet"))
+
+    worker = start_with_open_files(cli, 200, "worker")
+    assert "the host changed" in worker.stderr.readline() and "-> 200" in worker.stderr.readline()
+    for process in (worker, up):
+        process.terminate()
+        process.wait()
