@@ -1,0 +1,165 @@
+"""One contract for the folder, the control plane's service and S3."""
+
+import asyncio
+import contextlib
+import http.client
+import os
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from twoclocks.clock import Clock
+from twoclocks.errors import BadInput, LedgerError, StoreUnavailable
+from twoclocks.ledger.files import LogFiles
+from twoclocks.ledger.http import basic_header
+from twoclocks.ledger.log import Book, Log
+from twoclocks.ledger.parquet import Layout
+from twoclocks.ledger.service import ledger_app
+from twoclocks.ledger.store import open_store
+from twoclocks.replay import serving
+
+SECRET = "twoclocks:a-secret"
+
+
+@pytest.fixture
+def service(tmp_path):
+    class Service:
+        def app(self):
+            return Starlette(routes=[Mount("/ledger", ledger_app(open_store(tmp_path / "root"), SECRET))])
+
+    with serving(Service()) as url:
+        yield url.removesuffix("/v1")
+
+
+@pytest.fixture(params=["folder", "http", "s3"])
+def store(request, tmp_path):
+    if request.param == "folder":
+        return open_store(tmp_path / "ledger")
+    if request.param == "http":
+        return open_store(request.getfixturevalue("service"), {"secret": SECRET})
+    bucket = request.getfixturevalue("s3")
+    return open_store(bucket.address, bucket.options)
+
+
+def test_a_file_is_created_once_and_never_replaced(store):
+    assert store.get("sweeps/é/1.parquet") is None
+    assert store.create("sweeps/é/1.parquet", b"first")
+    assert not store.create("sweeps/é/1.parquet", b"second")
+    assert store.get("sweeps/é/1.parquet") == b"first"
+
+
+def test_a_listing_gives_sizes_and_subfolders(store):
+    assert store.list("sweeps") == {}
+    for path in ("sweeps/a/1", "sweeps/a/_checkpoints/2", "sweeps/é/1"):
+        store.create(path, b"abc")
+    assert store.list("sweeps") == {"a/": 0, "é/": 0}
+    assert store.list("sweeps/a") == {"1": 3, "_checkpoints/": 0}
+
+
+def test_exactly_one_of_many_racing_writers_wins(store):
+    with ThreadPoolExecutor(8) as pool:
+        for number in range(10):
+            path, offers = f"race/{number}", [bytes([writer]) * 50_000 for writer in range(8)]
+            won = list(pool.map(store.create, [path] * 8, offers))
+            assert won.count(True) == 1
+            assert store.get(path) == offers[won.index(True)]
+
+
+def test_writers_that_share_a_log_lose_nothing(store):
+    files = LogFiles(store, "log", Layout(value=int))
+
+    async def write(values):
+        log = await Log(files, Book(), Clock()).open()
+        for value in values:
+            await log.append({"value": value})
+
+    async def main():
+        await asyncio.gather(*(write(range(start, 30, 3)) for start in range(3)))
+
+    asyncio.run(main())
+    assert sorted(row["value"] for row in files.rows()) == list(range(30))
+
+
+def raw(url, method, path, secret=SECRET, **headers):
+    with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"))) as connection:
+        body = b"x" if method == "PUT" and not headers else None
+        connection.request(method, path, body, {"authorization": basic_header(secret), **headers})
+        return connection.getresponse().status
+
+
+@pytest.mark.parametrize(
+    "path", ["../outside", "a/../../outside", "%2e%2e/outside", "/outside", "a%00b", "a\\b"]
+)
+def test_no_path_leaves_the_ledgers_root(service, tmp_path, path):
+    (tmp_path / "outside").write_text("private")
+    for method, kind in (("GET", "files"), ("PUT", "files"), ("GET", "folders")):
+        assert raw(service, method, f"/ledger/{kind}/{path}") == 400
+    assert os.listdir(tmp_path) == ["outside"]
+
+
+def test_the_service_needs_the_secret_and_cannot_delete(service):
+    assert raw(service, "PUT", "/ledger/files/a", "twoclocks:wrong") == 401
+    assert raw(service, "PUT", "/ledger/files/a") == 201
+    assert raw(service, "GET", "/ledger/files/a", "") == 401
+    assert raw(service, "DELETE", "/ledger/files/a") == 405
+    assert raw(service, "PUT", "/ledger/files/b", **{"content-length": str(2**31)}) == 413
+    with pytest.raises(LedgerError, match="TWOCLOCKS_SECRET"):
+        open_store(service, {"secret": "wrong"}).get("a")
+
+
+@contextlib.contextmanager
+def answering(status):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("content-length", 0)))
+            self.send_response(status)
+            self.send_header("etag", '"1"')
+            self.send_header("content-length", "0")
+            self.end_headers()
+
+        do_PUT = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def s3_at(endpoint):
+    return open_store("s3://b/p", {"endpoint": endpoint, "access_key_id": "a", "secret_access_key": "b"})
+
+
+def test_a_sleeping_tunnels_404_is_an_outage_not_an_absent_file():
+    with answering(404) as url, pytest.raises(StoreUnavailable):
+        open_store(url, {"secret": SECRET}).get("sweeps/a/1")
+
+
+def test_a_bucket_that_overwrites_is_refused():
+    with answering(200) as url, pytest.raises(LedgerError, match="If-None-Match"):
+        s3_at(url).create("sweeps/a/1", b"x")
+
+
+def test_s3_tells_an_outage_from_a_refusal():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(StoreUnavailable):
+            s3_at(f"http://127.0.0.1:{closed.getsockname()[1]}").get("a")
+    with answering(503) as url, pytest.raises(StoreUnavailable):
+        s3_at(url).get("a")
+    with answering(403) as url, pytest.raises(LedgerError, match="Check the bucket"):
+        s3_at(url).list("a")
+
+
+def test_s3_without_keys_is_refused_before_any_request(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    with pytest.raises(BadInput, match="AWS_ACCESS_KEY_ID"):
+        open_store("s3://bucket/prefix")
