@@ -77,6 +77,11 @@ class Lease:
             return Deferral(Reason.LEASE_ENDING, message)
         return None
 
+    def too_late(self, latency: Latency) -> Deferral | None:
+        """Why a call that was admitted may not go after all: its commits have used up its time."""
+        needs_s = 0.9 * self.allowance_s(latency)
+        return self.refusal(needs_s) if needs_s >= self.usable_s else None
+
     async def sleep(self, seconds: float) -> None:
         """Wait, but no longer than until `stop`."""
         with contextlib.suppress(TimeoutError):

@@ -44,7 +44,9 @@ LAYOUT = Layout(
 ALL_MODELS = ""
 RATE_HEADROOM = 1.06
 """Calls are spaced this much wider than a declared rate needs, since they reach the endpoint with jitter."""
-MINUTE_S = 61.0
+MINUTE_S = 60 * RATE_HEADROOM
+LATE_S = 3.0
+"""A call may leave this long after its booked time. The headroom covers that."""
 IN_FLIGHT_S = 15.0
 """How long another process's reservation is expected to be settled. After that it may be a dead one's."""
 _CLOCK_AHEAD_S = 900.0
@@ -144,9 +146,13 @@ class SpendBook(Book[Refused]):
         if row.get("send_at") is None:
             return
         recent = {name: row[name] for name in ("attempt_id", "model", "tokens", "send_at")}
+        self._recent.pop(row["attempt_id"], None)
         self._recent[row["attempt_id"]] = {"kind": "recent", **recent}
         self._last_slot[ALL_MODELS] = self._last_slot[row["model"]] = row["send_at"]
-        while abs(row["send_at"] - (oldest := next(iter(self._recent.values())))["send_at"]) > 2 * MINUTE_S:
+        while True:
+            oldest = next(iter(self._recent.values()))
+            if -2 * MINUTE_S < oldest["send_at"] - row["send_at"] < _CLOCK_AHEAD_S:
+                return
             del self._recent[oldest["attempt_id"]]
 
     def judge(self, rows: Sequence[Row]) -> list[Refused | None]:

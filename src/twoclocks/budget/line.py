@@ -27,6 +27,8 @@ _REASONS = {
     Kind.TIMEOUT: Reason.TIMEOUT,
 }
 _POLL_S = 0.25
+_REBOOKINGS = 3
+"""A store that is always slow makes every call late, and must not keep them all from going."""
 _RECENT_S = 7 * 86400
 
 
@@ -82,8 +84,15 @@ class Line:
                 self._raise_refusal(request.model)
                 if before_send:
                     await before_send()
-                if (timeout_s := min(endpoint.timeout, self._lease.usable_s)) <= 0:
+                for _ in range(_REBOOKINGS):
+                    if not self.meter.lapsed(reservation):
+                        break
+                    self.meter.release(charge.attempt_id)
+                    reservation = None
+                    reservation = await self._reserve(request, charge)
+                if self._lease.too_late(self.latency(request.model)):
                     self._raise_refusal(request.model)
+                timeout_s = min(endpoint.timeout, self._lease.usable_s)
             except Exception:
                 self.pacer.withdrawn(ticket)
                 if reservation:
@@ -133,17 +142,11 @@ class Line:
             self._raise_refusal(model)
             if self.meter.limit("requests_per_minute", model) or self.meter.limit("tokens_per_minute", model):
                 reservation = await self._reserve(request, charge)
-                due = self._clock.monotonic() + (reservation["send_at"] or 0) - self._clock.wall()
-                try:
-                    while (delay := due - self._clock.monotonic()) > 0.001:
-                        await self._pause(model, delay)
-                except Deferral:
-                    self.meter.release(charge.attempt_id)
-                    raise
             health.in_flight += 1
             return self.pacer.sent(self._clock.monotonic(), tokens), reservation
 
     async def _reserve(self, request: Request, charge: Charge) -> Row:
+        """Gives the reservation once its time to send has come."""
         while isinstance(result := await self.meter.reserve(request, charge), Refused):
             if result.why == "wait":
                 await self._pause(request.model, result.until - self._clock.wall() if result.until else 0.02)
@@ -152,6 +155,13 @@ class Line:
             if result.why == "spent":
                 self.health[request.model].stop(deferral)
             raise deferral
+        due = self._clock.monotonic() + (result["send_at"] or 0) - self._clock.wall()
+        try:
+            while (delay := due - self._clock.monotonic()) > 0.001:
+                await self._pause(request.model, delay)
+        except Deferral:
+            self.meter.release(charge.attempt_id)
+            raise
         return result
 
     async def _pause(self, model: str, seconds: float) -> None:

@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 
-from twoclocks.budget.book import ALL_MODELS, LAYOUT, Refused, SpendBook, day_of
+from twoclocks.budget.book import ALL_MODELS, LATE_S, LAYOUT, Refused, SpendBook, day_of
 from twoclocks.clock import Clock, format_time
 from twoclocks.endpoints.config import Endpoint
 from twoclocks.endpoints.exchange import Reply, Request
@@ -98,9 +98,14 @@ class Meter:
         }
         self.book.own.add(charge.attempt_id)
         refusal: Refused | None = await self.log.append(row)
-        if refusal:
-            self.book.own.discard(charge.attempt_id)
+        # The release of this attempt's last reservation may have landed meanwhile, and taken the mark.
+        (self.book.own.discard if refusal else self.book.own.add)(charge.attempt_id)
         return refusal or row
+
+    def lapsed(self, reservation: Row) -> bool:
+        """Whether the endpoint would now count the call in another day or minute than it was booked for."""
+        send_at = reservation["send_at"]
+        return reservation["day"] != self.today() or bool(send_at and self._clock.wall() > send_at + LATE_S)
 
     def settle(self, reservation: Row, reply: Reply) -> int:
         """Charge what the provider reports. A call that may have run, and reports nothing, keeps it all."""
