@@ -17,9 +17,14 @@ class Answers:
     """Two variants that ask the same are two samples, so one never takes the other's answer."""
 
     def __init__(self, log: Log[SweepBook], plan: Plan, other: Log[SweepBook] | None) -> None:
-        self._log = log
-        self._earlier: dict[str, Place] = {}
+        self._log, self._plan, self._other = log, plan, other
         self._read: Callable[[Log[SweepBook], int], dict[str, Row]] = functools.lru_cache(16)(_answers_in)
+        self.match()
+
+    def match(self) -> None:
+        """Give units the answers that other keys have for the same call, as far as the log has been read."""
+        log, plan, other = self._log, self._plan, self._other
+        self._earlier: dict[str, Place] = {}
         in_plan = {unit.key for unit in plan.units}
         by_call: dict[str, dict[str, Place]] = defaultdict(dict)
         for source in filter(None, (other, log)):

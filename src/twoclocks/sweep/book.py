@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from twoclocks.errors import Reason
 from twoclocks.ledger.log import Book
 from twoclocks.ledger.parquet import Row
 from twoclocks.sweep import rules
@@ -35,7 +36,7 @@ class Status:
     reason: str | None = None
     not_before: float | None = None
     failed_with: str | None = None
-    """The reason of the last deferral that followed a call."""
+    """The reason of the last deferral that followed a call, under this key or the one before an edit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +115,7 @@ class SweepBook(Book[Refusal]):
                 status.answer_at = row["commit"]
             if row.get("latency_s") is not None:
                 self.samples[status.variant].append((row["latency_s"], row.get("tokens") or 0))
-        elif was_open:
+        elif was_open or status.reason in (Reason.LEASE_LOST, Reason.HELD):
             status.failed_with = status.reason
 
     def judge(self, rows: Sequence[Row]) -> list[Refusal | None]:

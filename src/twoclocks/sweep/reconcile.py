@@ -36,6 +36,7 @@ async def mark_lost(log: Log[SweepBook], run: str, at: float) -> list[Row]:
 async def reconcile(run: SweepRun) -> list[Row]:
     """Gives the deferral of each unit whose lease was lost."""
     lost = await mark_lost(run.log, run.id, run.clock.wall())
+    run.answers.match()  # The run before may have answered since this one read the log.
     await run.commit(_function_records(run))
     meters = [line.meter for line in run.caller.lines.values()]
     for meter in meters:
@@ -61,12 +62,16 @@ def _function_records(run: SweepRun) -> list[Row]:
         if status.phase is Phase.HELD and not target.holds and not target.compensate:
             rows.append(run.deferred(unit, _LOST) | {"run": None})
         elif (
-            status.phase is Phase.PENDING
+            status.phase in (Phase.PENDING, Phase.WAITING)
+            and not run.answers.place(unit)
             and before
+            and before.changed_at > status.changed_at
             and before.phase is not Phase.DONE
             and not before.answer_at
         ):
-            rows.append(run.deferred(unit, _HELD if target.holds and before.phase is Phase.HELD else _LOST))
+            # It is still open if the edit has moved its case to another shard.
+            unknown = before.phase in (Phase.HELD, Phase.OPEN)
+            rows.append(run.deferred(unit, _HELD if target.holds and unknown else _LOST))
     return rows
 
 

@@ -95,13 +95,15 @@ class _Attempt:
     async def _apply(self, target: FunctionTarget) -> Row:
         """A function may change the world, so an attempt whose outcome is unknown is never simply repeated."""
         run, argument = self.run, target.argument(self.unit.case)
+        await self._intend()  # First, so that a superseded run cannot undo the work of a newer one.
         if target.compensate and self._was_tried():
+            self._check_lease()
             try:
                 async with asyncio.timeout(min(target.timeout_s, run.lease.usable_s)):
                     await target.compensate.call(copy.deepcopy(argument))
             except Exception as error:
                 raise Deferral(Reason.HELD, f"The compensating function failed: {_describe(error)}") from None
-        await self._intend()
+        self._check_lease()
         began, timeout_s = run.clock.monotonic(), min(target.timeout_s, run.lease.usable_s)
         deadline = asyncio.timeout(timeout_s)
         try:
@@ -122,7 +124,11 @@ class _Attempt:
         return {"output": output, "truncated": False, "latency_s": latency_s}
 
     def _was_tried(self) -> bool:
-        return self.number > 1 or self.run.status(self.unit).reason == Reason.LEASE_LOST
+        return self.number > 1 or self.run.status(self.unit).failed_with is not None
+
+    def _check_lease(self) -> None:
+        if refusal := self.run.lease.too_late(self.run.function_latency):
+            raise refusal
 
     async def _score(self, answer: Row) -> Row:
         scorer, usable_s = self.run.plan.scorer, self.run.lease.usable_s
