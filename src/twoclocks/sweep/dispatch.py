@@ -31,6 +31,10 @@ async def dispatch(run: SweepRun, submit: Submit) -> list[Row]:
     for unit in run.unfinished():
         line = run.lines.get(unit.variant)
         by_endpoint.setdefault(line.slots if line else run.function_slots, []).append(unit)
+    if run.frontier:
+        # Units in no lane get no follow-up, and may have been settled or held since the frontier last moved.
+        run.frontier.given_up.update(u.key for u in run.units if run.status(u).phase is Phase.HELD)
+        run.frontier.advance()
     lanes = [_Lane(run, slots, units, submit) for slots, units in by_endpoint.items()]
     refused = [row for rows in await asyncio.gather(*(lane.work() for lane in lanes)) for row in rows]
     for lane in lanes:
