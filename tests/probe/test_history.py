@@ -90,7 +90,7 @@ def test_the_history_as_a_table_and_a_page(probed, bare_cli, page):  # noqa: F81
     table = bare_cli("probe", "--history", "--last", "4", "--html", "nights.html").out
     assert table.count("missed") == 4 and "lowered_limit" in table and "open_files 1,024 -> 256" in table
     page.goto((bare_cli.folder / "nights.html").as_uri())
-    assert page.locator("h2").all_inner_texts() == ["free", "laptop", "pool"]
+    assert page.locator("h2").all_inner_texts() == ["Box free", "Box laptop", "Box pool"]
     assert HOSTILE in page.inner_text("main") and page.locator("img").count() == 0
     transport, inference = (bar.bounding_box() for bar in page.locator("g").first.locator("rect").all())
     assert inference["height"] == pytest.approx(3 * transport["height"], rel=0.02)
