@@ -1,0 +1,124 @@
+"""The outside world: an endpoint, and a function with an effect. Both note all that reaches them."""
+
+import asyncio
+import json
+import re
+import zlib
+from dataclasses import dataclass
+
+from limiters import Limit
+from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Kind, Reply, Usage
+
+MAX_TOKENS = 40
+
+
+def true_answer(asked, prompt):
+    """`asked` is a model or the function. `weak` always fails, so that a verdict comes early."""
+    fixed = {"weak": "no", "strong": "yes"}
+    return fixed.get(asked) or ("yes" if zlib.crc32(f"{asked} {prompt}".encode()) % 3 else "no")
+
+
+@dataclass
+class Seen:
+    """One call. `fate` ends as `answered`, `failed`, or `cut` if its sender gave up on a sound call."""
+
+    process: object
+    asked: str
+    case: str | None
+    at: float
+    tokens: int = 0
+    fate: str = "answered"
+
+
+class Provider:
+    """`trouble` is the share of calls that meet each fault."""
+
+    def __init__(self, world, disk, latency_s, trouble, limiter):
+        self.world, self.disk = world, disk
+        self.latency_s, self.trouble = latency_s, trouble
+        self.limiter = Limit(*limiter) if limiter else None
+        self.seen = []
+
+    def _meets(self, fault, weight=1):
+        met = self.world.chance(self.trouble * weight)
+        self.world.counts[fault] += met
+        return met
+
+    def _arrive(self, asked, case):
+        process = asyncio.get_running_loop()
+        if process.dead:
+            raise asyncio.CancelledError
+        self.seen.append(call := Seen(process, asked, case, self.world.now))
+        own = [other for other in self.seen if other.process is process and other.asked == asked]
+        if asked not in ("function", "undo"):
+            reserved = sum(
+                row["kind"] == "reserve" and row["label"] == process.name and row["model"] == asked
+                for rows in self.disk.logs("spend").values()
+                for row in rows
+            )
+            if reserved < len(own):
+                self.world.breach("reserved first", f"{process.name} called {asked} with no reservation")
+        if case:
+            mark = ("intent", process.name, case, "function" if asked == "undo" else asked)
+            rows = self.disk.rows[process.folder]
+            intents = sum((row["state"], row["run"], row["case_id"], row["variant"]) == mark for row in rows)
+            if intents < sum(other.case == case for other in own):
+                self.world.breach("intent first", f"{process.name} sent {case} to {asked} with no intent")
+        return call
+
+    def _takes_s(self):
+        return self.latency_s * self.world.random.uniform(1, 1.3)
+
+    async def send(self, endpoint, request, timeout_s):
+        prompt = request.body["messages"][-1]["content"]
+        is_case = request.model != "judge" and prompt != PREFLIGHT_PROMPT
+        call = self._arrive(request.model, prompt.split()[-1] if is_case else None)
+        reply, takes_s = self._reply(call, request, prompt)
+        if reply.kind is not Kind.ANSWER:
+            call.fate = "failed"
+        if takes_s > timeout_s:
+            call.fate = "cut" if call.fate == "answered" else call.fate
+            reply, takes_s = Reply(Kind.TIMEOUT), timeout_s
+        await asyncio.sleep(takes_s)
+        reply.latency_s = takes_s
+        return reply
+
+    def _reply(self, call, request, prompt):
+        text, rng = true_answer(request.model, prompt), self.world.random
+        asked = len(json.dumps(request.body)) // 4
+        tokens = asked + rng.randint(1, MAX_TOKENS)
+        reply = self.limiter.reply(self.world.now, tokens) if self.limiter else Reply(Kind.ANSWER)
+        if text == "no" and self._meets("throttles of wrong answers", 3):
+            reply = Reply(Kind.THROTTLED, wait_s=rng.choice([None, 0.5, 1]))
+        if reply.kind is Kind.THROTTLED:
+            reply.may_have_run = False
+            return reply, 0.02
+        call.tokens = tokens
+        if self._meets("server errors"):
+            return Reply(Kind.SERVER_ERROR, status=500), self._takes_s()
+        if self._meets("timeouts", 0.3):
+            return Reply(Kind.TIMEOUT), 1e9
+        if graded := re.search(r"answers:\n- (\w+)\n\nAnswer:\n\w+\n(\w+)", prompt):
+            text = f"GRADE: {'PASS' if graded[1] == graded[2] else 'FAIL'}"
+            text = "Hard to say." if self._meets("unreadable grades") else text
+        reply.text, reply.status = text, 200
+        reply.usage = None if self._meets("replies without usage") else Usage(asked, tokens - asked, tokens)
+        return reply, self._takes_s()
+
+    async def apply(self, asked, case):
+        call = self._arrive(asked, case)
+        if self._meets("timeouts", 0.5):
+            call.fate = "failed"
+            await asyncio.sleep(1e9)
+        call.fate = "cut"
+        await asyncio.sleep(self._takes_s())
+        call.fate = "answered"
+        return true_answer(asked, case)
+
+
+async def function(case):
+    return await asyncio.get_running_loop().provider.apply("function", case["input"])
+
+
+async def undo(case):
+    await asyncio.get_running_loop().provider.apply("undo", case["input"])

@@ -1,0 +1,112 @@
+"""What a seed asks for: the sweeps, their limits and their edits, and how rough the world is."""
+
+import dataclasses
+import functools
+import random
+from pathlib import Path
+
+from simulation.provider import MAX_TOKENS, function, true_answer, undo
+from twoclocks.cases.case import Case
+from twoclocks.sweep.plan import make_plan
+from twoclocks.sweep.spec import SweepSpec
+
+MIDNIGHT = 1_800_057_600.0
+TIMEOUT_S = 4.0
+EDITS = ("none", "expected", "order", "prompt")
+
+
+@dataclasses.dataclass(frozen=True)
+class Scenario:
+    """`on_lost` adds a function variant. `limiter` is a limit that the endpoint has and does not declare."""
+
+    sweeps: tuple = ("one",)
+    cases: int = 3
+    models: tuple = ("small",)
+    repeats: int = 1
+    on_lost: str | None = None
+    judge: bool = False
+    stop: str = "at_end"
+    edits: bool = False
+    limits: tuple = ()
+    limiter: tuple = ()
+    epoch: float = MIDNIGHT - 43_200
+    skewed: bool = False
+    latency_s: float = 0.1
+    store_s: float = 0.01
+    trouble: float = 0.0
+    flaky: float = 0.0
+    parquet: bool = False
+
+
+def scenario_of(seed):
+    rng = random.Random(f"scenario {seed}")
+
+    def one_in(times):
+        return rng.randrange(times) == 0
+
+    limits = {
+        "requests_per_minute": rng.choice([10, 120]) if one_in(8) else None,
+        "tokens_per_minute": 900 if one_in(12) else None,
+        "requests_per_day": rng.randint(7, 14) if one_in(4) else None,
+        "tokens_per_day": rng.randint(800, 1400) if one_in(5) else None,
+        "tokens_total": rng.randint(300, 1200) if one_in(6) else None,
+    }
+    limiter = rng.choice(["fixed", "sliding", "bucket"]), 3, 1, rng.choice(["exact", "rounded", "none"])
+    early, on_lost = one_in(10), rng.choice(["hold", "hold", "replay", "undo"]) if one_in(3) else None
+    models = ("small", "large") if one_in(3) and not on_lost else ("small",)
+    return Scenario(
+        sweeps=("one", "two") if one_in(5) else ("one",),
+        cases=13 if early else rng.randint(2, 6),
+        models=("weak", "strong") if early else models,
+        repeats=2 if one_in(8) and not (on_lost or early) else 1,
+        on_lost=on_lost,
+        judge=one_in(5) and not early,
+        stop="when_decided" if early else "at_end",
+        edits=one_in(3),
+        limits=tuple((name, value) for name, value in limits.items() if value),
+        limiter=limiter if one_in(8) else (),
+        epoch=MIDNIGHT - (rng.uniform(0, 2) if one_in(3) else 43_200),
+        skewed=one_in(5),
+        latency_s=rng.choice([0.01, 0.1, 0.4]),
+        store_s=rng.choice([0.001, 0.02, 0.1]),
+        trouble=rng.choice([0, 0, 0.03, 0.1]),
+        flaky=rng.choice([0, 0, 0.02, 0.08]),
+        parquet=seed % 50 == 0,
+    )
+
+
+@functools.lru_cache(16)
+def planned(scenario, name, edit, *, lifted=False):
+    """The plan, and whether each of its units truly passes. `lifted` takes away the cap that never resets."""
+    limits = dict(scenario.limits) | ({"tokens_total": "unlimited"} if lifted else {})
+    variants = {model: model for model in scenario.models}
+    if on_lost := scenario.on_lost:
+        variants["function"] = {
+            "function": {"ref": function, "version": "1"},
+            "timeout": TIMEOUT_S,
+            "on_lost": {"ref": undo, "version": "1"} if on_lost == "undo" else on_lost,
+        }
+    params, prefix = {"max_tokens": MAX_TOKENS}, "Think. " if edit == "prompt" else ""
+    spec = {
+        "name": name,
+        "cases": "cases.jsonl",
+        "endpoint": {"url": "http://model.invalid/v1", "timeout": TIMEOUT_S, "limits": limits},
+        "prompt": prefix + "{{ input }}",
+        "params": params,
+        "variants": variants,
+        "scorer": {"type": "judge", "model": "judge", "params": params} if scenario.judge else "exact",
+        "repeats": scenario.repeats,
+        "stop": scenario.stop,
+        "seed": int(edit == "order"),
+    }
+    corrected = {"expected": range(0, 6, 2), "order": range(1, 4)}.get(edit, ())
+    cases = [
+        Case(f"c{n}", {"input": f"c{n}"}, ("no" if n in corrected else "yes",))
+        for n in range(scenario.cases + (edit == "order"))
+    ]
+    plan = make_plan(SweepSpec.model_validate(spec), Path(), cases)
+    return plan, {
+        unit.key: true_answer(unit.variant, prefix * (unit.variant != "function") + unit.case.id)
+        in unit.case.expected
+        for unit in plan.units
+    }
