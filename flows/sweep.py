@@ -18,17 +18,17 @@ from twoclocks.yamlfile import validated
 @flow(name="sweep", flow_run_name=sweep_name, retries=0, persist_result=False)
 async def sweep(
     name: str,
-    new_name: str | None = None,
-    model: str | None = None,
-    limit: int | None = None,
-    lease: str | None = None,
+    new_name: str = "",
+    model: str = "",
+    limit: int = 0,
+    lease: str = "",
     partial: bool = False,
-    concurrency: int | None = None,
+    concurrency: int = 0,
     max_attempts: int = 5,
     cases_per_task: int = 1,
-    label: str | None = None,
-    reuse: str | None = None,
-    margin: str | None = None,
+    label: str = "",
+    reuse: str = "",
+    margin: str = "",
     shard: int = 0,
     shards: int = 1,
     ledger: str | None = None,
@@ -39,10 +39,10 @@ async def sweep(
         name: A sweep that was submitted or has run before.
         new_name: Run a copy under this name, which calls the model again. {date} becomes today's date.
         model: For the copy: this model in place of the last variant's.
-        limit: For the copy: only this many cases.
+        limit: For the copy: only this many cases. 0 takes them all.
         lease: The longest that this run may take, such as 20m. A worker's own lease applies too.
         partial: Run what fits the lease, rather than refuse a sweep that does not.
-        concurrency: Calls in flight at each endpoint. Left empty, it finds its own.
+        concurrency: Calls in flight at each endpoint. With 0, it finds its own.
         max_attempts: How often this run may dispatch one unit.
         cases_per_task: Units in one task run, for endpoints that are faster than Prefect.
         label: A word for this run's charges in `twoclocks spend`.
@@ -52,9 +52,14 @@ async def sweep(
         shards: How many shares there are.
         ledger: The ledger's address. Left empty, it is the control plane's.
     """
-    given = locals()
+    # The UI's form shows a plain box only for a parameter that cannot be None.
+    given = {
+        field: value for field, value in locals().items() if value or field in ("max_attempts", "shards")
+    }
     options = validated(
-        RunOptions, {field: given[field] for field in RunOptions.model_fields}, "The run's settings"
+        RunOptions,
+        {field: given[field] for field in RunOptions.model_fields if field in given},
+        "The run's settings",
     )
     launch = LAUNCH.get(None)
     async with metered(
@@ -62,8 +67,8 @@ async def sweep(
         lease_s=options.lease,
         margin_s=options.margin,
         started=launch.started if launch else PROCESS_START,
-        label=label,
-        concurrency=concurrency,
+        label=options.label,
+        concurrency=options.concurrency,
     ) as caller:
         launch = launch or deployed_launch(caller.store, name, model=model, limit=limit)
         token = LAUNCH.set(launch)

@@ -12,6 +12,7 @@ from prefect.client.schemas.filters import FlowFilter, FlowRunFilter, TaskRunFil
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events.schemas.automations import AutomationCore
+from prefect.runtime import flow_run
 from prefect.states import Crashed
 from twoclocks.tasks.runtime import deferred
 
@@ -29,7 +30,6 @@ HEARTBEAT_MISSED = "twoclocks.heartbeat.missed"
 SILENT_RUN = "The run stopped sending heartbeats, so its lease is taken to be lost."
 OPEN_STATES = ["PENDING", "RUNNING"]
 _FLOWS = ["sweep", "resume", "probe", "triage", "patch"]
-_SETTLED_TAG = "lease-lost"
 
 
 async def our_runs(client: PrefectClient, *states: str, **where: Any) -> list[FlowRun]:
@@ -65,7 +65,9 @@ async def end_superseded(launch: Launch) -> None:
     earlier = [
         UUID(claim.flow_run)
         for claim in claims[: next((at for at, own in enumerate(claims) if own.run == run.id), 0)]
-        if claim.flow_run and (claim.shard - shard) % math.gcd(claim.shards, shards) == 0
+        if claim.flow_run
+        and claim.flow_run != flow_run.id
+        and (claim.shard - shard) % math.gcd(claim.shards, shards) == 0
     ]
     if not earlier:
         return
@@ -79,10 +81,12 @@ async def end_superseded(launch: Launch) -> None:
 async def settle_crashed(client: PrefectClient, store: Store) -> None:
     """Turn each crashed run's open task runs and open intents into `LeaseLost`, once."""
     for run in await our_runs(client, "CRASHED"):
-        if _SETTLED_TAG not in run.tags:
+        # A run that is retried from the UI can be lost again.
+        settled = "lease lost" if run.run_count == 1 else f"lease lost on try {run.run_count}"
+        if run.run_count and settled not in run.tags:
             await end_dead_runs(client, [run.id], (run.state and run.state.message) or SILENT_RUN)
             await _defer_intents(store, run)
-            await client.update_flow_run(run.id, tags=[*run.tags, _SETTLED_TAG])
+            await client.update_flow_run(run.id, tags=[*run.tags, settled])
 
 
 async def _defer_intents(store: Store, run: FlowRun) -> None:

@@ -5,6 +5,7 @@ Import it only once the environment holds `up_environment`.
 
 import asyncio
 import contextlib
+import re
 import signal
 import socket
 from collections.abc import Callable, Iterator
@@ -23,8 +24,8 @@ from twoclocks.ledger.service import RequireSecret, ledger_app
 from twoclocks.ledger.store import Store
 from twoclocks.replay import FIXED_ROUTES
 
-_PUBLIC = ("/api/health", "/", "/v2", "/ui-settings")
-_PAGES = ("/v2/", "/runs/")  # Prefect's own links to a run redirect to /v2.
+# Prefect's own links to a run, under /runs, redirect to the UI under /v2.
+_PUBLIC = re.compile(r"/(api/health|ui-settings|v2|(v2|runs)/.*|[\w-]+\.(ico|svg))?")
 _DRAIN_S = 30.0
 
 
@@ -35,8 +36,7 @@ def plane_app(store: Store, secret: str) -> ASGIApp:
     guarded = RequireSecret(Router(ours, default=prefect, redirect_slashes=False), secret)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope.get("path", "")
-        page = scope.get("method") in ("GET", "HEAD") and (path in _PUBLIC or path.startswith(_PAGES))
+        page = scope.get("method") in ("GET", "HEAD") and _PUBLIC.fullmatch(scope["path"])
         # A browser's websocket cannot send a header, so Prefect asks for the secret in its first message.
         await (prefect if page or scope["type"] != "http" else guarded)(scope, receive, send)
 

@@ -19,6 +19,8 @@ from twoclocks.tasks.lost import HEARTBEAT_MISSED, OPEN_STATES, our_runs, settle
 
 _FLOW_RUN = re.compile(r"prefect\.flow-run\.([0-9a-f-]{36})")
 _TICK_S, _ASLEEP_S, _ROUND_S = 1.0, 5.0, 60.0
+_START_S = 90.0
+"""A run sends nothing until its process has started and its pull steps are done."""
 
 
 class Watch:
@@ -73,8 +75,10 @@ class Watch:
         self._allow_for_sleep()
         now = time.monotonic()
         self._heard = {str(r.id): self._heard.get(str(r.id), now) for r in runs if r.id not in elsewhere}
+        starting = {str(run.id) for run in runs if not run.start_time}
         for run, heard in list(self._heard.items()):
-            if now - max(heard, self._awake_since) > self._lost_after_s:
+            patience_s = max(self._lost_after_s, _START_S if run in starting else 0)
+            if now - max(heard, self._awake_since) > patience_s:
                 event = {"event": HEARTBEAT_MISSED, "occurred": datetime.now(UTC), "id": uuid4()}
                 event["resource"] = {"prefect.resource.id": f"prefect.flow-run.{run}"}
                 async with PrefectServerEventsClient() as events:

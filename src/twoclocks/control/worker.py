@@ -112,7 +112,7 @@ class LeasedWorker(ProcessWorker):
         result = await super().run(flow_run, configuration, task_status)
         with contextlib.suppress(httpx.HTTPError, ObjectNotFound):
             ended = await self.client.read_flow_run(flow_run.id)
-            self._say(f"{ended.state_name}: {ended.state and ended.state.message or ended.name}")
+            self._say(f"{ended.state_name}: {(ended.state and ended.state.message) or ended.name}")
         return result
 
     def _stop(self) -> None:

@@ -47,9 +47,9 @@ def submitted_launch(
     spec, cases = stored_sweep(existing_sweep(store, name))
     settings = spec.model_dump(mode="json", exclude_unset=True)
     settings["name"] = new_name or name
-    if (model or limit is not None) and settings["name"] == name:
+    if (model or limit) and settings["name"] == name:
         raise BadInput(f"Another model or limit needs a new name, so that {name} keeps its own results.")
-    if limit is not None:
+    if limit:
         settings["limit"] = limit
     if model:
         variant, last = settings["variants"].popitem()
