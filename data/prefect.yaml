@@ -58,3 +58,9 @@ deployments:
     entrypoint: twoclocks.flows.patch.patch
     work_pool: *pool
     tags: [twoclocks]
+
+  - name: drill
+    entrypoint: twoclocks.flows.drill.drill
+    work_pool: *pool
+    tags: [twoclocks]
+    parameters: {name: demo, limit: 20}

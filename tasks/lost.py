@@ -29,7 +29,7 @@ AUTOMATION = "twoclocks lease loss"
 HEARTBEAT_MISSED = "twoclocks.heartbeat.missed"
 SILENT_RUN = "The run stopped sending heartbeats, so its lease is taken to be lost."
 OPEN_STATES = ["PENDING", "RUNNING"]
-_FLOWS = ["sweep", "resume", "probe", "triage", "patch"]
+_FLOWS = ["sweep", "resume", "probe", "triage", "patch", "drill"]
 
 
 async def our_runs(client: PrefectClient, *states: str, **where: Any) -> list[FlowRun]:

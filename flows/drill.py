@@ -1,0 +1,43 @@
+"""The drill flow."""
+
+from typing import Any
+
+from prefect import flow
+from prefect.client.schemas.objects import State
+from twoclocks.tasks import drill as tasks
+from twoclocks.tasks.runtime import metered
+
+from twoclocks.drill.legs import DrillSettings
+from twoclocks.drill.run import DRILL
+from twoclocks.yamlfile import validated
+
+
+@flow(name="drill", flow_run_name="drill of {name}", retries=0, persist_result=False)
+async def drill(
+    name: str,
+    runs: int = 20,
+    kill_seed: int = 1,
+    limit: int = 0,
+    live: bool = False,
+    ledger: str | None = None,
+) -> State[Any]:
+    """Run a copy of a sweep cleanly, then kill and resume it again and again, and check each ledger.
+
+    Args:
+        name: A sweep that was submitted or has run before. Its own records are left as they are.
+        runs: How many kills.
+        kill_seed: The seed of the first kill. With one run, it repeats that kill.
+        limit: Only this many cases. 0 takes them all.
+        live: Call the endpoint in every run, rather than replay the clean run's answers.
+        ledger: The ledger's address. Left empty, it is the control plane's.
+    """
+    given = {"runs": runs, "kill_seed": kill_seed, "live": live}
+    settings = validated(DrillSettings, given, "The drill's settings")
+    async with metered(ledger):
+        current = DRILL.get(None) or tasks.submitted(name, limit, settings)
+        async with tasks.started(current, ledger):
+            await tasks.clean_run()
+            for seed in range(kill_seed, kill_seed + runs):
+                if not current.waiting:
+                    await tasks.killed_run(seed)
+        return await tasks.final_state(current)

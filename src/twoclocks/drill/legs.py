@@ -1,0 +1,89 @@
+"""What a seed decides, and the orders for each process of a drill."""
+
+import random
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from pydantic import Field
+
+from twoclocks.settings import Settings
+from twoclocks.sweep.spec import RunOptions
+
+MAX_RUNS = 10_000
+
+
+class DrillSettings(Settings):
+    """Run n has the seed `kill_seed + n - 1`. `concurrency` and `label` are for real calls."""
+
+    runs: int = Field(default=20, ge=1, le=MAX_RUNS)
+    kill_seed: int = Field(default=1, ge=0, le=10**12)
+    live: bool = False
+    concurrency: int | None = Field(default=None, ge=1, le=1024)
+    label: str = "drill"
+
+
+class Point(StrEnum):
+    BEFORE_CALL = "before the call"
+    AFTER_REPLY = "after the reply"
+    HALF_WRITTEN = "commit half written"
+    UNACKNOWLEDGED = "commit unacknowledged"
+
+
+class Squeeze(StrEnum):
+    """What cuts the first resume short."""
+
+    LEASE = "short lease"
+    CAP = "spent cap"
+
+
+@dataclass(frozen=True)
+class Kill:
+    """`call` counts from 1, and leaves out preflights."""
+
+    point: Point
+    call: int
+
+
+def seeded(seed: int, units: int, *, live: bool) -> tuple[Kill, Squeeze | None]:
+    """Any twelve seeds in a row pair every point with every squeeze. A live run never changes the real caps."""
+    squeeze = (None if live else Squeeze.CAP, Squeeze.LEASE, None)[seed % 3]
+    last = max(units // 2, 1) if squeeze else units  # A squeeze needs work to refuse.
+    return Kill(list(Point)[seed % 4], random.Random(seed).randint(1, last)), squeeze
+
+
+@dataclass(frozen=True)
+class RealLedger:
+    """A deployed run reaches it through the ledger block."""
+
+    address: str | None
+    deployed: bool = False
+
+
+class Leg(Settings):
+    """One process. `work` holds the stored sweep and the tape, and `ledger` is the scratch ledger of its run.
+
+    With `real_ledger` its calls are real, and are metered there. `cap` is each endpoint's requests a day
+    when they are not. `delay_s` is the least time that a call takes.
+    """
+
+    name: str
+    source: str
+    root: Path
+    work: Path
+    ledger: Path
+    folder: Path
+    options: RunOptions
+    real_ledger: RealLedger | None = None
+    recording: bool = False
+    kill: Kill | None = None
+    cap: int | None = None
+    delay_s: float = 0.0
+
+    @property
+    def calls_file(self) -> Path:
+        return self.ledger.with_suffix(".calls")
+
+    @property
+    def output_file(self) -> Path:
+        return self.ledger.with_suffix(".log")
