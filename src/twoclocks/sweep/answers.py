@@ -19,12 +19,12 @@ class Answers:
     def __init__(self, log: Log[SweepBook], plan: Plan, other: Log[SweepBook] | None) -> None:
         self._log, self._plan, self._other = log, plan, other
         self._read: Callable[[Log[SweepBook], int], dict[str, Row]] = functools.lru_cache(16)(_answers_in)
-        self.match()
+        self._earlier: dict[str, Place] = {}
 
     def match(self) -> None:
         """Give units the answers that other keys have for the same call, as far as the log has been read."""
         log, plan, other = self._log, self._plan, self._other
-        self._earlier: dict[str, Place] = {}
+        self._earlier.clear()
         in_plan = {unit.key for unit in plan.units}
         by_call: dict[str, dict[str, Place]] = defaultdict(dict)
         for source in filter(None, (other, log)):

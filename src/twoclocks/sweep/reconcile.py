@@ -36,7 +36,7 @@ async def mark_lost(log: Log[SweepBook], run: str, at: float) -> list[Row]:
 async def reconcile(run: SweepRun) -> list[Row]:
     """Gives the deferral of each unit whose lease was lost."""
     lost = await mark_lost(run.log, run.id, run.clock.wall())
-    run.answers.match()  # The run before may have answered since this one read the log.
+    await run.survey()
     await run.commit(_function_records(run))
     meters = [line.meter for line in run.caller.lines.values()]
     for meter in meters:

@@ -53,6 +53,7 @@ class SweepRun:
         self.judge_line: Line | None = None
         self.function_slots = Slots(options.concurrency or FUNCTION_CONCURRENCY)
         self.function_latency = Latency()
+        self._surveyed: set[str] = set()
 
     async def open(self) -> None:
         """Read the ledger, and check the key of every endpoint that is still needed. Schedules nothing."""
@@ -63,9 +64,15 @@ class SweepRun:
             files = await self.log.io(existing_sweep, self.caller.store, self.options.reuse)
             other = await Log(files, SweepBook(), self.clock).open()
         self.answers = Answers(self.log, self.plan, other)
+        await self.survey()
+
+    async def survey(self) -> None:
+        """Work out what is left to do. Until this run's claim, other writers can still change that."""
+        self.answers.match()
         if self.plan.spec.stop == "when_decided":
             self.frontier = Frontier(self.plan, self.status)
-        for name in self.calls_left(held=True):
+        for name in [name for name in self.calls_left(held=True) if name not in self._surveyed]:
+            self._surveyed.add(name)
             target = self.plan.targets[name]
             latency = self.function_latency
             if isinstance(target, ModelTarget):

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import json
 import math
+import os
 from typing import Any
 
 from twoclocks.budget.meter import Charge
@@ -54,6 +55,9 @@ class _Attempt:
                         return await self._score(answer)
                     await self._commit(State.ANSWER, answer)
                     del answer["latency_s"]
+            if run.plan.judge:  # Likewise, the judge's slot is held until its grade is durable.
+                async with (await run.caller.line(run.plan.judge.endpoint)).slots:
+                    return await self._score(answer)
             return await self._score(answer)
         except Deferral as why:
             record = run.deferred(unit, why, tokens=self.tokens, **self.marks)
@@ -152,7 +156,14 @@ class _Attempt:
         return await self._commit(State.TERMINAL, answer | scored)
 
     async def _ask_judge(self, endpoint: Endpoint, request: Request) -> Reply:
-        call = await self.run.caller.call(endpoint, request, "judge")
+        run, status = self.run, self.run.status(self.unit)
+        # A grade has no intent for the ledger to refuse.
+        if status.phase is Phase.DONE:
+            raise Deferral(Reason.INTERRUPTED, "Another run has scored the answer.")
+        if run.book.owner(status.position) != run.id:
+            raise Deferral(Reason.INTERRUPTED, SUPERSEDED)
+        line = await run.caller.line(endpoint)
+        call = await line.call(endpoint, request, Charge(os.urandom(12).hex(), "judge"))
         self.tokens += call.tokens
         if call.deferral:
             raise call.deferral
