@@ -193,9 +193,9 @@ def test_a_slow_cpu_but_not_a_patch_that_loops(project, patch):
     project(also="import time\nwhile time.process_time() < 0.15: pass\n")
     assert named(patch(HARMLESS)) == ("passed", None)
     endless = diff("src/calc.py", RIGHT, RIGHT + "while True: pass\n")
-    assert named(patch(endless, timeout=2)) == ("failed", "patch")
+    assert named(patch(endless, test_timeout=2)) == ("failed", "patch")
     with crowded_core(12):
-        receipt = patch(HARMLESS, timeout=1)
+        receipt = patch(HARMLESS, test_timeout=1)
     assert named(receipt) == ("failed", "slow_disk_or_cpu")
 
 

@@ -75,7 +75,7 @@ def test_a_deployment_takes_the_short_forms(endpoint):
         "task": "Fix",
         "model": "m",
         "endpoint": endpoint,
-        "timeout": "2m",
+        "test_timeout": "2m",
     }
     jsonschema.validate(job, PatchJob.model_json_schema())
-    assert PatchJob(**job).timeout == 120
+    assert PatchJob(**job).test_timeout == 120

@@ -44,7 +44,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.receipts is not None:
         return _show_receipts(args)
-    if args.test is None or (args.task is None) == (args.diff is None):
+    if not (args.test or "").strip() or (args.task is None) == (args.diff is None):
         raise BadInput(
             'Write `twoclocks patch "TASK" --test CMD --url U --model A`, or `--diff FILE --test CMD`.'
         )
@@ -80,7 +80,7 @@ def _job(args: argparse.Namespace, store: "Store") -> "PatchJob":
 
     repo = checked_source(args.repo or ".")
     given = {name: getattr(args, name) for name in ("task", "test", "revision", "allow", "read", "run_as")}
-    given |= {"repo": repo, "timeout": args.test_timeout, "memory_mb": args.memory_mb}
+    given |= {"repo": repo, "test_timeout": args.test_timeout, "memory_mb": args.memory_mb}
     if args.diff is not None:
         given["diff"] = keep(store, _read_diff(args.diff))
     else:

@@ -20,7 +20,7 @@ class PatchJob(Settings):
 
     repo: str = Field(min_length=1)
     revision: str = "HEAD"
-    test: str = Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")
+    test: str = Field(pattern=r"\S")
     task: str | None = Field(default=None, pattern=r"\S", max_length=MAX_TASK_CHARS)
     model: str | None = None
     endpoint: Annotated[Endpoint, _TEXT_OR_MAPPING] | None = None
@@ -28,7 +28,7 @@ class PatchJob(Settings):
     files: tuple[str, ...] = ()
     diff: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
     allow: tuple[str, ...] = Field(default=DEFAULT_ALLOW, min_length=1)
-    timeout: Annotated[Seconds, _TEXT_OR_NUMBER] = 600.0
+    test_timeout: Annotated[Seconds, _TEXT_OR_NUMBER] = 600.0
     memory_mb: int = Field(default=4096, ge=64, le=1 << 20)
     read: tuple[str, ...] = ()
     run_as: str | None = None

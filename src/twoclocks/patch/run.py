@@ -194,7 +194,7 @@ class PatchRun:
 
     async def _run_suite(self, umask: int | None = None) -> Outcome:
         """A suite that the lease cuts short has no result, so it is deferred."""
-        lease, limits = self._caller.lease, Limits(self.job.timeout, self.job.memory_mb)
+        lease, limits = self._caller.lease, Limits(self.job.test_timeout, self.job.memory_mb)
         suite = asyncio.create_task(self._suite.run(self._copy, limits, umask))
         try:
             while not suite.done():
