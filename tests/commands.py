@@ -49,9 +49,12 @@ class Commands:
             process.kill()
             process.wait()
 
-    def start(self, *words, env=None, stdin=subprocess.DEVNULL):
+    def start(self, *words, **options):
+        return self.spawn([sys.executable, "-m", "twoclocks", *map(str, words)], **options)
+
+    def spawn(self, command, env=None, stdin=subprocess.DEVNULL):
         process = subprocess.Popen(
-            [sys.executable, "-m", "twoclocks", *map(str, words)],
+            command,
             cwd=self.folder,
             env=os.environ | self.env | (env or {}),
             stdin=stdin,
