@@ -75,7 +75,7 @@ async def sweep(
         try:
             await tasks.plan(options)
             await end_superseded(launch)
-            await tasks.reconcile()
+            await tasks.name_lost_leases()
             await tasks.preflight_probe()
             if not launch.refusal:
                 await tasks.feasibility_check()

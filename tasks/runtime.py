@@ -32,6 +32,7 @@ LEASE_ENDS = "TWOCLOCKS_LEASE_ENDS"
 CALLER: ContextVar[Caller] = ContextVar("caller")
 """Set by `metered`, for the flow's tasks: Prefect walks, copies and shows a task's parameters."""
 _EVENT_BACKLOG = 1500
+_EVENT_PATIENCE_S = 10.0
 
 step = task(retries=0, cache_policy=NO_CACHE, persist_result=False)
 """The decorator of a flow's steps. Prefect's default retries apply to any task that does not refuse them."""
@@ -114,11 +115,13 @@ class Backlog:
         self._stuck = False
 
     async def wait(self, lease: Lease) -> None:
-        idle_s = 0.0
-        while (waiting := self._queue.qsize()) > _EVENT_BACKLOG and not self._stuck and not lease.refusal():
-            await asyncio.sleep(0.05)
-            idle_s = idle_s + 0.05 if self._queue.qsize() >= waiting else 0.0
-            self._stuck = self._stuck or idle_s > 10
+        give_up = lease.clock.monotonic() + _EVENT_PATIENCE_S
+        while self._queue.qsize() > _EVENT_BACKLOG:
+            if self._stuck or lease.refusal():
+                return
+            await asyncio.sleep(0.02)
+            self._stuck = self._stuck or lease.clock.monotonic() > give_up
+        self._stuck = False
 
 
 def failed(name: str, message: str) -> State[Any]:

@@ -28,7 +28,7 @@ from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.spec import RunOptions, SweepSpec
 from twoclocks.sweep.summary import exit_status, summarize
-from twoclocks.text import count, excerpt
+from twoclocks.text import count, excerpt, printable
 
 SHOWN_ONE_BY_ONE = 400
 """Past this many units that need no call, Prefect gets one task run for them all."""
@@ -52,13 +52,19 @@ async def plan(options: RunOptions) -> None:
     launch.run = run
 
 
+async def name_lost_leases() -> None:
+    """Name what a dead run left open. Each lost unit then gets a task run of its own."""
+    await reconcile()
+    launch = LAUNCH.get()
+    if launch.lost:
+        launch.say(f"An earlier run lost its lease with {count(len(launch.lost), 'call')} in flight.")
+    for record in launch.lost:
+        await unit_tasks.show(record)
+
+
 @step
 async def reconcile() -> None:
-    """Name what a dead run left open."""
-    if lost := await reconciling.reconcile(unit_tasks.current_run()):
-        LAUNCH.get().say(f"An earlier run lost its lease with {count(len(lost), 'call')} in flight.")
-    for record in lost:
-        await unit_tasks.show(record)
+    LAUNCH.get().lost = await reconciling.reconcile(unit_tasks.current_run())
 
 
 @step
@@ -113,7 +119,7 @@ async def _show_refused(run: SweepRun, refused: list[Row]) -> None:
             return
         reasons = by_reason(Counter(record["reason"] for record in needed))
         message = f"{count(len(needed), 'unit')} were not dispatched: {reasons}. {needed[-1]['message']}"
-        await unit_tasks.show_state(f"{count(len(needed), 'unit')} deferred", failed("Deferred", message))
+        await unit_tasks.show_state(f"{count(len(needed), 'unit')} deferred", "Deferred", printable(message))
         table = [
             {
                 "case": excerpt(record["case_id"]),

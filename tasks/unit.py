@@ -12,6 +12,7 @@ from prefect.client.schemas.objects import State
 from prefect.context import TaskRunContext
 from prefect.filesystems import WritableFileSystem
 from prefect.serializers import JSONSerializer
+from prefect.states import Failed
 from twoclocks.tasks.runtime import deferred, failed
 
 from twoclocks.errors import Deferral, Reason
@@ -24,8 +25,16 @@ from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.settle import settle
 
-_UNITS: ContextVar[list[Unit]] = ContextVar("units")
-"""Prefect walks and copies a task's parameters, so a task gets a key and finds its unit here."""
+
+@dataclass
+class _Batch:
+    """Prefect walks and copies what a task takes and gives, so a task run's units and records are kept here."""
+
+    units: list[Unit]
+    records: list[Row]
+
+
+_BATCH: ContextVar[_Batch] = ContextVar("batch")
 
 
 def current_run() -> SweepRun:
@@ -85,7 +94,7 @@ def state_of(record: Row) -> State[Any] | None:
     refresh_cache=False,
 )
 async def settle_unit(key: str, name: str) -> bool | State[Any]:
-    record = await settle(current_run(), _UNITS.get()[0])
+    record = await settle(current_run(), _BATCH.get().units[0])
     return state_of(record) or bool(record["passed"])
 
 
@@ -95,38 +104,36 @@ settle_unit.result_storage = LedgerResults()
 
 @task(name="units", task_run_name="{name}", retries=0, cache_policy=NO_CACHE, persist_result=False)
 async def settle_group(name: str) -> None:
-    run = current_run()
-    outcomes = await asyncio.gather(*(settle(run, unit) for unit in _UNITS.get()), return_exceptions=True)
-    for outcome in outcomes:
+    run, batch = current_run(), _BATCH.get()
+    for outcome in await asyncio.gather(*(settle(run, unit) for unit in batch.units), return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome
-        await show(outcome)
-
-
-_SHOWN: ContextVar[State[Any]] = ContextVar("shown")
+        batch.records.append(outcome)
 
 
 @task(name="unit", task_run_name="{name}", retries=0, cache_policy=NO_CACHE, persist_result=False)
-async def _end_as_recorded(name: str) -> State[Any]:
-    return _SHOWN.get()
+async def show_state(name: str, state_name: str | None, message: str | None) -> State[Any]:
+    """A task run that does no work, and ends failed.
 
-
-async def show_state(name: str, state: State[Any]) -> None:
-    """A task run that does no work, and ends in this state."""
-    _SHOWN.set(state)
-    await _end_as_recorded(name)
+    Call it from the flow, since inside a task it would roll that task back. The state is made here, since
+    Prefect keeps whichever has the latest time.
+    """
+    return Failed(name=state_name, message=message)
 
 
 async def show(record: Row) -> None:
     """Give a deferral or an error its own task run."""
     if state := state_of(record):
-        await show_state(unit_name(record["case_id"], record["variant"], record["repeat"]), state)
+        name = unit_name(record["case_id"], record["variant"], record["repeat"])
+        await show_state(name, state.name, state.message)
 
 
 async def submit(units: list[Unit]) -> None:
-    _UNITS.set(units)
-    first = units[0]
-    name = unit_name(first.case.id, first.variant, first.repeat)
-    await (
-        settle_unit(first.key, name) if len(units) == 1 else settle_group(f"{name} and {len(units) - 1} more")
-    )
+    _BATCH.set(batch := _Batch(units, []))
+    name = unit_name(units[0].case.id, units[0].variant, units[0].repeat)
+    if len(units) == 1:
+        await settle_unit(units[0].key, name)
+        return
+    await settle_group(f"{name} and {len(units) - 1} more")
+    for record in batch.records:
+        await show(record)

@@ -115,7 +115,7 @@ def test_a_scorer_that_raises_costs_only_its_own_case(witness):
 
 
 def test_when_the_judges_quota_ends_the_resume_calls_only_the_judge(witness):
-    judge = Witness(quota_calls=1 + 2, answer=lambda *_: "It is right.\nVERDICT: PASS").start()
+    judge = Witness(quota_calls=1 + 2, answer=lambda *_: "It is right.\nGRADE: PASS").start()
     plan = plan_of(witness.url, 6, scorer={"type": "judge", "model": "j", "endpoint": judge.url})
     variant = sweep(plan)["variants"]["a"]
     assert (variant["scored"], variant["deferrals"]) == (2, {"quota": 4})

@@ -45,6 +45,10 @@ class EmbeddedServer:
                 start_new_session=True,  # Ctrl-C is for the command, which still needs the server to wind down.
             )
 
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
     def wait_until_ready(self) -> None:
         try:
             with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=START_S)) as connection:

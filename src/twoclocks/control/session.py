@@ -98,7 +98,9 @@ class Session:
     def __exit__(self, *_: object) -> None:
         with self._stack:
             try:
-                if self._connected:
+                if self._embedded and not self._embedded.alive:
+                    self.delivered = not self._connected
+                elif self._connected:
                     self.delivered = self._deliver()
             finally:
                 if self._embedded:
@@ -116,9 +118,10 @@ class Session:
         pending: set[concurrent.futures.Future[bool]] = set()
         for service in (EventsWorker, APILogWorker):
             pending |= service.drain_all(timeout=0, at_exit=False).not_done  # type: ignore[union-attr]
-        waiting = None
-        while pending and waiting != (waiting := sum(queue.qsize() for queue in queues)):
-            pending = concurrent.futures.wait(pending, min(self._time_left(), 10.0)).not_done
+        before = math.inf
+        # With its server gone, Prefect still takes an event from the queue every few seconds, and drops it.
+        while pending and (waiting := sum(queue.qsize() for queue in queues)) < before - 10:
+            before, pending = waiting, concurrent.futures.wait(pending, min(self._time_left(), 10.0)).not_done
         return not pending
 
 

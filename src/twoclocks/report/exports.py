@@ -112,12 +112,10 @@ def _test(suite: str, name: str, kind: str | None, message: str, body: str = "",
     if kind is None:
         return f"<{test}/>\n"
     detail = _tag(kind, message=clipped(message, JUNIT_TEXT_CHARACTERS))
-    return f"<{test}><{detail}>{escape(_legal(body))}</{kind}></testcase>\n"
+    return f"<{test}><{detail}>{escape(printable(body))}</{kind}></testcase>\n"
 
 
 def _tag(tag: str, **attributes: object) -> str:
-    return " ".join([tag, *(f"{name}={quoteattr(_legal(str(value)))}" for name, value in attributes.items())])
-
-
-def _legal(text: str) -> str:
-    return printable(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
+    return " ".join(
+        [tag, *(f"{name}={quoteattr(printable(str(value)))}" for name, value in attributes.items())]
+    )

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import Deferral, Exit
+from twoclocks.ledger.parquet import Row
 from twoclocks.sweep.plan import Plan
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.shape import Summary
@@ -33,6 +34,7 @@ class Launch:
     say: Callable[[str], None] = lambda text: None
 
     run: SweepRun | None = None
+    lost: Sequence[Row] = ()
     summary: Summary | None = None
     refusal: Deferral | None = None
     exit_status: Exit = Exit.UNFINISHED
