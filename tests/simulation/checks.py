@@ -35,6 +35,10 @@ def _latest_plan(rows):
     return [row for row in scheduled if row["revision"] == scheduled[-1]["revision"]]
 
 
+def _truth(schedule, scheduled):
+    return schedule.truth[scheduled["call_key"], scheduled["expected"]]
+
+
 def summaries(schedule, *, finished):
     """The product's own summary reads only Parquet. `_true` implies the same of every other schedule."""
     for folder, rows in schedule.disk.logs("sweeps").items() if schedule.scenario.parquet else ():
@@ -42,7 +46,7 @@ def summaries(schedule, *, finished):
         if finished and not summary["complete"]:
             schedule.world.breach("finishes", f"the summary of {folder} is not complete")
         for name, variant in summary["variants"].items():
-            truths = [schedule.truth[row["key"]] for row in _latest_plan(rows) if row["variant"] == name]
+            truths = [_truth(schedule, row) for row in _latest_plan(rows) if row["variant"] == name]
             low, high = variant["bounds"]
             if not low <= sum(truths) / len(truths) <= high:
                 schedule.world.breach("true rate", f"the bounds of {name} in {folder} miss it")
@@ -88,11 +92,12 @@ def _undisturbed(schedule, runner):
 def _true(schedule):
     for folder, rows in schedule.disk.logs("sweeps").items():
         results = {row["key"]: row for row in rows if row["state"] == "terminal"}
+        truth = {row["key"]: _truth(schedule, row) for row in rows if row["state"] == "scheduled"}
         for key, row in results.items():
-            if row["passed"] is not schedule.truth[key]:
+            if row["passed"] is not truth[key] and row["reason"] != "case_rejected":
                 yield "true rate", f"{folder} scores {row['case_id']} as {row['passed']}: {row['message']}"
-        last = {row["key"]: row["reason"] for row in rows}
-        if any(row["key"] not in results and last[row["key"]] != "decided" for row in _latest_plan(rows)):
+        last = {row["key"]: row["reason"] for row in rows if row["state"] != "scheduled"}
+        if any(row["key"] not in results and last.get(row["key"]) != "decided" for row in _latest_plan(rows)):
             yield "finishes", f"{folder} has a unit with no result"
 
 
@@ -167,15 +172,17 @@ def _waste(schedule):
     """Answers that were paid for and never committed. A run that ends in good order, and alone, has none."""
     for runner in schedule.runners:
         own = [row for row in schedule.disk.rows[runner.folder] if row["run"] == runner.name]
-        rough = runner.killed or runner.lost_ledger or not _undisturbed(schedule, runner)
+        rough = runner.killed or runner.wakes or runner.lost_ledger or not _undisturbed(schedule, runner)
         # A run with no timed call behind it cannot know that the next will not fit its lease.
         timed = {r["detail"] for r in own if r["state"] == "preflight" and not r["reason"]}
-        for model in schedule.scenario.models:
+        for model in (*schedule.scenario.models, "judge"):
             fates = ("answered", "cut") if any(f'"{model}"' in detail for detail in timed) else ("answered",)
             calls = [c for c in _model_calls(schedule) if c.process is runner and c.asked == model and c.case]
             paid = sum(call.fate in fates for call in calls)
             kept = {r["attempt_id"] for r in own if r["variant"] == model and r["output"]} - {None}
-            if paid - len(kept) > rough * (runner.options.concurrency or DEFAULT_CONCURRENCY):
+            if model == "judge":
+                kept = [row for row in own if row["state"] == "terminal" and row["output"]]
+            if paid - len(kept) > bool(rough) * (runner.options.concurrency or DEFAULT_CONCURRENCY):
                 yield "paid twice", f"{runner.name} lost {paid - len(kept)} answers of {model}"
 
 

@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 
 from limiters import Limit
-from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Kind, Reply, Usage
+from twoclocks.endpoints.exchange import Kind, Reply, Usage
 
 MAX_TOKENS = 40
 
@@ -31,13 +31,14 @@ class Seen:
 
 
 class Provider:
-    """`trouble` is the share of calls that meet each fault."""
+    """`trouble` is the share of calls that meet each fault. The cases in `rejects` are always rejected."""
 
     def __init__(self, world, disk, latency_s, trouble, limiter):
         self.world, self.disk = world, disk
         self.latency_s, self.trouble = latency_s, trouble
         self.limiter = Limit(*limiter) if limiter else None
         self.seen = []
+        self.rejects = set()
 
     def _meets(self, fault, weight=1):
         met = self.world.chance(self.trouble * weight)
@@ -58,7 +59,7 @@ class Provider:
             )
             if reserved < len(own):
                 self.world.breach("reserved first", f"{process.name} called {asked} with no reservation")
-        if case:
+        if case and asked != "judge":
             mark = ("intent", process.name, case, "function" if asked == "undo" else asked)
             rows = self.disk.rows[process.folder]
             intents = sum((row["state"], row["run"], row["case_id"], row["variant"]) == mark for row in rows)
@@ -71,8 +72,8 @@ class Provider:
 
     async def send(self, endpoint, request, timeout_s):
         prompt = request.body["messages"][-1]["content"]
-        is_case = request.model != "judge" and prompt != PREFLIGHT_PROMPT
-        call = self._arrive(request.model, prompt.split()[-1] if is_case else None)
+        case = re.search(r"\bc\d+\b(?=\n\nReference|\Z)", prompt)
+        call = self._arrive(request.model, case and case[0])
         reply, takes_s = self._reply(call, request, prompt)
         if reply.kind is not Kind.ANSWER:
             call.fate = "failed"
@@ -90,7 +91,16 @@ class Provider:
         reply = self.limiter.reply(self.world.now, tokens) if self.limiter else Reply(Kind.ANSWER)
         if text == "no" and self._meets("throttles of wrong answers", 3):
             reply = Reply(Kind.THROTTLED, wait_s=rng.choice([None, 0.5, 1]))
-        if reply.kind is Kind.THROTTLED:
+        if (
+            call.case
+            and call.asked != "judge"
+            and (call.case in self.rejects or self.world.chance(self.trouble / 2))
+        ):
+            self.world.counts["rejected cases"] += 1
+            reply = Reply(Kind.REJECTED, message="The prompt was filtered.")
+        if self._meets("spent quotas", 0.1):
+            reply = Reply(Kind.QUOTA, quota_period="day")
+        if reply.kind is not Kind.ANSWER:
             reply.may_have_run = False
             return reply, 0.02
         call.tokens = tokens
@@ -100,7 +110,8 @@ class Provider:
             return Reply(Kind.TIMEOUT), 1e9
         if graded := re.search(r"answers:\n- (\w+)\n\nAnswer:\n\w+\n(\w+)", prompt):
             text = f"GRADE: {'PASS' if graded[1] == graded[2] else 'FAIL'}"
-            text = "Hard to say." if self._meets("unreadable grades") else text
+            if self._meets("unreadable grades"):
+                text, call.fate = "Hard to say.", "failed"
         reply.text, reply.status = text, 200
         reply.usage = None if self._meets("replies without usage") else Usage(asked, tokens - asked, tokens)
         return reply, self._takes_s()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import random
 from pathlib import Path
 
@@ -77,7 +78,7 @@ def scenario_of(seed):
 
 @functools.lru_cache(16)
 def planned(scenario, name, edit, *, lifted=False):
-    """The plan, and whether each of its units truly passes. `lifted` takes away the cap that never resets."""
+    """The plan, and whether each call truly meets its expected value. `lifted` drops the lifetime cap."""
     limits = dict(scenario.limits) | ({"tokens_total": "unlimited"} if lifted else {})
     variants = {model: model for model in scenario.models}
     if on_lost := scenario.on_lost:
@@ -106,7 +107,9 @@ def planned(scenario, name, edit, *, lifted=False):
     ]
     plan = make_plan(SweepSpec.model_validate(spec), Path(), cases)
     return plan, {
-        unit.key: true_answer(unit.variant, prefix * (unit.variant != "function") + unit.case.id)
+        (unit.call_key, json.dumps(unit.case.expected)): true_answer(
+            unit.variant, prefix * (unit.variant != "function") + unit.case.id
+        )
         in unit.case.expected
         for unit in plan.units
     }

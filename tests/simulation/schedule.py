@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import copy
+import dataclasses
 import functools
 import hashlib
 import math
@@ -18,11 +20,12 @@ from simulation.storage import Disk, FaultyStore, cheap_codec
 from twoclocks.budget.caller import Caller
 from twoclocks.cases.template import Template
 from twoclocks.clock import Lease
-from twoclocks.errors import Deferral, LedgerUnwritable, Reason
+from twoclocks.errors import BadInput, Deferral, LedgerUnwritable, Reason
 from twoclocks.ledger import log
 from twoclocks.sweep import resolve, targets
 from twoclocks.sweep.book import SweepBook
 from twoclocks.sweep.dispatch import defer_all, dispatch
+from twoclocks.sweep.feasibility import assess
 from twoclocks.sweep.preflight import preflight
 from twoclocks.sweep.reconcile import mark_lost, reconcile
 from twoclocks.sweep.records import sweep_files
@@ -31,7 +34,7 @@ from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.settle import settle
 from twoclocks.sweep.spec import RunOptions
 
-MOST_CALM_RUNS = 20
+MOST_CALM_RUNS = 60
 FAULTS = {
     "kills": 6,
     "zombies": 4,
@@ -77,10 +80,12 @@ class Runner(Process):
         await run.open()
         await run.claim("twoclocks sweep")
         await reconcile(run)
-        refusal = await preflight(run)
+        if not (refusal := await preflight(run)):
+            assess(run)
         await (defer_all(run, refusal) if refusal else dispatch(run, submit))
         await run.end("")
-        self.finished = not run.unfinished() and all(run.status(u).phase is not Phase.HELD for u in run.units)
+        stuck = [s for s in map(run.status, run.units) if s.phase is Phase.HELD or resolve.in_error(s)]
+        self.finished = not (run.unfinished() or stuck)
 
     def suffer(self, fault):
         world, rng = self.world, self.world.random
@@ -119,6 +124,7 @@ class Schedule:
     def launch(self, name, *, lifted=False, **options):
         plan, truth = planned(self.scenario, name, self.edit[name], lifted=lifted)
         self.truth |= truth
+        plan = dataclasses.replace(plan, units=[copy.copy(unit) for unit in plan.units])
         self.runners.append(Runner(self, name, plan, RunOptions(**options)))
         return self.runners[-1]
 
@@ -151,8 +157,8 @@ class Schedule:
                 overlap_s if world.chance(0.3) else math.inf,
                 until=lambda runner=runner: runner.dead or runner.wakes > world.now,
             )
-            if world.chance(0.2):
-                self.control(name, rng.choice([_release, functools.partial(_declare_lost, runner.name)]))
+            if world.chance(0.3):
+                self.control(name, rng.choice([resolve_all, functools.partial(_declare_lost, runner.name)]))
 
     def control(self, name, action):
         """What a person or the control plane does to a sweep, from a process of its own."""
@@ -164,7 +170,6 @@ class Schedule:
 
         process = Process(self.world, self.scenario.store_s)
         process.start(main())
-        self.world.run(until=lambda: process.dead)
 
     def drain(self):
         self.world.run()
@@ -174,13 +179,14 @@ class Schedule:
                 process.kill()
 
     def calm(self):
-        """Each run comes on a new day, after the user has released what was held."""
+        """Each run comes on a new day, after the user has released what was held and reopened each error."""
         self.flaky = self.provider.trouble = 0
         for name in self.scenario.sweeps:
             for _ in range(MOST_CALM_RUNS):
                 self.world.run(86_400)
-                if self.scenario.on_lost:
-                    self.control(name, _release)
+                if self.scenario.on_lost or self.world.counts["rejected cases"]:
+                    self.control(name, resolve_all)
+                    self.drain()
                 runner = self.launch(name, lifted=True)
                 self.drain()
                 if runner.finished:
@@ -193,8 +199,10 @@ class Schedule:
         return hashlib.sha256(repr([calls, self.disk.logs("")]).encode()).hexdigest()
 
 
-async def _release(opened, at):
+async def resolve_all(opened, at):
     await resolve.replay(opened, opened.book.current(), at)
+    with contextlib.suppress(BadInput):  # A run changed the plan meanwhile.
+        await resolve.reopen(opened, opened.book.current(), at)
 
 
 async def _declare_lost(run, opened, at):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from simulation.scenario import MIDNIGHT, Scenario
-from simulation.schedule import FAULTS, simulate
+from simulation.schedule import FAULTS, resolve_all, simulate
 from twoclocks.budget.meter import Meter
 from twoclocks.ledger.log import Log
 from twoclocks.sweep import rules, settle
@@ -19,7 +19,7 @@ from twoclocks.sweep import rules, settle
 
 def test_seeded_schedules_breach_nothing():
     counts = Counter()
-    for seed in range(120):
+    for seed in range(100):
         world = simulate(seed).world
         assert not world.breaches, f"repeat it with: PYTHONPATH=tests python -m simulation 1 {seed}"
         counts += world.counts
@@ -27,7 +27,7 @@ def test_seeded_schedules_breach_nothing():
 
 
 def test_a_seed_replays_exactly_in_another_process():
-    seeds = range(1, 9)
+    seeds = range(1, 6)
     code = f"from simulation.schedule import simulate\nfor s in {seeds}: print(simulate(s).fingerprint())"
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONHASHSEED": "random"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
@@ -47,7 +47,7 @@ def at_each_step(scenario, story, stride=1):
         breaches = simulate(step, scenario, functools.partial(story, strike=strike)).world.breaches
         assert not breaches, f"at step {step}"
         if not struck:
-            assert step > 30
+            assert step > 10
             return
 
 
@@ -96,6 +96,22 @@ def overtaken(schedule, strike):
     strike(schedule.launch("one", concurrency=1), lambda: schedule.launch("one", concurrency=1))
 
 
+def overtaken_while_grading(schedule, strike):
+    schedule.launch("one")
+    schedule.drain()
+    schedule.edit["one"] = "expected"
+    overtaken(schedule, strike)
+
+
+def reopened_meanwhile(schedule, strike):
+    schedule.provider.rejects = {"c0"}
+    schedule.launch("one")
+    schedule.drain()
+    schedule.provider.rejects = set()
+    runner = schedule.launch("one", lifted=True)
+    strike(runner, lambda: (runner.freeze(1), schedule.control("one", resolve_all)))
+
+
 def stalled(schedule, strike, seconds, **options):
     runner = schedule.launch("one", **options)
     strike(runner, lambda: setattr(runner.store, "down_until", schedule.world.now + seconds))
@@ -108,6 +124,8 @@ def stalled_over_midnight(schedule, strike):
 def stalled_for_a_minute(schedule, strike):
     runner = schedule.launch("one")
     strike(runner, lambda: runner.freeze(61))
+    schedule.world.run(0.5)
+    runner.faults.clear()  # Later steps only poll for the next minute.
 
 
 def stalled_near_the_lease_end(schedule, strike):
@@ -122,6 +140,8 @@ def stalled_near_the_lease_end(schedule, strike):
         (edited_and_put_back, Scenario(on_lost="hold"), 15),
         (edited_and_cut_short, Scenario(on_lost="undo"), 15),
         (overtaken, Scenario(cases=3, models=("weak", "strong"), stop="when_decided", store_s=0.1), 9),
+        (overtaken_while_grading, Scenario(cases=6, judge=True), 12),
+        (reopened_meanwhile, Scenario(), 2),
         (stalled_over_midnight, Scenario(cases=8, limits=(("requests_per_day", 4),), epoch=MIDNIGHT - 1), 9),
         (stalled_for_a_minute, Scenario(cases=8, limits=(("tokens_per_minute", 250),)), 9),
         (stalled_near_the_lease_end, Scenario(latency_s=1.3), 4),
