@@ -171,18 +171,24 @@ def test_a_small_or_noexec_scratch_disk(project, repo, tmp_path, options, needs,
     assert named(json.loads(subprocess.check_output(argv))) == ("failed", layer)
 
 
+def pin_every_thread(cores):
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
+
+
 @contextlib.contextmanager
 def crowded_core(rivals):
     """This process shares one core with busy loops."""
     before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(before)})
+    pin_every_thread({max(before)})
     loops = [
         subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True) for _ in range(rivals)
     ]
     try:
         yield
     finally:
-        os.sched_setaffinity(0, before)
+        pin_every_thread(before)
         for loop in loops:
             loop.kill()
             loop.wait()
