@@ -1,14 +1,4 @@
-"""The spend log of one endpoint and key: its records, and the rule that admits a call. Free of I/O.
-
-| kind      | holds                                                                                    |
-|-----------|------------------------------------------------------------------------------------------|
-| `account` | `detail`: the endpoint, its reset zone, and its limits by model ("" for all models)      |
-| `reserve` | a call about to be sent: its day, model, label, purpose, `tokens`, and `send_at`         |
-| `settle`  | what the call with that `attempt_id` used; `estimated` tokens were not reported          |
-| `learnt`  | `detail`: the rate learnt from refusals and headers                                      |
-
-Checkpoints also hold `total`, `recent` and `latency` rows, which stand for settled calls.
-"""
+"""The spend log of one endpoint and key, and the rule that admits a call. docs/ledger.md lists its records."""
 
 import json
 import math

@@ -1,31 +1,4 @@
-"""The records of a sweep's log.
-
-| state       | is                          | also holds                                                     |
-|-------------|-----------------------------|----------------------------------------------------------------|
-| `plan`      | a revision of the sweep     | `revision`; `detail`, below                                    |
-| `scheduled` | a unit of that revision     | `revision`, `position`, `call_key`, `expected`, `tags`, `case` |
-| `claim`     | a run's start               | `detail`: `shard`, `shards`, `flow_run`, `host`, `label`       |
-| `preflight` | a throwaway call            | `latency_s`, `reason`, `message`; `detail`: `endpoint`, `model`|
-| `intent`    | a call about to be sent     | `attempt`, `attempt_id`                                        |
-| `answer`    | an output not yet scored    | the answer's columns                                           |
-| `terminal`  | the unit's one result       | the answer's columns; `passed`, `score`, `extracted`, `message`|
-| `deferred`  | a reason to wait            | `reason`, `message`, `not_before`                              |
-| `end`       | a run's orderly end         | `message`                                                      |
-
-Every record has `at`, and `run` if a run wrote it. A unit's records have `key`, `case_id`, `variant` and
-`repeat`. The answer's columns are `call_key`, `output`, `thinking`, `truncated`, `served_model`, `tokens`
-and `latency_s`. `tokens` is what that record's own calls cost, so the column can be summed. A terminal
-record with a null `passed` is an error, named in `reason`.
-
-A new revision and all its `scheduled` records share one commit. A later plan with the same `revision` changes
-only settings, such as limits, and schedules nothing. `position` is the case's place in the shuffled
-order. `expected` and `tags` (lists), `case` (the row's fields) and `detail` are JSON. Times are seconds
-since the epoch. A unit stands as its last record other than `scheduled` says, whichever revision wrote it.
-
-A plan's `detail` has `spec` (the sweep's settings, with no key), `digest`, `reopened` (how often each unit
-was reopened), `command` (the command that resumes it) and `default_cap` (the variants that set no
-`max_tokens`).
-"""
+"""The records of a sweep's log. docs/ledger.md says what each holds."""
 
 from enum import StrEnum
 

@@ -1,0 +1,163 @@
+"""twoclocks beside four peers, in one run: `python benchmarks/compare.py FOLDER`.
+
+It installs the peers in FOLDER, which needs uv and micromamba, and prints a Markdown table.
+"""
+
+import argparse
+import contextlib
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from fleet import Plane
+from harnesses import HERE, PEERS, TWOCLOCKS, Endpoint, Measured, case_file, command, endpoint, measure
+
+GROUPED = ("--cases-per-task", 100)
+PATIENCE_S = 30
+
+
+@dataclass(frozen=True)
+class Job:
+    title: str
+    cases: int
+    show: Callable[[Measured, dict[str, float]], str]
+    witness: tuple[object, ...] = ()
+    flags: tuple[object, ...] = ()
+    concurrency: int = 32
+    embedded: bool = False
+    peers: bool = True
+    runs: int = 1
+    kill_at: int | None = None
+    patience_s: float = 600
+
+
+def seconds(run: Measured, stats: dict[str, float]) -> str:
+    return f"{run.seconds:.1f} s, {run.peak_mb:.0f} MB" if run.status == 0 else ending(run, stats)
+
+
+def span(run: Measured, stats: dict[str, float]) -> str:
+    return f"{stats['span_s']:.1f} s"
+
+
+def throttled(run: Measured, stats: dict[str, float]) -> str:
+    finished = stats["distinct"] >= 300
+    return f"{span(run, stats) if finished else ending(run, stats)}, {stats['refused']} refusals"
+
+
+def ending(run: Measured, stats: dict[str, float]) -> str:
+    how = "still waiting" if run.status is None else f"exit {run.status}"
+    return f"{how} after {run.seconds:.0f} s and {stats['served']} answers"
+
+
+def paid_twice(run: Measured, stats: dict[str, float]) -> str:
+    return str(stats["repeats"])
+
+
+JOBS = {
+    "40": Job("40 cases, embedded server", 40, seconds, embedded=True, runs=3),
+    "320": Job("320 cases, embedded server", 320, seconds, embedded=True, runs=3),
+    "2000": Job("2,000 cases, a task run each", 2000, seconds),
+    "10000": Job("10,000 cases, grouped", 10_000, seconds, flags=GROUPED),
+    "each": Job("10,000 cases, a task run each", 10_000, seconds, peers=False),
+    "100000": Job("100,000 cases, grouped", 100_000, seconds, flags=GROUPED, peers=False),
+    "latency": Job(
+        "2,000 at 200 ms, 64 at once: span (ideal 6.25 s)", 2000, span, ("--latency-ms", 200), concurrency=64
+    ),
+    "throttle": Job("300 at 20 a second: span (ideal 15 s)", 300, throttled, ("--rps", 20)),
+    "declared": Job(
+        "The same, declared", 300, throttled, ("--rps", 20), ("--requests-per-minute", 1200), peers=False
+    ),
+    "quota": Job("The quota ends at 200 of 300", 300, ending, ("--quota-calls", 200), patience_s=PATIENCE_S),
+    "kill": Job(
+        "Killed at 300 of 600, 16 at once: paid twice",
+        600,
+        paid_twice,
+        ("--latency-ms", 100),
+        concurrency=16,
+        kill_at=300,
+    ),
+}
+
+
+class Bench:
+    def __init__(self, work: Path, port: int, plane: Plane) -> None:
+        self.work, self.port, self.plane = work, port, plane
+        self.last: dict[str, Path] = {}
+
+    def cell(self, name: str, harness: str) -> str:
+        job = JOBS[name]
+        results = sorted((self._run(name, job, harness) for _ in range(job.runs)), key=lambda r: r[0].seconds)
+        return job.show(*results[len(results) // 2])
+
+    def _run(self, name: str, job: Job, harness: str) -> tuple[Measured, dict[str, float]]:
+        folder = self.last[name] = Path(tempfile.mkdtemp(prefix=f"{harness}-{name}-", dir=self.work))
+        os.environ["TWOCLOCKS_HOME"] = str(
+            self.work / "embedded" if job.embedded else self.plane.folder / "home"
+        )
+        self._wait_until_idle()
+        with endpoint(self.port, *job.witness) as served:
+            words = command(
+                harness, served.url, case_file(self.work, job.cases), job.concurrency, folder, *job.flags
+            )
+            if job.kill_at:
+                measure(words, folder / "log", lambda: _served(served) >= job.kill_at)
+            give_up = time.monotonic() + job.patience_s
+            return measure(words, folder / "log", lambda: time.monotonic() > give_up), served.stats()
+
+    def _wait_until_idle(self) -> None:
+        """`up` may still be recording the last run."""
+        while psutil.Process(self.plane.process.pid).cpu_percent(0.5) > 15:
+            pass
+
+    def reading(self, words: list[object]) -> str:
+        runs = [measure([*TWOCLOCKS, *words], self.work / "log") for _ in range(3)]
+        assert all(run.status == 0 for run in runs), (self.work / "log").read_text()
+        return f"{statistics.median(run.seconds for run in runs):.2f} s"
+
+
+def _served(served: Endpoint) -> float:
+    return served.stats()["served"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--jobs", nargs="+", choices=[*JOBS, "reading"], default=[*JOBS, "reading"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--port", type=int, default=8911)
+    args = parser.parse_args()
+    os.environ.update(
+        PEERS=str(args.folder.absolute()), DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false"
+    )
+    if args.peers:
+        subprocess.run([HERE / "peers" / "install.sh"], check=True, stdout=subprocess.DEVNULL)
+    with tempfile.TemporaryDirectory() as work, contextlib.ExitStack() as stack:
+        plane = Plane(Path(work, "up"))
+        stack.callback(plane.kill)
+        bench = Bench(Path(work), args.port, plane)
+        print(
+            f"| | twoclocks |{''.join(f' {peer} |' for peer in args.peers)}\n|---|---|{'---|' * len(args.peers)}"
+        )
+        for name in (name for name in args.jobs if name in JOBS):
+            peers = [bench.cell(name, peer) if JOBS[name].peers else "" for peer in args.peers]
+            print(f"| {' | '.join([JOBS[name].title, bench.cell(name, 'twoclocks'), *peers])} |", flush=True)
+        if "reading" in args.jobs:
+            JOBS["serial"] = Job("", 10_000, seconds, flags=GROUPED, concurrency=1)
+            bench.cell("serial", "twoclocks")
+            titles = {"100000": "`summary` of 100,000 units", "serial": "`summary` of 10,000, a commit each"}
+            for name, title in titles.items():
+                if folder := bench.last.get(name):
+                    took = bench.reading(["summary", folder.name, "--ledger", folder / "ledger"])
+                    print(f"| {title} | {took} |{' |' * len(args.peers)}")
+            print(f"| `--help` | {bench.reading(['--help'])} |{' |' * len(args.peers)}")
+
+
+if __name__ == "__main__":
+    main()

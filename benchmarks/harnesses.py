@@ -1,0 +1,112 @@
+"""Running twoclocks and its peers as whole processes against one counting endpoint."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from witness import arithmetic_cases
+
+HERE = Path(__file__).parent
+PEERS = {"Inspect": "inspect", "lm-eval": "lmeval", "promptfoo": "promptfoo", "pydantic-evals": "pydantic"}
+TWOCLOCKS = [sys.executable, "-m", "twoclocks"]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """`status` is None if the process was stopped from outside."""
+
+    seconds: float
+    peak_mb: float
+    status: int | None
+
+
+class Endpoint:
+    def __init__(self, port: int) -> None:
+        self.url = f"http://127.0.0.1:{port}/v1"
+        self._client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False)
+
+    def stats(self) -> dict[str, float]:
+        return self._client.get("/stats").json()
+
+
+@contextlib.contextmanager
+def endpoint(port: int, *flags: object) -> Iterator[Endpoint]:
+    """The witness, in a process of its own."""
+    with subprocess.Popen(
+        [sys.executable, HERE / "witness.py", "--port", str(port), *map(str, flags)]
+    ) as process:
+        try:
+            served = Endpoint(port)
+            while process.poll() is None:
+                with contextlib.suppress(httpx.TransportError):
+                    served.stats()
+                    break
+                time.sleep(0.05)
+            yield served
+        finally:
+            process.kill()
+
+
+def case_file(folder: Path, count: int) -> Path:
+    path = folder / f"cases{count}.jsonl"
+    if not path.exists():
+        path.write_text("".join(json.dumps(case) + "\n" for case in arithmetic_cases(count)))
+    return path
+
+
+def command(
+    harness: str, url: str, cases: Path, concurrency: int, folder: Path, *flags: object
+) -> list[object]:
+    """The same `folder` again resumes."""
+    if harness in PEERS:
+        return [HERE / "peers" / f"run_{PEERS[harness]}.sh", url, cases, concurrency, folder]
+    sweep = [
+        "sweep",
+        cases,
+        "--url",
+        url,
+        "--model",
+        "m",
+        "--name",
+        folder.name,
+        "--ledger",
+        folder / "ledger",
+    ]
+    return [*TWOCLOCKS, *sweep, "--concurrency", concurrency, *flags]
+
+
+def measure(words: list[object], log: Path, stop_when: Callable[[], bool] = lambda: False) -> Measured:
+    """Peak memory is that of the largest process, not of the sum."""
+    began, ended, stopped = time.monotonic(), threading.Event(), threading.Event()
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            list(map(str, words)),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+
+    def watch() -> None:
+        while not ended.wait(0.01):
+            if stop_when():
+                stopped.set()
+                os.killpg(process.pid, signal.SIGKILL)
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    _, status, usage = os.wait4(process.pid, 0)
+    ended.set()
+    process.returncode = os.waitstatus_to_exitcode(status)
+    peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return Measured(time.monotonic() - began, peak_mb, None if stopped.is_set() else process.returncode)

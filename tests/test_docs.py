@@ -1,0 +1,88 @@
+"""The manual's examples. Those that need only the sample sweep are run; every other command must parse."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from twoclocks import cli as command_line
+from twoclocks.replay import Replay, serving
+from twoclocks.sweep.spec import SweepSpec
+from twoclocks.yamlfile import read_yaml
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SAMPLE_URL = "http://127.0.0.1:8901/v1"
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [code for language, code in found if language in languages]
+
+
+def commands(page):
+    for code in blocks(page, "sh", "bash", "console"):
+        for line in re.findall(r"(?:^|[|$] |=\S+ )twoclocks (.*)", code.replace("\\\n", " "), re.MULTILINE):
+            yield shlex.split(re.split(r" (?:[|&<>]|2>)", line)[0], comments=True)
+
+
+@each_page
+def test_commands_parse_and_links_lead_somewhere(page):
+    for words in commands(page):
+        assert command_line._parser(words[0]).parse_args(words).command
+    for target, _, anchor in re.findall(r"\]\((?!http)([^)#]*)(#([^)]*))?\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], target
+
+
+@each_page
+def test_sweep_settings_are_valid(page):
+    rest = {"name": "s", "cases": "c.csv", "endpoint": SAMPLE_URL, "variants": {"a": "a", "b": "b"}}
+    for settings in map(yaml.safe_load, blocks(page, "yaml")):
+        if isinstance(settings, dict) and settings.keys() & (rest.keys() - {"name"} | {"scorer"}):
+            assert SweepSpec.model_validate(rest | settings).variants
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("data/*/**/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
+def test_example_sweeps_are_valid(path):
+    file = read_yaml(path)
+    assert file.validate(SweepSpec, file.data).variants
+
+
+def test_the_sample_sweep_runs_as_the_manual_says(cli):
+    cli.env["TWOCLOCKS_LEDGER"] = "ledger"
+    docs = ROOT / "docs"
+    with serving(Replay()) as url:
+        assert len(cli("init", "--json").json["written"]) == 3
+        sweep = cli.folder / "sweep.yaml"
+        sweep.write_text(sweep.read_text().replace(SAMPLE_URL, url))
+        assert cli("init", "--json").json["written"] == []
+        for words in [*commands(docs / "sweeps.md"), *commands(docs / "budget.md")]:
+            assert cli(*(word.replace(SAMPLE_URL, url) for word in words)).out
+        script = "\n".join([*blocks(docs / "ledger.md", "python"), *blocks(docs / "python.md", "python")])
+        words = [sys.executable, "-c", script.replace(SAMPLE_URL, url)]
+        ran = subprocess.run(words, cwd=cli.folder, env=os.environ | cli.env, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert "words is complete: 4 of 4 units scored." in ran.stdout
+    assert cli.flow_runs("sums")[-1]["parent_task_run_id"], "inside a flow, the sweep is a subflow"
+
+
+def test_the_demo_is_killed_shows_the_gap_and_finishes(cli):
+    demo = cli("demo", "--json")
+    assert "UNFINISHED" in demo.err
+    passed = {
+        name: (variant["passed"], variant["scheduled"]) for name, variant in demo.json["variants"].items()
+    }
+    assert passed == {"baseline": (124, 320), "candidate": (286, 320)}
+    assert (demo.json["lost_leases"], demo.json["comparisons"][0]["verdict"]) == (1, "better")
