@@ -166,6 +166,7 @@ class Driller:
         outcome.breaches = {name: found for name, found in checker.breaches.items() if found}
         if outcome.breaches and leg.ledger.exists():
             outcome.ledger = str(shutil.move(leg.ledger, tempfile.mkdtemp(prefix="twoclocks-breach-")))
+        shutil.rmtree(leg.ledger, ignore_errors=True)
         if outcome.breaches or outcome.drift_points is not None:
             self.drill.outcomes.append(outcome)
             self.drill.finished_run(outcome)
