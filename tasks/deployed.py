@@ -103,5 +103,5 @@ def _demo_url() -> str:
     """The recording ships in the package, so the run serves it to itself, throttling a few calls."""
     from twoclocks.replay import Replay, read_recording, serving
 
-    replay = Replay(read_recording(DEMO / "replies.jsonl"), latency_scale=0.05, throttle_rate=0.01)
+    replay = Replay(read_recording(DEMO / "replies.jsonl"), delay_s=0.05, latency_scale=0, throttle_rate=0.01)
     return _FOR_THE_PROCESS.enter_context(serving(replay))

@@ -17,7 +17,7 @@ from prefect.states import Crashed
 from twoclocks.tasks.runtime import deferred
 
 from twoclocks.clock import Clock
-from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.errors import BadInput, Deferral, LedgerDamaged, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import Store
 from twoclocks.sweep.book import SweepBook
@@ -29,14 +29,14 @@ AUTOMATION = "twoclocks lease loss"
 HEARTBEAT_MISSED = "twoclocks.heartbeat.missed"
 SILENT_RUN = "The run stopped sending heartbeats, so its lease is taken to be lost."
 OPEN_STATES = ["PENDING", "RUNNING"]
-_FLOWS = ["sweep", "resume", "probe", "triage", "patch", "drill"]
+FLOWS = ["sweep", "resume", "probe", "triage", "patch", "drill"]
 
 
 async def our_runs(client: PrefectClient, *states: str, **where: Any) -> list[FlowRun]:
     """The latest runs of twoclocks' flows, newest first. `where` holds the fields of a `FlowRunFilter`."""
     where |= {"state": {"type": {"any_": states}}} if states else {}
     return await client.read_flow_runs(
-        flow_filter=FlowFilter.model_validate({"name": {"any_": _FLOWS}}),
+        flow_filter=FlowFilter.model_validate({"name": {"any_": FLOWS}}),
         flow_run_filter=FlowRunFilter.model_validate(where),
         sort=FlowRunSort.EXPECTED_START_TIME_DESC,
     )
@@ -92,10 +92,9 @@ async def settle_crashed(client: PrefectClient, store: Store) -> None:
 async def _defer_intents(store: Store, run: FlowRun) -> None:
     clock = Clock()
     try:
-        files = existing_sweep(store, run.name)
-    except BadInput:  # Not a sweep of this ledger.
+        log = await Log(existing_sweep(store, run.name), SweepBook(), clock).open()
+    except (BadInput, LedgerDamaged):  # Not a sweep of this ledger, or one that its next run will refuse.
         return
-    log = await Log(files, SweepBook(), clock).open()
     for claim in list(log.book.claims):
         if claim.flow_run == str(run.id):
             await mark_lost(log, claim.run, clock.wall())

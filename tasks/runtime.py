@@ -39,19 +39,18 @@ step = task(retries=0, cache_policy=NO_CACHE, persist_result=False)
 
 
 async def open_ledger(ledger: str | None) -> Store:
-    context = FlowRunContext.get()
-    if not (context and context.flow_run and context.flow_run.deployment_id):
-        return open_store(ledger)
     for name in ("prefect.flow_runs", "prefect.task_runs"):
-        logging.getLogger(name).addFilter(_without_traceback)
-    return await deployed_ledger(ledger)
+        logging.getLogger(name).addFilter(_one_message)
+    context = FlowRunContext.get()
+    deployed = context and context.flow_run and context.flow_run.deployment_id
+    return await deployed_ledger(ledger) if deployed else open_store(ledger)
 
 
-def _without_traceback(record: logging.LogRecord) -> bool:
-    """In the UI, as on the command line, bad input gets its one message."""
+def _one_message(record: logging.LogRecord) -> bool:
+    """In the UI, as on the command line, bad input has no traceback, and a deferral is said once."""
     if record.exc_info and isinstance(error := record.exc_info[1], TwoclocksError):
         record.msg, record.args, record.exc_info = printable(str(error)), (), None
-    return True
+    return not str(record.msg).startswith("Task run failed with state")
 
 
 @contextlib.asynccontextmanager

@@ -8,7 +8,6 @@ import pandas as pd
 
 from commands import Commands
 from fleet import until
-from s3 import s3, s3_server  # noqa: F401
 from witness import arithmetic
 
 KEY = "sk-deploy-0123456789abcdef"

@@ -72,7 +72,10 @@ def up_environment(address: Address) -> dict[str, str]:
     """`twoclocks up` is a server and its own client."""
     environment = server_environment(address.secret) | address.client_settings()
     exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
+    rarely_needed = ("LATE_RUNS", "PAUSE_EXPIRATIONS", "CLEANUP_RECONCILER", "REPOSSESSOR", "FOREMAN")
     return environment | {
+        **{f"PREFECT_SERVER_SERVICES_{service}_LOOP_SECONDS": "60" for service in rarely_needed},
+        "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT20S",
         "no_proxy": ",".join(filter(None, (exempt, urlsplit(address.api_url).hostname))),
         "PREFECT_LOGGING_LEVEL": "WARNING",
         "PREFECT_SERVER_UI_API_URL": "/api",  # Relative, so that it holds behind any tunnel.

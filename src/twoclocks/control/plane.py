@@ -9,10 +9,14 @@ import re
 import signal
 import socket
 from collections.abc import Callable, Iterator
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from prefect.client.orchestration import get_client
+from prefect.server.api import background_workers
 from starlette.routing import Mount, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -26,11 +30,15 @@ from twoclocks.replay import FIXED_ROUTES
 
 # Prefect's own links to a run, under /runs, redirect to the UI under /v2.
 _PUBLIC = re.compile(r"/(api/health|ui-settings|v2|(v2|runs)/.*|[\w-]+\.(ico|svg))?")
+_JOB_POLL = timedelta(seconds=2)
 _DRAIN_S = 30.0
 
 
 def plane_app(store: Store, secret: str) -> ASGIApp:
     """Without the secret, only the health check and the UI's own files answer."""
+    # Prefect looks for background jobs four times a second, which is most of an idle server's work.
+    jobs: Any = background_workers
+    jobs.Worker = partial(jobs.Worker, minimum_check_interval=_JOB_POLL, scheduling_resolution=_JOB_POLL)
     prefect = prefect_app(embedded=False)
     ours = [Mount("/ledger", ledger_app(store, secret)), Mount("/replay/v1", routes=FIXED_ROUTES)]
     guarded = RequireSecret(Router(ours, default=prefect, redirect_slashes=False), secret)

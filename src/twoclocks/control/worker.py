@@ -102,7 +102,8 @@ class LeasedWorker(ProcessWorker):
         self, flow_run: FlowRun, configuration: ProcessJobConfiguration, task_status: Any = None
     ) -> ProcessWorkerResult:
         configuration.env[LEASE_ENDS] = str(self._ends)
-        configuration.env.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # The UI has them.
+        for level in ("HANDLERS_CONSOLE_LEVEL", "INTERNAL_LEVEL"):  # The UI has the run's logs.
+            configuration.env.setdefault(f"PREFECT_LOGGING_{level}", "CRITICAL")
         if not configuration._command_configured:
             # Left to itself, Prefect puts a supervisor between worker and run, which costs memory and time.
             configuration.command = shlex.join([sys.executable, "-m", "prefect.engine"])
