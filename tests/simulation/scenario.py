@@ -45,10 +45,12 @@ def scenario_of(seed):
     def one_in(times):
         return rng.randrange(times) == 0
 
+    hidden = one_in(8)
     limits = {
         "requests_per_minute": rng.choice([10, 120]) if one_in(8) else None,
         "tokens_per_minute": 900 if one_in(12) else None,
-        "requests_per_day": rng.randint(7, 14) if one_in(4) else None,
+        # Finding a hidden limit takes up to six refused calls, and they count against the day.
+        "requests_per_day": rng.randint(7, 14) + 6 * hidden if one_in(4) else None,
         "tokens_per_day": rng.randint(800, 1400) if one_in(5) else None,
         "tokens_total": rng.randint(300, 1200) if one_in(6) else None,
     }
@@ -65,7 +67,7 @@ def scenario_of(seed):
         stop="when_decided" if early else "at_end",
         edits=one_in(3),
         limits=tuple((name, value) for name, value in limits.items() if value),
-        limiter=limiter if one_in(8) else (),
+        limiter=limiter if hidden else (),
         epoch=MIDNIGHT - (rng.uniform(0, 2) if one_in(3) else 43_200),
         skewed=one_in(5),
         latency_s=rng.choice([0.01, 0.1, 0.4]),
