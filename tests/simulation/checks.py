@@ -12,9 +12,11 @@ _CODE = ("function", "undo")
 
 
 def everything(schedule):
+    for invariant, detail in _durable(schedule):
+        schedule.world.breach(invariant, detail)
+        return  # The other checks take the log to be whole.
     summaries(schedule, finished=True)
     for check in (
-        _durable,
         _audited,
         _accounted,
         _true,
