@@ -139,7 +139,7 @@ class Checker:
 
     def _name_changes(self, clean: LogFiles, variant: str) -> None:
         def result(row: Row) -> str:
-            error = f"{row['reason']} ({excerpt(row['message'] or '')})"
+            error = f"{row['reason']} ({excerpt(row['message'] or '')})" if row["reason"] else "no result"
             return {True: "passed", False: "wrong"}.get(row["passed"], error)
 
         before = {row["key"]: row for row in clean.rows(_COLUMNS) if row["state"] == State.TERMINAL}
