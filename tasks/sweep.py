@@ -155,6 +155,7 @@ def final_state() -> State[Any]:
     assert launch.summary is not None
     steps = [f"{what}: {command}" for what, command in next_steps(launch.summary)]
     message = "\n".join([headline(launch.summary), *([launch.refusal.message] if launch.refusal else steps)])
-    if launch.summary["complete"] or not unit_tasks.current_run().unfinished(held=True):
+    run = unit_tasks.current_run()
+    if launch.summary["complete"] or (run.options.shards > 1 and not run.unfinished(held=True)):
         return Completed(message=message)
     return failed("Deferred", message)

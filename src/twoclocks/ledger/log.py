@@ -19,6 +19,9 @@ from twoclocks.ledger.parquet import Row
 
 COMMITS_PER_CHECKPOINT = 128
 OUTAGE_S = 120.0
+_GATHER_ROUNDS = 4
+_TURNS_PER_REPLY = 4
+"""Turns of the event loop from a reply's arrival to its record."""
 _CHECKPOINT_MAX_BYTES = 32 << 20
 
 Refusal = TypeVar("Refusal")
@@ -122,6 +125,7 @@ class Log(Generic[B]):
         group: list[tuple[Sequence[Row], asyncio.Future[list[Any]]]] = []
         try:
             while self._waiting:
+                await self._gather()
                 async with self._turn:
                     group, self._waiting = self._waiting, []
                     before = len(self._sizes)
@@ -138,6 +142,15 @@ class Log(Generic[B]):
                 if not outcome.done():
                     outcome.set_exception(error)
                     outcome.exception()  # `flush` reports it for those who did not wait.
+
+    async def _gather(self) -> None:
+        """A commit costs as much for one record as for hundreds, so let work that is ready add its own."""
+        for _ in range(_GATHER_ROUNDS):
+            waiting = len(self._waiting)
+            for _ in range(_TURNS_PER_REPLY):
+                await asyncio.sleep(0)
+            if len(self._waiting) == waiting:
+                return
 
     async def _commit(self, rows: list[Row]) -> list[Any]:
         began = self._clock.monotonic()
@@ -183,7 +196,7 @@ class Log(Generic[B]):
 
     def _keep(self, number: int, batches: list[pa.RecordBatch]) -> None:
         """Hold on to small commits, so that the next checkpoint need not read them back."""
-        if sum(batch.nbytes for batch in batches) < 1 << 16:
+        if sum(batch.get_total_buffer_size() for batch in batches) < 1 << 16:
             self._written[number] = batches
         for old in [kept for kept in self._written if kept <= number - COMMITS_PER_CHECKPOINT]:
             del self._written[old]
@@ -206,7 +219,7 @@ class Log(Generic[B]):
                     break
                 first -= 1
                 commit = self._written.get(first) or list(files.batches(paths=[files.commit_path(first)]))
-                held += sum(batch.nbytes for batch in commit)
+                held += sum(batch.get_total_buffer_size() for batch in commit)
                 batches[:0] = commit
         path = files.checkpoint_path(first, last, sum(self._sizes[first - 1 : last]))
         files.store.create(path, files.layout.encode(batches))

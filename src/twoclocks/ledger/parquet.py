@@ -45,7 +45,7 @@ class Layout:
         with pq.ParquetWriter(
             sink,
             self.schema,
-            compression="zstd" if table.nbytes >= _COMPRESS_FROM_BYTES else "none",
+            compression="zstd" if table.get_total_buffer_size() >= _COMPRESS_FROM_BYTES else "none",
             use_dictionary=False,
             write_statistics=False,
             write_page_checksum=True,

@@ -156,7 +156,7 @@ def assess(run: SweepRun) -> Feasibility:
             )
         else:
             function_calls += calls
-    if (judge := run.plan.judge) and (line_ := run.judge_line):
+    if units and (judge := run.plan.judge) and (line_ := run.judge_line):
         names[line_] = judge.endpoint.identity
         tokens = max((d.tokens for ds in demands.values() for d in ds), default=0.0) + _OUTPUT_GUESS
         demands[line_].append(Demand(judge.model, units, tokens, line_.latency(judge.model)))

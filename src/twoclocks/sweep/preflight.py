@@ -18,8 +18,6 @@ async def preflight(run: SweepRun) -> Deferral | None:
         targets.append((run.judge_line, run.plan.judge))
     distinct = {(line, target.model): target for line, target in targets if isinstance(target, ModelTarget)}
     faults = await asyncio.gather(*(_probe(run, line, target) for (line, _), target in distinct.items()))
-    if run.judge_line and not run.unfinished():  # An earlier run has scored the last answers meanwhile.
-        run.judge_line = None
     return next((fault for fault in faults if fault and fault.reason is Reason.MISCONFIGURED), None)
 
 
