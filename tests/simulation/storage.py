@@ -90,7 +90,8 @@ class FaultyStore:
 
 
 class _Batch(list):
-    nbytes = 0
+    def get_total_buffer_size(self):
+        return 0
 
     def to_pylist(self):
         return [dict(row) for row in self]
