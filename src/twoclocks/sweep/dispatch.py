@@ -7,7 +7,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 
-from twoclocks.budget.health import LONGEST_WAIT_S
+from twoclocks.budget.health import due_in
 from twoclocks.budget.slots import Slots
 from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.parquet import Row
@@ -19,7 +19,6 @@ from twoclocks.sweep.targets import ModelTarget
 Submit = Callable[[list[Unit]], Awaitable[object]]
 """Settles the units, as one task run."""
 
-_COMES_DUE = {Reason.THROTTLED, Reason.TIMEOUT, Reason.SERVER_ERROR, Reason.JUDGE_UNREADABLE}
 _SUSPECT = {Reason.TIMEOUT, Reason.SERVER_ERROR, Reason.MISCONFIGURED}
 _ENDS_THE_RUN = {Reason.LEASE_ENDING, Reason.INTERRUPTED}
 _POLL_S = 0.25
@@ -149,15 +148,11 @@ class _Lane:
 
     def _follow_up(self, unit: Unit) -> None:
         run, status = self.run, self.run.status(unit)
-        if status.phase is Phase.WAITING and (
-            status.reason in _COMES_DUE or status.reason == Reason.INTERRUPTED
-        ):
+        if status.phase is Phase.WAITING:
             self.dispatches[unit.key] += 1
             tries = self.dispatches[unit.key]
-            wait_s = min(2.0 ** min(tries - 1, 6), 60.0)
-            if status.not_before is not None:
-                wait_s = status.not_before - run.clock.wall()
-            if tries < run.options.max_attempts and wait_s <= LONGEST_WAIT_S and wait_s < run.lease.usable_s:
+            wait_s = due_in(status.reason, status.not_before, tries, run.lease)
+            if wait_s is not None and tries < run.options.max_attempts:
                 heapq.heappush(self.due, (run.clock.monotonic() + wait_s, unit.key, unit))
                 return
         self._give_up(unit, None)

@@ -4,11 +4,11 @@ import json
 from typing import Any
 
 from twoclocks.budget.caller import Caller
-from twoclocks.budget.health import LONGEST_WAIT_S
+from twoclocks.budget.health import due_in
 from twoclocks.clock import Clock, Lease
 from twoclocks.endpoints.exchange import Kind, Reply
 from twoclocks.endpoints.wire import chat_request
-from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.errors import BadInput, Deferral
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store
@@ -16,8 +16,6 @@ from twoclocks.triage.extract import Extract
 from twoclocks.triage.floor import Finding, Label, check_floor
 from twoclocks.triage.ladder import Ladder, Move, Rung
 from twoclocks.triage.records import TriageBook, TriageSettings, open_triage
-
-_COMES_DUE = {Reason.THROTTLED, Reason.TIMEOUT, Reason.SERVER_ERROR}
 
 
 class Climb:
@@ -60,11 +58,8 @@ class Climb:
         """After a deferral, wait until it comes due. False if this run should leave it to the next."""
         if self.waiting is None:
             return True
-        due = self.waiting.not_before
-        wait_s = 2.0 ** min(self._tries - 1, 6) if due is None else due - lease.clock.wall()
-        if self.waiting.reason not in _COMES_DUE or self._tries >= max_attempts:
-            return False
-        if wait_s > min(LONGEST_WAIT_S, lease.usable_s):
+        wait_s = due_in(self.waiting.reason, self.waiting.not_before, self._tries, lease)
+        if wait_s is None or self._tries >= max_attempts or lease.refusal():
             return False
         await lease.sleep(wait_s)
         return True
