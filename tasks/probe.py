@@ -98,8 +98,7 @@ def _control_plane(store: Store) -> ReplayPath | None:
             store.list("probes")
         except TwoclocksError:
             return None
-    login = {"authorization": store._client.headers["authorization"]}
-    return ReplayPath("control_plane", f"{store.address}/replay/v1", login)
+    return ReplayPath("control_plane", f"{store.address}/replay/v1", store.login)
 
 
 @step

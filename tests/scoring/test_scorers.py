@@ -72,6 +72,8 @@ def judged(said, output="Paris", kind=Kind.ANSWER):
         ({"type": "regex", "pattern": r"(\d*)"}, "12 eggs", "12", True),
         ("json", 'Here [1]:\n```json\n{"b": 1.0, "a": "}"}\n```', '{"a": "}", "b": 1}', True),
         ("json", 'Sure! {"a": "]"} [1]', '{"a": "]"}', True),
+        ("json", 'Not [1, 2, 3, 4, 5, 6]:\n```JSON\n{"a": "```"}\n```', '{"a": "```"}', True),
+        ("json", 'It is ```json {"a": 1}```.', '{"a": 1}', True),
         ("json", '{"a": true}', '{"a": 1}', False),
         ("json", '{"outer": {"a": 1}', '{"a": 1}', False),
         ("json", "[1]", "1", False),

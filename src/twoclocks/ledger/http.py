@@ -35,9 +35,10 @@ class HttpStore:
         if url.userinfo or url.query:
             raise BadInput("The ledger's URL may hold no login or query. Put the secret in TWOCLOCKS_SECRET.")
         self.address = address.rstrip("/").removesuffix("/ledger").removesuffix("/api")
+        self.login = {"authorization": basic_header(secret or find_secret(address))}
         self._client = httpx.Client(
             base_url=f"{self.address}/ledger",
-            headers={"authorization": basic_header(secret or find_secret(address))},
+            headers=self.login,
             timeout=httpx.Timeout(60, connect=10),
             trust_env=url.host not in _LOOPBACK,
             verify=url.scheme == "https",  # Loading certificates is slow, and plain HTTP has none.

@@ -2,7 +2,7 @@
 
 import re
 
-_OPENS = re.compile(r"( {0,8})(`{3,}|~{3,}) *([\w+#.-]*)[^`]*")
+_OPENS = re.compile(r"( {0,8})(`{3,}+|~{3,}+) *+([\w+#.-]*+)[^`]*+")
 
 
 def fenced(reply: str) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, JsonValue, field_validator
 from twoclocks.cases.case import Case
 from twoclocks.cases.values import as_text, plain, to_json
 from twoclocks.errors import BadInput
+from twoclocks.sandbox.fences import fenced
 from twoclocks.scoring.base import Ask, Score, Scorer
 from twoclocks.scoring.matching import compared, kept, last_match
 from twoclocks.text import excerpt
@@ -43,8 +44,8 @@ def find_json(output: str) -> list[Any]:
     """
     if whole := parse_json(output.strip()):
         return whole
-    for block in reversed(output.split("```")[1::2]):
-        if found := parse_json(block.removeprefix("json").strip()):
+    for _, block in reversed(fenced(output)):
+        if found := parse_json(block.strip()):
             return found
     spans = reversed(sorted(_bracketed(output), key=len))  # noqa: C413 (of equals, the last comes first)
     return next(filter(None, map(parse_json, islice(spans, 100))), [])
