@@ -224,6 +224,17 @@ def test_a_rate_limit_and_a_cap(project, ask, witness):
     assert (witness.served.total(), witness.refused.total()) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    ("status", "outcome"), [(503, "deferred"), (401, "misconfigured"), (400, "misconfigured")]
+)
+def test_an_endpoint_that_fails_or_refuses(project, ask, witness, status, outcome):
+    project(WRONG)
+    witness.override = lambda model, prompt: (status, {}, b'{"error": {"message": "Not today."}}')
+    receipt = ask(FIX)
+    assert named(receipt) == (outcome, "endpoint") and "Not today." in receipt["evidence"]
+    assert receipt["patch_sha256"] is None and witness.refused.total() == 1
+
+
 def test_a_cut_off_reply_is_not_applied_and_unreported_tokens_stay_null(project, ask, witness):
     project(WRONG)
     status, headers, body = completion("m", FIX, None, stream=False)
