@@ -5,6 +5,7 @@ Only the chosen command is imported, and it imports what is slow inside `run`, s
 
 import argparse
 import importlib
+import os
 import sys
 from typing import NoReturn
 
@@ -57,6 +58,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 
 def main() -> NoReturn:
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps about 35 MB more.
     parser = _parser(next(iter(sys.argv[1:]), None))
     args = parser.parse_args()
     if args.version:

@@ -1,5 +1,6 @@
 """Results go to standard output; progress and errors to standard error."""
 
+import gc
 import json
 import os
 import sys
@@ -41,4 +42,5 @@ def skip_exit_handlers() -> None:
 def leave(status: int) -> NoReturn:
     if _skip_exit_handlers:
         os._exit(status)
+    gc.freeze()  # The last collections would walk everything that Prefect and pandas imported.
     sys.exit(status)

@@ -1,6 +1,7 @@
 """Settling one unit: an intent before the call, and a result or a named deferral after it."""
 
 import asyncio
+import contextlib
 import copy
 import json
 import math
@@ -39,30 +40,35 @@ class _Attempt:
         try:
             answer = await run.answers.fetch(unit)
             if answer is None:
-                target = run.plan.targets[unit.variant]
-                # The slot is held until the answer is durable, so a kill loses one answer a slot at most.
-                async with (
-                    run.lines[unit.variant].slots if isinstance(target, ModelTarget) else run.function_slots
-                ):
-                    if refusal := run.refusal(unit):
-                        raise refusal
-                    answer = await (
-                        self._ask(target) if isinstance(target, ModelTarget) else self._apply(target)
-                    )
-                    if "output" not in answer:
-                        return await self._commit(State.TERMINAL, answer)
-                    if not run.plan.scorer.slow:
-                        return await self._score(answer)
-                    await self._commit(State.ANSWER, answer)
-                    del answer["latency_s"]
-            if run.plan.judge:  # Likewise, the judge's slot is held until its grade is durable.
-                async with (await run.caller.line(run.plan.judge.endpoint)).slots:
-                    return await self._score(answer)
-            return await self._score(answer)
+                state, answer = await self._obtain()
+                # No other task has run since the slot came free, so this record precedes the slot's next
+                # intent in the log. That is why a kill loses at most one answer for each slot.
+                record = await self._commit(state, answer)
+                if state is State.TERMINAL:
+                    return record
+                del answer["latency_s"]
+            # A grade has no intent, so the judge's slot is held until the grade is durable.
+            judge = run.plan.judge
+            async with (await run.caller.line(judge.endpoint)).slots if judge else contextlib.nullcontext():
+                return await self._commit(State.TERMINAL, await self._scored(answer))
         except Deferral as why:
             record = run.deferred(unit, why, tokens=self.tokens, **self.marks)
             await run.commit([record])
             return record
+
+    async def _obtain(self) -> tuple[State, Row]:
+        """Ask the variant, in one of its slots. A quick scorer's result goes into the same record."""
+        run, unit = self.run, self.unit
+        target = run.plan.targets[unit.variant]
+        async with run.lines[unit.variant].slots if isinstance(target, ModelTarget) else run.function_slots:
+            if refusal := run.refusal(unit):
+                raise refusal
+            answer = await (self._ask(target) if isinstance(target, ModelTarget) else self._apply(target))
+            if "output" not in answer:
+                return State.TERMINAL, answer
+            if run.plan.scorer.slow:
+                return State.ANSWER, answer
+            return State.TERMINAL, await self._scored(answer)
 
     async def _intend(self) -> None:
         run, unit = self.run, self.unit
@@ -134,7 +140,7 @@ class _Attempt:
         if refusal := self.run.lease.too_late(self.run.function_latency):
             raise refusal
 
-    async def _score(self, answer: Row) -> Row:
+    async def _scored(self, answer: Row) -> Row:
         scorer, usable_s = self.run.plan.scorer, self.run.lease.usable_s
         deadline = asyncio.timeout(usable_s if scorer.slow and usable_s != math.inf else None)
         try:
@@ -145,15 +151,13 @@ class _Attempt:
         except Exception as error:
             if deadline.expired():
                 raise Deferral(Reason.LEASE_ENDING, "The lease ended before the answer was scored.") from None
-            result = {"reason": Error.SCORER_ERROR, "message": _describe(error)}
-            return await self._commit(State.TERMINAL, answer | result)
-        scored = {
+            return answer | {"reason": Error.SCORER_ERROR, "message": _describe(error)}
+        return answer | {
             "passed": score.passed,
             "score": score.value,
             "extracted": score.extracted,
             "message": score.why,
         }
-        return await self._commit(State.TERMINAL, answer | scored)
 
     async def _ask_judge(self, endpoint: Endpoint, request: Request) -> Reply:
         run, status = self.run, self.run.status(self.unit)
