@@ -51,13 +51,13 @@ def read_runs(spool: Spool) -> dict[str, Run]:
         where = ", ".join(filter(None, [shard, claim.get("label")]))
         status = "lease lost" if name in spool.summary["lost_runs"] else "no end recorded"
         runs.setdefault(name, Run(len(runs) + 1, where, at, at, status))
-    spent = (
-        "SELECT run, variant, max(at), total(tokens), max(state = 'end') FROM records GROUP BY run, variant"
-    )
-    for name, variant, latest, tokens, ended in spool.query(spent):
+    spent = """SELECT run, variant, max(at), total(tokens), max(state = 'end'), sum(state = 'preflight')
+        FROM records GROUP BY run, variant"""
+    for name, variant, latest, tokens, ended, preflights in spool.query(spent):
         if run := runs.get(name):
             run.ended = max(run.ended, latest)
             run.tokens[variant or ""] += int(tokens)
+            run.calls[variant or ""] += preflights
             run.status = "ended" if ended else run.status
     for name, at, variant, state, reason in spool.query(_CALLS):
         if run := runs.get(name):
