@@ -38,6 +38,9 @@ def label(answer):
         "L9: `error[E0308]: expected `i32`, found `&str``",
         'The build says "expected `i32`, found" (L9).',
         'L4-L9: "expected `i32`"',
+        'L5:\n"Killed"',
+        "**L5:**\n```text\nKilled\n```",
+        'L5: "Killed"\nCause: it was "Killed" after L4 filled the L2 cache.',
         'L5: "Killed"',
         'L6: "src/cart.py#L900, shown at L77 below"',
         'L5: "Killed", L9: "expected `i32`"; see also L4',
@@ -64,6 +67,7 @@ def test_a_true_quote_passes_as_models_write_it(citation):
         'L5: "Killed"',
         'L6: "shown at L77 below"',
         'L5: "Killed"\nBasis: shown or inferred',
+        'L5: "Killed"\nBasis: <shown if that line states the cause, else inferred>',
     ],
 )
 def test_an_answer_that_proves_nothing_is_not_a_citation(answer):
@@ -82,7 +86,13 @@ def test_an_answer_that_proves_nothing_is_not_a_citation(answer):
         ('L9: "expected `i64`"', "is not on L9"),
         ("L9: the disk is full", "is not on L9"),
         ('L4: "KeyError: "totl" in the database"', "runs past"),
-        ('L4 plainly holds "disk is full"', "is on no cited line"),
+        ('L4 plainly holds "disk is full"', "is on no line cited for it"),
+        ('"Killed" (L4)', "is on no line cited for it"),
+        ('L4:\n"Killed"', "is not on L4"),
+        ("L9:\n```\nthe disk is full\n```", "is not on L9"),
+        ("L9 contains `the disk is full`", "is not on L9"),
+        ("Evidence: L9: the disk is full", "is not on L9"),
+        ("L999 cache miss", "there is no L999"),
     ],
 )
 def test_one_false_claim_fails_an_answer_that_also_has_a_true_one(claim, reason):

@@ -31,14 +31,20 @@ class _Untrue(Exception):
     pass
 
 
-_CITATION = re.compile(r"(?<![^\W_])(?<![#/])L(\d+)(?:[-\u2013]L?(\d+))?(?![^\W_]|[ -][Cc]ache)", re.A)
-_LEAD = re.compile(r"(?:[\s:,*_)\]|>\u2013\u2014-]|says|shows|reads|states)*")
+_CITATION = re.compile(
+    r"(?<![^\W_])(?<![#/])(?!L[1-4][ -][Cc]ache)L(\d+)(?:[-\u2013]L?(\d+))?(?![^\W_])", re.A
+)
+_LEAD = re.compile(r"(?:[\s:,*_)\]|>\u2013\u2014-]|says|shows|reads|states|contains|reports|prints)*")
+_QUOTE_BELOW = re.compile(r"(L\d+\**:\**)[ \r]*\n\s*(?:```\w*\r?\n *(?! |L\d)|(?=[\"“]|`[^`]))")
+_OPENING = re.compile(r"(?:[\W\d_]|line|evidence|citation|quote)*", re.I)
 _MARKS = {'"': '"', "`": "`", "'": "'", "“": "”"}
 _QUOTED = re.compile(r'"([^"]*)"|“([^“”]*)”')
 _STOCK_WORDS = re.compile(
     rf"{re.escape(MASK)}|\b(?:errors?|err|fail\w*|fatal|warn\w*|info|debug)\b|[\W_]", re.I
 )
-_BASIS = re.compile(r"\b(?:shown\W+(?:or\W+)?inferred|(not (?:\w+ )?shown|inferred)|(shown))\b", re.I)
+_BASIS = re.compile(
+    r"\b(?:shown(?:\W+(?:or\W+)?| if .{1,60} else )inferred|(not (?:\w+ )?shown|inferred)|(shown))\b", re.I
+)
 _STATED_BASIS = re.compile(rf"\b(?:basis|cause)\W*:\W*{_BASIS.pattern}", re.I)
 
 
@@ -48,17 +54,18 @@ def check_floor(answer: str, sent: Mapping[int, str], total: int) -> Finding:
     quotes: list[tuple[int, str]] = []
     prose, loose = [], []
     try:
-        for line in answer.split("\n"):
+        for line in _QUOTE_BELOW.sub(r"\1 ", answer).split("\n"):
             numbers, found, rest = _read(_squeezed(line), sent, total)
             cited.update(numbers)
             quotes += found
-            loose += [_squeezed(straight or curly) for straight, curly in _QUOTED.findall(rest)]
+            # The cause may speak of one line in the words of another. Elsewhere a quote is of those beside it.
+            beside = [] if re.match(r"\W*cause", line, re.I) else numbers
+            loose += [(_squeezed(straight or curly), beside) for straight, curly in _QUOTED.findall(rest)]
             prose.append(rest)
-        lines = {number: _squeezed(sent[number]) for number in sorted(cited)}
-        for quote in loose if cited else []:
-            holders = [number for number, line in lines.items() if _on(quote, line)]
+        for quote, beside in loose if cited else []:
+            holders = _holders(quote, beside or sorted(cited), sent)
             if not holders and not _BASIS.fullmatch(quote):
-                raise _Untrue(f'"{excerpt(quote, 80)}" is on no cited line')
+                raise _Untrue(f'"{excerpt(quote, 80)}" is on no line cited for it')
             quotes += [(number, quote) for number in holders[:1]]
     except _Untrue as untrue:
         return Finding(Label.FLOOR_FAILURE, str(untrue))
@@ -84,7 +91,7 @@ def _read(line: str, sent: Mapping[int, str], total: int) -> tuple[list[int], li
         rest += line[position : citation.start()]
         lead = _LEAD.match(line, citation.end())
         assert lead
-        position, opens_line = lead.end(), not re.search(r"[^\W\d_]", rest)
+        position, opens_line = lead.end(), _OPENING.fullmatch(rest)
         if line[position : position + 1] in _MARKS and not rest.count('"') % 2:
             number, quote, position = _quote(line, position, span, sent)
             quotes.append((number, quote))
