@@ -40,6 +40,7 @@ _NAMED = re.compile(
     re.I,
 )
 _VARIABLE = r"[A-Z0-9_]{0,60}(?:PASSWORD|SECRET|TOKEN|_KEY)"
+_IN_CODE = rf"(?:{_PASSWORD}|_token|(?-i:TOKEN|_KEY|Token))"
 _PLACED = [
     re.compile(pattern, re.I)
     for pattern in (
@@ -53,6 +54,17 @@ _PLACED = [
         # Settings as CI runners, Dockerfiles and Kubernetes list them.
         rf"(?m-i:(?:^ *{_VARIABLE}: +|\bENV {_VARIABLE} +|name: {_VARIABLE}\s+value: +)"
         r"(?!\w+(?:\[| = | \|)|(?:str|string|int|bytes)\b)([^\r\n]+))",
+        # A name that goes on, as DB_PASSWORD_PROD does, often holds a mere setting, so its value must look made up.
+        rf"(?:{_PASSWORD}|token)(?:\d{{1,3}}|(?:_(?!(?:file|path|dir|ur[il]|name|type|id|env)\b)[a-z\d]{{1,20}}){{1,3}})"
+        r"[\"']? ?[:=] ?[\"']?(?=[^\s\"']{0,60}\d)(?=[^\s\"']{0,60}[a-z])([^\s\"'(\[]{8,4000})(?![^\s\"'])",
+        # Literals in source code: after a type, a bracket or a prefix, and as a variable's default.
+        rf"{_IN_CODE}(?:: ?[\w.&|\[\] ]{{1,40}}= ?| ?= ?(?:\(\s{{0,40}}|(?=[bru]{{1,2}}[\"']|\"\"\"|\'\'\')))"
+        r"[bru]{0,2}[\"']{1,3}([^\"'\n]{4,4000})",
+        rf"(?:environ\.\w+|env|ENV\.fetch)\([\"']\w{{0,60}}{_IN_CODE}[\"'], ?(?:default=)?[\"']([^\"'\n]{{4,4000}})",
+        r"\bauth ?= ?\w{0,20}\([\"'][^\"'\n]{0,100}[\"'], ?[\"']([^\"'\n]+)",
+        rf"(?:{_PASSWORD}|token): [|>]-?\r?\n +([^\r\n]+)",
+        r"(?:(?:with|encrypted|login) password|identified by) '([^'\n]+)'",
+        r"(?:-(?:store|key)pass +|redis-cli\b[^\n]{0,200}? -a +|sonar\.login=|\b(?-i:PASS)=(?!\d+\b))[\"']?([^\s\"']{4,})",
         r"cookie: *([\w.-]+=[^\r\n]+)",
         r"--[\w-]{0,30}(?:password|passphrase|token|secret|api-?key) +"
         r"(?!(?:is|or|and|to|must|was|flag|option|argument|requires|via) )"

@@ -145,3 +145,29 @@ def test_a_private_key_is_masked_and_later_lines_keep_their_numbers(kind, writte
     assert not [line for line in lines[1:-1] if line[:12] in scrubbed]
     assert scrubbed.count("\n") == text.count("\n")
     assert scrubbed.startswith("before\n") and scrubbed.endswith("\nKeyError: 'after'")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("API_TOKEN_2=@", "DB_PASSWORD_PROD=@", "  GITHUB_TOKEN_RO: @", "PASS=@", "password: |\n  @"),
+        *('PASSWORD: str = "@"', 'const apiKey: string = "@";', "password = b'@'", "password = '''@'''"),
+        *('SECRET_KEY = (\n    "@"\n)', 'os.environ.get("DB_PASSWORD", "@")', "get(url, auth=('bob', '@'))"),
+        *("CREATE USER x WITH PASSWORD '@';", "keytool -storepass @ -list", "redis-cli -h db -a @ ping"),
+    ],
+)
+def test_a_secret_under_a_longer_name_or_in_source_code_is_masked(line):
+    assert scrub_text(line.replace("@", "Zq8vT3mWx91LkPa")) == line.replace("@", "[REDACTED]")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "TOKEN_FILE=/run/k8s/token1",
+        "PASSWORD_MIN_LENGTH=12",
+        "PASS=1204 FAIL=1",
+        "token_ids = utf8_ids(text)",
+    ],
+)
+def test_a_setting_about_a_secret_stays(line):
+    assert scrub_text(line) == line
