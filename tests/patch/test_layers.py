@@ -79,6 +79,24 @@ def test_a_good_patch_passes_and_its_receipt_comes_before_the_suite(project, pat
     assert git(repo, "status", "--porcelain") == "M src/calc.py"
 
 
+@pytest.mark.parametrize(
+    ("code", "saved"),
+    [
+        (WRONG, FIX.replace("\n", "\r\n")),
+        (WRONG.replace("\n", "\r\n"), FIX.replace("\n", "\r\n")),
+        (WRONG, FIX.replace(" a/", " ").replace(" b/", " ")),
+    ],
+)
+def test_a_diff_as_it_was_saved_gives_a_patch_file_that_git_applies(
+    project, patch, repo, tmp_path, code, saved
+):
+    project(code)
+    receipt = patch(saved)
+    assert named(receipt) == ("passed", None)
+    git(repo, "apply", tmp_path / "ledger/receipts/_files" / receipt["patch_sha256"])
+    assert (repo / "src/calc.py").read_bytes() == code.replace("-", "+").encode()
+
+
 def test_the_patch_itself(project, patch):
     project()
     assert named(patch(BREAK)) == ("failed", "patch")

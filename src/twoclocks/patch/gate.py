@@ -4,10 +4,11 @@ The patch is tried on an index, where no file is written. What is applied later 
 that index and the commit, so it is exactly what the gate saw.
 """
 
+import codecs
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from twoclocks.errors import BadInput
@@ -26,7 +27,8 @@ _HEADERS = re.compile(rb'^--- "?([^\t\r\n]*).*\n\+\+\+ "?([^\t\r\n]*).*\n@@|^dif
 class Inspection:
     """`misses` say why the gate is shut. `diff` is the patch as git would write it, if it passes and applies.
 
-    If git cannot read or apply it, `exit_code` and `error` are git's.
+    If git cannot read or apply it, `exit_code` and `error` are git's. If it is `repaired`, a plain
+    `git apply` would take `diff` but not the patch as it was given.
     """
 
     paths: list[str]
@@ -35,6 +37,7 @@ class Inspection:
     exit_code: int = 0
     error: str = ""
     wall_s: float = 0.0
+    repaired: bool = False
 
 
 def allowlist(entries: Iterable[str]) -> list[str]:
@@ -56,7 +59,17 @@ def is_allowed(path: str, allowed: Sequence[str]) -> bool:
 
 
 def inspect(pinned: Pinned, patch: bytes, allow: Sequence[str], forgiving: bool = False) -> Inspection:
-    patch = patch.removeprefix(b"\xef\xbb\xbf")
+    plain = patch.removeprefix(codecs.BOM_UTF8)
+    # Git ends no header with CRLF, so an editor did. Only if the files have such ends too are they meant.
+    if re.search(rb"(?m)^(@@|\+\+\+|diff) .*\r$", plain):
+        seen = _inspect(pinned, plain.replace(b"\r\n", b"\n"), allow, forgiving)
+        if not seen.exit_code:
+            return replace(seen, repaired=True)
+    seen = _inspect(pinned, plain, allow, forgiving)
+    return replace(seen, repaired=seen.repaired or forgiving or plain != patch or not patch.endswith(b"\n"))
+
+
+def _inspect(pinned: Pinned, patch: bytes, allow: Sequence[str], forgiving: bool) -> Inspection:
     patch += b"" if patch.endswith(b"\n") else b"\n"
     headers = [name for found in _HEADERS.findall(patch) for name in found if name not in (b"", b"/dev/null")]
     # Git would drop the leading slash, and apply the rest as a relative path.
@@ -87,7 +100,7 @@ def inspect(pinned: Pinned, patch: bytes, allow: Sequence[str], forgiving: bool 
     paths = sorted({*paths, *new_modes})
     if misses := [*_misses(paths, pinned.modes, allow)] or [*_misses(paths, new_modes, allow)]:
         return Inspection(paths, misses)
-    return Inspection(paths, [], git(pinned.folder, *compare, "--patch", "--binary"))
+    return Inspection(paths, [], git(pinned.folder, *compare, "--patch", "--binary"), repaired="-p0" in apply)
 
 
 def _levels(headers: Sequence[bytes], pinned: Pinned, allow: Sequence[str]) -> int:

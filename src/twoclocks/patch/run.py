@@ -131,7 +131,7 @@ class PatchRun:
         )
         if not written and seen.error and not seen.paths:
             raise BadInput(f"--diff needs a patch as `git diff` writes it. Git said: {seen.error}")
-        digest = await self._keep(seen.diff if written and seen.diff else self._patch)
+        digest = await self._keep(seen.diff if seen.repaired and seen.diff else self._patch)
         self.receipt |= {"patch_sha256": digest, "paths": seen.paths}
         if seen.misses:
             await self._unusable(End.REFUSED, f"The gate refused the patch: {'; '.join(seen.misses[:20])}.")
