@@ -54,7 +54,7 @@ _PLACED = [
         # Settings as CI runners, Dockerfiles and Kubernetes list them.
         rf"(?m-i:(?:^ *{_VARIABLE}: +|\bENV {_VARIABLE} +|name: {_VARIABLE}\s+value: +)"
         r"(?!\w+(?:\[| = | \|)|(?:str|string|int|bytes)\b)([^\r\n]+))",
-        # A name that goes on, as DB_PASSWORD_PROD does, often holds a mere setting, so its value must look made up.
+        # A longer name, as in DB_PASSWORD_PROD, may hold a mere setting, so its value must look random.
         rf"(?:{_PASSWORD}|token)(?:\d{{1,3}}|(?:_(?!(?:file|path|dir|ur[il]|name|type|id|env)\b)[a-z\d]{{1,20}}){{1,3}})"
         r"[\"']? ?[:=] ?[\"']?(?=[^\s\"']{0,60}\d)(?=[^\s\"']{0,60}[a-z])([^\s\"'(\[]{8,4000})(?![^\s\"'])",
         # Literals in source code: after a type, a bracket or a prefix, and as a variable's default.
