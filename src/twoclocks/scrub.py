@@ -64,7 +64,8 @@ _PLACED = [
         r"\bauth ?= ?\w{0,20}\([\"'][^\"'\n]{0,100}[\"'], ?[\"']([^\"'\n]+)",
         rf"(?:{_PASSWORD}|token): [|>]-?\r?\n +([^\r\n]+)",
         r"(?:(?:with|encrypted|login) password|identified by) '([^'\n]+)'",
-        r"(?:-(?:store|key)pass +|redis-cli\b[^\n]{0,200}? -a +|sonar\.login=|\b(?-i:PASS)=(?!\d+\b))[\"']?([^\s\"']{4,})",
+        r"(?:-(?:store|key)pass +|redis-cli\b[^\n]{0,200}? -a +|sonar\.login=|\b(?-i:PASS)=(?!\d+\b))"
+        r"[\"']?([^\s\"']{4,})",
         r"cookie: *([\w.-]+=[^\r\n]+)",
         r"--[\w-]{0,30}(?:password|passphrase|token|secret|api-?key) +"
         r"(?!(?:is|or|and|to|must|was|flag|option|argument|requires|via) )"

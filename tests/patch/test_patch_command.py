@@ -25,7 +25,9 @@ def test_a_patch_from_a_url_then_a_spent_quota_then_the_receipts(cli, witness, t
     pinned = commit(tmp_path / "repo", {"src/calc.py": WRONG})
     witness.answer, witness.quota_calls = lambda model, prompt: f"```diff\n{FIX}```", 1
     cli.env["PREFECT_TASKS_DEFAULT_RETRIES"] = "3"
-    command = ["patch", "Fix calc.py", "--test", TEST, "--url", witness.url, "--model", "m", "--json"]
+    cli.env["MODEL_ACCESS"] = "an-odd-model-key"
+    command = ["patch", "Fix calc.py, not an-odd-model-key", "--test", f"{TEST} # an-odd-model-key"]
+    command += ["--url", witness.url, "--model", "m", "--api-key-env", "MODEL_ACCESS", "--json"]
     command += ["--repo", f"file://{tmp_path}/repo", "--revision", "main"]
 
     passed = cli(*command).json
@@ -38,6 +40,7 @@ def test_a_patch_from_a_url_then_a_spent_quota_then_the_receipts(cli, witness, t
     assert "return a - b" in prompt and "ghp_" not in prompt
     recorded = cli.api("/flow_runs/filter", {"flow_runs": {"id": {"any_": [passed["run_id"]]}}})
     assert "calc.add" in str(recorded) and "tell-no-one" not in f"{recorded}{passed}"
+    assert "odd-model" not in f"{recorded}{passed}{prompt}"
 
     waiting = cli(*command, status=75).json
     assert waiting["layer"] == "quota_or_rate_limit" and witness.refused.total() == 1

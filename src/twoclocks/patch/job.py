@@ -1,10 +1,12 @@
 """What one patch run is asked to do. It is the flow's parameter."""
 
+import contextlib
 from typing import Annotated, Self
 
 from pydantic import Field, WithJsonSchema, field_serializer, model_validator
 
 from twoclocks.endpoints.config import Endpoint
+from twoclocks.errors import BadInput
 from twoclocks.patch.gate import DEFAULT_ALLOW
 from twoclocks.scrub import scrub_text
 from twoclocks.settings import Seconds, Settings
@@ -42,6 +44,9 @@ class PatchJob(Settings):
         return self
 
     @field_serializer("task", "test", when_used="json-unless-none")
-    def _scrubbed(self, text: str) -> str:
-        """Prefect stores a flow's parameters, and shows them."""
-        return scrub_text(text)
+    def scrubbed(self, text: str) -> str:
+        """Without secrets, the model's key among them. Prefect stores a flow's parameters, and shows them."""
+        key = None
+        with contextlib.suppress(BadInput):  # A key that is not set is refused when it is needed.
+            key = self.endpoint.key() if self.endpoint else None
+        return scrub_text(text, [key] if key else [])

@@ -25,7 +25,7 @@ from twoclocks.patch.suite import Suite
 from twoclocks.probe.host import baseline_hash, host_baseline, reference_timings
 from twoclocks.sandbox.account import account, remove
 from twoclocks.sandbox.process import Limits, Outcome
-from twoclocks.scrub import MASK, scrub_text
+from twoclocks.scrub import MASK
 from twoclocks.text import storable
 
 _DEFERRAL_LAYERS = dict.fromkeys((Reason.THROTTLED, Reason.QUOTA, Reason.BUDGET), Layer.QUOTA)
@@ -48,7 +48,7 @@ class PatchRun:
         self.job = job
         self.receipt: Receipt = {
             "run_id": run_id,
-            "test": scrub_text(job.test),
+            "test": job.scrubbed(job.test),
             "model": job.model,
             "notes": [],
         }
@@ -160,7 +160,7 @@ class PatchRun:
         self.receipt["protection"] = self._suite.runner.protection
         result = self._patched = await self._run_suite()
         self.receipt |= {"suite_exit_code": result.exit_code, "suite_overran": result.overran}
-        output = await self._keep(scrub_text(result.output).encode())
+        output = await self._keep(self.job.scrubbed(result.output).encode())
         self.receipt |= {"suite_s": result.wall_s, "suite_output_sha256": output}
         if result.passed:
             await self._end(End.PASSED)
@@ -217,7 +217,7 @@ class PatchRun:
 
     async def _end(self, end: End, layer: Layer | None = None, evidence: str | None = None) -> None:
         await self._commit(
-            "result", outcome=end.value, layer=layer, evidence=evidence and scrub_text(evidence)
+            "result", outcome=end.value, layer=layer, evidence=evidence and self.job.scrubbed(evidence)
         )
 
     async def _commit(self, state: str, **columns: Any) -> None:
