@@ -1,23 +1,20 @@
 """The steps of a patch run. A step that ends the run badly fails, with the outcome as its state's name."""
 
 import contextlib
-import textwrap
 from collections.abc import AsyncIterator, Awaitable
 from contextvars import ContextVar
 from typing import Any
 
-from prefect.artifacts import acreate_markdown_artifact
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed
 from twoclocks.blocks.endpoint import resolve
-from twoclocks.tasks.runtime import CALLER, artifact_key, failed, publish, step
+from twoclocks.tasks.runtime import CALLER, artifact_key, failed, publish_text, step
 
 from twoclocks.errors import Deferral
 from twoclocks.patch import show
 from twoclocks.patch.job import PatchJob
 from twoclocks.patch.run import End, PatchRun, patching
-from twoclocks.text import printable
 
 _RUN: ContextVar[PatchRun] = ContextVar("patch")
 
@@ -86,6 +83,6 @@ async def name_the_layer() -> State[Any] | None:
 
 async def final_state() -> State[Any]:
     receipt = _RUN.get().receipt
-    block = textwrap.indent(printable(show.describe(CALLER.get().store, receipt)), "    ")
-    await publish(acreate_markdown_artifact(block, artifact_key("patch", "receipt"), "The patch's receipt"))
+    text = show.describe(CALLER.get().store, receipt)
+    await publish_text(text, artifact_key("patch", "receipt"), "The patch's receipt")
     return _state() or Completed(message=show.headline(receipt))

@@ -1,12 +1,10 @@
 """The tasks of a probe."""
 
 import asyncio
-import textwrap
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from prefect.artifacts import acreate_markdown_artifact
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
 from prefect.client.schemas.schedules import CronSchedule
@@ -14,7 +12,7 @@ from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed
 from twoclocks.blocks.endpoint import resolve
-from twoclocks.tasks.runtime import CALLER, artifact_key, failed, open_ledger, publish, step
+from twoclocks.tasks.runtime import CALLER, artifact_key, failed, open_ledger, publish_text, step
 
 from twoclocks.clock import Clock, format_time
 from twoclocks.errors import TwoclocksError
@@ -120,8 +118,7 @@ async def noise_budget() -> None:
 async def diagnosis(baseline: host.Baseline) -> Row:
     probing = _PROBING.get()
     probe = await conclude(probing.log, probing.box, baseline, probing.pairs, **probing.origin)
-    block = textwrap.indent(printable(describe_probe(probe)), "    ")
-    await publish(acreate_markdown_artifact(block, artifact_key("probe", probing.box), probe["diagnosis"]))
+    await publish_text(describe_probe(probe), artifact_key("probe", probing.box), probe["diagnosis"])
     return probe
 
 

@@ -7,12 +7,14 @@ import math
 import os
 import re
 import signal
+import textwrap
 import threading
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from prefect import task
+from prefect import Flow, task
+from prefect.artifacts import acreate_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
@@ -31,6 +33,7 @@ LEASE_ENDS = "TWOCLOCKS_LEASE_ENDS"
 """A worker tells its runs when its own lease ends, on the machine's monotonic clock."""
 CALLER: ContextVar[Caller] = ContextVar("caller")
 """Set by `metered`, for the flow's tasks: Prefect walks, copies and shows a task's parameters."""
+_FAILED_EXITS = {"Deferred": Exit.UNFINISHED, "Misconfigured": Exit.BAD_INPUT}
 _EVENT_BACKLOG = 1500
 _EVENT_PATIENCE_S = 10.0
 
@@ -134,6 +137,21 @@ def deferred(why: Deferral, subject: str = "") -> State[Any]:
     return failed(name, f"{subject}{': ' if subject else ''}{why}{when}")
 
 
+async def run_here(flow: Flow[..., Any], **parameters: Any) -> State[Any]:
+    """Run a flow for a command. A bad end that the flow chose is a result; what stopped it is raised."""
+    state: State[Any] = await flow(**parameters, return_state=True)
+    if isinstance(error := await state.aresult(raise_on_failure=False), BaseException):
+        raise error
+    return state
+
+
+def exit_status(state: State[Any]) -> Exit:
+    """A run that crashed or was cancelled is unfinished, like one that was deferred."""
+    if state.is_failed():
+        return _FAILED_EXITS.get(state.name or "", Exit.FAILED)
+    return Exit.DONE if state.is_completed() else Exit.UNFINISHED
+
+
 def artifact_key(kind: str, name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", f"{kind}-{name}".lower()).strip("-")
 
@@ -144,3 +162,8 @@ async def publish(artifact: Awaitable[object]) -> None:
         await artifact
     except Exception as error:
         logging.getLogger("prefect.twoclocks").warning("No artifact was created: %r", error)
+
+
+async def publish_text(text: str, key: str, description: str) -> None:
+    """Indented, so that Markdown shows it as it is."""
+    await publish(acreate_markdown_artifact(textwrap.indent(printable(text), "    "), key, description))

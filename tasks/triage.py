@@ -1,17 +1,16 @@
 """The tasks of a triage. Each question to a model is a task run of its own."""
 
-import textwrap
 from contextvars import ContextVar
 from typing import Any
 
 from prefect import task
-from prefect.artifacts import acreate_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 from twoclocks.blocks.endpoint import resolve
-from twoclocks.tasks.runtime import CALLER, artifact_key, deferred, failed, publish
+from twoclocks.tasks.runtime import CALLER, artifact_key, deferred, failed, publish_text
 
+from twoclocks.errors import Reason
 from twoclocks.text import printable
 from twoclocks.triage import show
 from twoclocks.triage.climb import Climb
@@ -40,11 +39,10 @@ async def ask(title: str) -> State[Any]:
 async def final_state() -> State[Any]:
     climb = _CLIMB.get()
     result = climb.result()
-    block = textwrap.indent(printable(show.describe(result)), "    ")
-    await publish(
-        acreate_markdown_artifact(block, artifact_key("triage", climb.name), "Its answer and steps")
-    )
+    await publish_text(show.describe(result), artifact_key("triage", climb.name), "Its answer and steps")
     if climb.waiting and climb.rung:
+        if climb.waiting.reason is Reason.MISCONFIGURED:
+            return failed("Misconfigured", str(climb.waiting))
         return deferred(climb.waiting)
     headline = show.headline(result)
     return Completed(message=headline) if result["outcome"] == "accepted" else failed("Rejected", headline)

@@ -51,6 +51,13 @@ def test_a_made_up_line_exits_1_and_its_answer_is_not_printed(cli, witness):
     assert witness.stats()["served"] == 1
 
 
+def test_a_wrong_key_exits_2_and_says_to_correct_it(cli, witness):
+    (cli.folder / "ci.log").write_text(LOG)
+    witness.override = lambda *_: (401, {}, b'{"error": {"message": "Bad key."}}')
+    printed = cli("triage", "ci.log", "--url", witness.url, "--model", "a", status=2).out
+    assert "Correct the key" in printed and witness.stats()["refused"] == 1
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [(["gone.log"], "gone.log cannot be read"), (["--slice-tokens", "9"], "slice_tokens")],

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from twoclocks.patch.job import PatchJob
     from twoclocks.patch.receipts import Receipt
 
-_EXITS = {"passed": Exit.DONE, "deferred": Exit.UNFINISHED, "misconfigured": Exit.BAD_INPUT}
 _SUITE_LINES_SHOWN = 25
 
 
@@ -55,21 +54,18 @@ def run(args: argparse.Namespace) -> int:
 
         store = open_store(args.ledger)
         job = _job(args, store)
-        receipt = session.run(lambda: _run_flow(job, args, store))
+        status, receipt = session.run(lambda: _run_flow(job, args, store))
         _show(store, receipt, args.json)
-    return _EXITS.get(receipt["outcome"], Exit.FAILED)
+    return status
 
 
-async def _run_flow(job: "PatchJob", args: argparse.Namespace, store: "Store") -> "Receipt":
+async def _run_flow(job: "PatchJob", args: argparse.Namespace, store: "Store") -> tuple[Exit, "Receipt"]:
     from twoclocks.flows.patch import patch
     from twoclocks.patch.receipts import open_receipts
+    from twoclocks.tasks.runtime import exit_status, run_here
 
-    state = await patch(job, args.label, args.ledger, return_state=True)
-    receipt = (await open_receipts(store)).book.runs.get(str(state.state_details.flow_run_id))
-    if not (receipt and receipt["outcome"]):
-        await state.aresult()  # Raises what stopped the flow.
-    assert receipt
-    return receipt
+    state = await run_here(patch, job=job, label=args.label, ledger=args.ledger)
+    return exit_status(state), (await open_receipts(store)).book.runs[str(state.state_details.flow_run_id)]
 
 
 def _job(args: argparse.Namespace, store: "Store") -> "PatchJob":

@@ -15,7 +15,6 @@ from twoclocks.errors import BadInput, Exit
 if TYPE_CHECKING:
     from twoclocks.probe.records import ProbeLog, ProbeSettings
 
-_EXITS = {"completed": Exit.DONE, "failed": Exit.FAILED, "deferred": Exit.UNFINISHED}
 _LAST = 60
 
 
@@ -87,22 +86,22 @@ def _probe(args: argparse.Namespace) -> int:
         from twoclocks.probe.show import describe_probe
 
         parameters = _settings(args).model_dump(exclude_unset=True)
-        log, probe = session.run(lambda: _run_flow(parameters, args.ledger))
+        status, log, probe = session.run(lambda: _run_flow(parameters, args.ledger))
         _print(args, result(probe) | {"samples": samples(log, probe)}, describe_probe(probe))
-    return _EXITS[probe["outcome"]]
+    return status
 
 
-async def _run_flow(parameters: dict[str, Any], ledger: str | None) -> tuple["ProbeLog", dict[str, Any]]:
+async def _run_flow(
+    parameters: dict[str, Any], ledger: str | None
+) -> tuple[Exit, "ProbeLog", dict[str, Any]]:
     from twoclocks.flows.probe import probe
     from twoclocks.probe.records import open_probes
-    from twoclocks.tasks.runtime import open_ledger
+    from twoclocks.tasks.runtime import exit_status, open_ledger, run_here
 
-    state = await probe(**parameters, ledger=ledger, return_state=True)
+    state = await run_here(probe, **parameters, ledger=ledger)
     log = await open_probes(await open_ledger(ledger))
-    own = [row for row in log.book.probes() if row["run"] == str(state.state_details.flow_run_id)]
-    if not own:
-        await state.aresult()  # Raises what stopped the flow.
-    return log, own[0]
+    (own,) = (row for row in log.book.probes() if row["run"] == str(state.state_details.flow_run_id))
+    return exit_status(state), log, own
 
 
 def _schedule(args: argparse.Namespace) -> int:

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 from twoclocks.cli.options import endpoint_arguments, endpoint_from
 from twoclocks.cli.output import emit, emit_json, say
 from twoclocks.cli.session import command_session
-from twoclocks.errors import BadInput, Exit, Reason
+from twoclocks.errors import BadInput, Exit
 
 if TYPE_CHECKING:
+    from prefect.client.schemas.objects import State
+
     from twoclocks.endpoints.config import Endpoint
     from twoclocks.triage.extract import Extract
     from twoclocks.triage.records import TriageSettings
-
-_ENDS = ("Completed", "Deferred", "Rejected")
-_EXITS = {"accepted": Exit.DONE, "rejected": Exit.FAILED, "unfinished": Exit.UNFINISHED}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,14 +52,12 @@ def run(args: argparse.Namespace) -> int:
         if endpoint.block:  # Its key must be known, to be scrubbed.
             endpoint = session.run(lambda: _resolved(settings.endpoint))
         extract = _read(args.log, endpoint.key())
-        result = session.run(lambda: _triage(args, settings, extract))
+        status, result = session.run(lambda: _triage(args, settings, extract))
         if args.json:
             emit_json(result)
         else:
             emit(show.describe(result))
-    if result["steps"] and result["steps"][-1]["label"] == Reason.MISCONFIGURED:
-        return Exit.BAD_INPUT
-    return _EXITS[result["outcome"]]
+    return status
 
 
 async def _resolved(endpoint: "Endpoint") -> "Endpoint":
@@ -81,11 +78,14 @@ def _read(path: str, key: str | None) -> "Extract":
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
 
-async def _triage(args: argparse.Namespace, settings: "TriageSettings", extract: "Extract") -> dict[str, Any]:
+async def _triage(
+    args: argparse.Namespace, settings: "TriageSettings", extract: "Extract"
+) -> tuple[Exit, dict[str, Any]]:
     from twoclocks.blocks.endpoint import save_key
     from twoclocks.control.submit import workers_ledger
     from twoclocks.flows.triage import triage
     from twoclocks.ledger.store import open_store
+    from twoclocks.tasks.runtime import exit_status, run_here
     from twoclocks.triage.climb import Climb
     from twoclocks.triage.records import store_plan
 
@@ -102,13 +102,13 @@ async def _triage(args: argparse.Namespace, settings: "TriageSettings", extract:
     name = await store_plan(store, args.name, settings, extract)
     parameters = {"name": name, "max_attempts": args.max_attempts, "label": args.label}
     if args.submit:
-        await _run_on_a_worker(parameters)
-    elif (state := await triage(**parameters, ledger=args.ledger, return_state=True)).name not in _ENDS:
-        await state.aresult()  # Raises what stopped the flow.
-    return (await Climb.open(store, name)).result()
+        state = await _run_on_a_worker(parameters)
+    else:
+        state = await run_here(triage, **parameters, ledger=args.ledger)
+    return exit_status(state), (await Climb.open(store, name)).result()
 
 
-async def _run_on_a_worker(parameters: dict[str, Any]) -> None:
+async def _run_on_a_worker(parameters: dict[str, Any]) -> "State[Any]":
     from prefect.client.orchestration import get_client
 
     from twoclocks.tasks.deployed import start_run
@@ -121,3 +121,4 @@ async def _run_on_a_worker(parameters: dict[str, Any]) -> None:
             run = await client.read_flow_run(run.id)
     if run.state.name == "Failed":
         raise BadInput(f"The worker could not run it: {run.state.message}")
+    return run.state

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from twoclocks.clock import format_time
+from twoclocks.errors import Reason
 from twoclocks.text import count, excerpt
 
 _BASES = {
@@ -17,6 +18,8 @@ def headline(result: dict[str, Any]) -> str:
         return _BASES[result["basis"]]
     if result["outcome"] == "rejected":
         return f"No answer was accepted: {excerpt(result['steps'][-1]['reason'])}. A new --name asks again."
+    if result["steps"] and result["steps"][-1]["label"] == Reason.MISCONFIGURED:
+        return "Unfinished. Correct the key, model or URL, and run it again."
     when = result["steps"] and result["steps"][-1]["not_before"]
     return f"Unfinished. Run the same command again{f' after {format_time(when)}' if when else ''}."
 
