@@ -135,7 +135,7 @@ def test_the_feasibility_check_names_the_clock_that_binds(witness):
     assert (by_budget.fits, by_budget.binds, by_budget.days, by_budget.paths[0].calls_today) == (
         True,
         "budget",
-        13,
+        14,
         49,
     )
     by_lease = check("paced", {"requests_per_minute": 20}, lease="10m")

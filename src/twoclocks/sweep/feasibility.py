@@ -135,7 +135,7 @@ class Feasibility:
             )
         if self.days != 1:
             takes = (
-                f"it takes {count(self.days, 'day')}" if self.days else "the pool ends before the sweep does"
+                f"it takes {count(self.days, 'day')}" if self.days else "the sweep can never finish within it"
             )
             lines.append(f"The budget binds: {takes}. Each run does what the budget allows, and exits 75.")
         return "\n".join(lines)
@@ -216,9 +216,9 @@ def _metered_path(run: SweepRun, name: str, line: Line, demands: list[Demand]) -
             left = max(ceiling - line.meter.book.used(limit, scope, line.meter.today()), 0)
             sums.append(f"{label}: {left:,} left, about {need:,.0f} needed")
             if need > left:
-                days = max(
-                    days, math.inf if limit == "tokens_total" else 1 + math.ceil((need - left) / ceiling)
-                )
+                preflights = len({d.model for d in under}) if limit == "requests_per_day" else 0
+                daily = 0 if limit == "tokens_total" else ceiling - preflights
+                days = max(days, 1 + math.ceil((need - left) / daily) if daily > 0 else math.inf)
                 if left / need < share:
                     share, budget = left / need, limit
     if paced_s := max(rates.values(), default=0.0):
