@@ -21,13 +21,20 @@ def _counts(run: SweepRun) -> tuple[int, str]:
         named[_RESULTS[passed] if phase is Phase.DONE else _WORDS.get(phase, "pending")] += units
     order = dict.fromkeys([*_RESULTS.values(), *_WORDS.values(), "pending"])
     text = ", ".join(f"{named[word]:,} {word}" for word in order if named[word])
-    stopping = " (stopping; signal again to stop at once)" if run.lease.stopped else ""
-    return sum(named[word] for word in _RESULTS.values()), text + stopping
+    return sum(named[word] for word in _RESULTS.values()), text
 
 
 async def show_progress(launch: Launch) -> None:
     while (run := launch.run) is None:
         await asyncio.sleep(0.05)
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_show_counts(launch, run))
+        while not run.lease.stopped:
+            await asyncio.sleep(0.05)
+        launch.say("Stopping once the calls in flight have landed. A second signal stops at once.")
+
+
+async def _show_counts(launch: Launch, run: SweepRun) -> None:
     name, total = run.plan.spec.name, len(run.units)
     if not sys.stderr.isatty():
         pause_s = _LINE_EVERY_S
@@ -42,6 +49,7 @@ async def show_progress(launch: Launch) -> None:
 
     columns = (BarColumn(24), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}"))
     console = Console(file=sys.__stderr__, markup=False, highlight=False)
+    console.width -= len("^C^C")  # The terminal's echo must not wrap the bar, or it is never erased.
     with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
         launch.say = lambda text: console.print(text, soft_wrap=True)
         row = bar.add_task("", total=total, completed=_counts(run)[0])
