@@ -12,6 +12,7 @@ from twoclocks.sweep.targets import FunctionTarget
 
 _LOST = Deferral(Reason.LEASE_LOST, "The run ended after this call's intent and before its result.")
 _HELD = Deferral(Reason.HELD, "The lease was lost while the function ran, so it may have had its effect.")
+_STILL_HELD = Deferral(Reason.HELD, "An attempt from before the sweep was edited may have had its effect.")
 
 
 async def mark_lost(log: Log[SweepBook], run: str, at: float) -> list[Row]:
@@ -71,7 +72,7 @@ def _function_records(run: SweepRun) -> list[Row]:
         ):
             # It is still open if the edit has moved its case to another shard.
             unknown = before.phase in (Phase.HELD, Phase.OPEN)
-            rows.append(run.deferred(unit, _HELD if target.holds and unknown else _LOST))
+            rows.append(run.deferred(unit, _STILL_HELD if target.holds and unknown else _LOST))
     return rows
 
 
