@@ -124,13 +124,12 @@ def run_sweep(
     if isinstance(sweep, Mapping):
         spec, root = validated(SweepSpec, _named_source(defaults | dict(sweep)), "The sweep"), Path.cwd()
     else:
-        file = read_yaml(path := Path(sweep))
+        file = read_yaml(path := Path(sweep).expanduser())
         spec = file.validate(SweepSpec, _named_source({"name": default_name(path)} | defaults | file.data))
         root = path.parent.absolute()
     launch = Launch(spec, root, "twoclocks.run_sweep(...), with the same arguments", started)
     if cases is not None:
-        rows: Any = cases.to_dict("records") if isinstance(cases, pd.DataFrame) else cases
-        launch.cases = cases_from_rows(rows, spec.cases)
+        launch.cases = cases_from_rows(_rows(cases), spec.cases)
     check_input(launch)
     interrupted = threading.Event()
 
@@ -155,6 +154,21 @@ def run_sweep(
     if launch.refusal:
         raise BadInput(launch.refusal.message)
     return SweepResult(launch.summary, launch.exit_status, launch.run.caller.store.address)
+
+
+def _rows(cases: Rows) -> Any:
+    if isinstance(cases, str | os.PathLike | Mapping):
+        raise BadInput("`cases` is a DataFrame or a list of mappings. Name a file in the sweep's settings.")
+    if not isinstance(cases, pd.DataFrame):
+        return cases
+    if len(repeated := cases.columns[cases.columns.duplicated()]):
+        raise BadInput(f"The DataFrame has the column {repeated[0]!r} twice. Drop or rename one.")
+    named = [name for name in cases.index.names if name is not None and name not in cases.columns]
+    frame = cases.reset_index(named) if named else cases.copy(deep=False)
+    for name, dtype in frame.dtypes.items():
+        if str(dtype).lower() in ("float16", "float32"):  # Widened as it is, 0.1 becomes 0.10000000149.
+            frame[name] = [None if pd.isna(cell) else float(str(cell)) for cell in frame[name].array]
+    return frame.to_dict("records")
 
 
 def _named_source(settings: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import itertools
 import os
 import shlex
 import sys
@@ -12,6 +13,18 @@ if TYPE_CHECKING:
     from twoclocks.endpoints.config import Endpoint
 
 _LIMITS = ("requests_per_minute", "tokens_per_minute", "requests_per_day", "tokens_per_day", "tokens_total")
+_PATH_FLAGS = ("--cases", "--ledger")
+_WORD_FLAGS = (
+    "--name",
+    "--label",
+    "--model",
+    "--reuse",
+    "--endpoint",
+    "--endpoint-id",
+    "--input",
+    "--expected",
+)
+"""Their values are no paths, even where a path is spelled the same."""
 
 
 def endpoint_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,5 +87,13 @@ def same_command(*paths: str | None) -> str:
     absolute = {
         path: os.path.abspath(os.path.expanduser(path)) for path in paths if path and "://" not in path
     }
-    words = [absolute.get(word, word) for word in sys.argv[2:] if word != "--json"]
-    return shlex.join(["twoclocks", sys.argv[1], *words])
+    words = ["twoclocks", sys.argv[1]]
+    for before, word in itertools.pairwise(sys.argv[1:]):
+        flag, equals, value = word.partition("=")
+        if equals and flag in _PATH_FLAGS:
+            words.append(f"{flag}={absolute.get(value, value)}")
+        elif before in _WORD_FLAGS:
+            words.append(word)
+        elif word != "--json":
+            words.append(absolute.get(word, word))
+    return shlex.join(words)

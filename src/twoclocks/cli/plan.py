@@ -6,8 +6,14 @@ from typing import TYPE_CHECKING
 
 from twoclocks import PROCESS_START
 from twoclocks.cli.output import emit, emit_json
-from twoclocks.cli.sweepfile import read_sweep, run_arguments, run_options, sweep_arguments
-from twoclocks.errors import BadInput, Exit
+from twoclocks.cli.sweepfile import (
+    read_sweep,
+    run_arguments,
+    run_options,
+    sweep_arguments,
+    users_output_to_stderr,
+)
+from twoclocks.errors import BadInput, Deferral, Exit
 
 if TYPE_CHECKING:
     from twoclocks.sweep.feasibility import Feasibility
@@ -28,20 +34,27 @@ def run(args: argparse.Namespace) -> int:
 
     options = run_options(args)
     spec, root = read_sweep(args)
-    feasibility = asyncio.run(_assess(make_plan(resolved(spec), root), options, args.ledger))
+    with users_output_to_stderr():
+        feasibility, faults = asyncio.run(_assess(make_plan(resolved(spec), root), options, args.ledger))
+    # Without these, an endpoint that is down or out of quota would seem to fit any lease.
+    warnings = list(
+        dict.fromkeys(f"The preflight call got no answer ({f.reason}): {f.message}" for f in faults)
+    )
     if args.json:
-        emit_json({"sweep": spec.name, **feasibility.as_json()})
+        emit_json({"sweep": spec.name, **feasibility.as_json(), "warnings": warnings})
     else:
-        emit(f"{spec.name}: {feasibility.explain()}")
+        emit("\n".join([f"{spec.name}: {feasibility.explain()}", *warnings]))
     return Exit.DONE if feasibility.fits or spec.runs_partly(options) else Exit.BAD_INPUT
 
 
-async def _assess(plan: "Plan", options: "RunOptions", ledger: str | None) -> "Feasibility":
+async def _assess(
+    plan: "Plan", options: "RunOptions", ledger: str | None
+) -> tuple["Feasibility", list[Deferral]]:
     from twoclocks.budget.caller import calling
     from twoclocks.clock import Clock, Lease
     from twoclocks.ledger.store import open_store
     from twoclocks.sweep.feasibility import assess
-    from twoclocks.sweep.preflight import preflight
+    from twoclocks.sweep.preflight import misconfigured, preflight_faults
     from twoclocks.sweep.run import SweepRun
 
     lease = Lease(Clock(), margin_s=options.margin)
@@ -50,8 +63,9 @@ async def _assess(plan: "Plan", options: "RunOptions", ledger: str | None) -> "F
     ) as caller:
         sweep_run = SweepRun(plan, options, caller)
         await sweep_run.open()
-        if fault := await preflight(sweep_run):
+        faults = await preflight_faults(sweep_run)
+        if fault := misconfigured(faults):
             raise BadInput(fault.message)
         # The lease is the sweep's, not this command's, so even a short one leaves time for the preflight.
         sweep_run.lease = Lease(lease.clock, PROCESS_START + (options.lease or math.inf), options.margin)
-        return assess(sweep_run)
+        return assess(sweep_run), faults

@@ -7,7 +7,13 @@ from twoclocks.cli.options import same_command
 from twoclocks.cli.output import say
 from twoclocks.cli.session import command_session
 from twoclocks.cli.summary import check_report_arguments, report, report_arguments
-from twoclocks.cli.sweepfile import read_sweep, run_arguments, run_options, sweep_arguments
+from twoclocks.cli.sweepfile import (
+    read_sweep,
+    run_arguments,
+    run_options,
+    sweep_arguments,
+    users_output_to_stderr,
+)
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +34,9 @@ def run(args: argparse.Namespace) -> int:
         launch = Launch(
             spec, root, same_command(args.source, args.cases, args.ledger), PROCESS_START, say=say
         )
-        check_input(launch)
-        session.run(lambda: run_sweep_flow(launch, options, args.ledger, show_progress))
+        with users_output_to_stderr():
+            check_input(launch)
+            session.run(lambda: run_sweep_flow(launch, options, args.ledger, show_progress))
         assert launch.run is not None and launch.summary is not None
         status = report(launch.run.log.files, launch.summary, args)
         if launch.refusal:

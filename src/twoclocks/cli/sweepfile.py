@@ -1,6 +1,10 @@
 """A sweep's settings from a file and flags, for every command that takes a sweep."""
 
 import argparse
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,10 +83,31 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
         written = data.get("cases", {})
         data["cases"] = (written if isinstance(written, dict) else {"file": written}) | columns
     spec = file.validate(SweepSpec, data) if file else validated(SweepSpec, data, "The flags")
+    if (args.url or args.endpoint or args.api_key_env or args.endpoint_id) and not spec.uses_its_endpoint:
+        raise BadInput(
+            f"The flags name an endpoint that nothing would use: each variant in {source} has its own, "
+            "or is a function. Change the file, or give --model too."
+        )
     spec = spec.with_endpoints(lambda endpoint: with_limits(args, endpoint))
     if args.max_tokens is not None:
         spec = _with_cap(spec, args.max_tokens)
     return spec, source.parent.absolute() if file else Path.cwd()
+
+
+@contextlib.contextmanager
+def users_output_to_stderr() -> Iterator[None]:
+    """A sweep's own code may print, or start a program that does. Standard output is for the result."""
+    if sys.__stdout__ is None or sys.__stderr__ is None:
+        yield
+        return
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.__stdout__.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _with_cap(spec: "SweepSpec", max_tokens: int) -> "SweepSpec":

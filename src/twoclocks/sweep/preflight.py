@@ -13,12 +13,20 @@ from twoclocks.sweep.targets import ModelTarget
 
 async def preflight(run: SweepRun) -> Deferral | None:
     """Gives the first fault in the configuration. A throttle or a server error is left to the dispatcher."""
+    return misconfigured(await preflight_faults(run))
+
+
+def misconfigured(faults: list[Deferral]) -> Deferral | None:
+    return next((fault for fault in faults if fault.reason is Reason.MISCONFIGURED), None)
+
+
+async def preflight_faults(run: SweepRun) -> list[Deferral]:
     targets = [(run.lines[name], run.plan.targets[name]) for name in run.calls_left() if name in run.lines]
     if run.judge_line and run.plan.judge:
         targets.append((run.judge_line, run.plan.judge))
     distinct = {(line, target.model): target for line, target in targets if isinstance(target, ModelTarget)}
     faults = await asyncio.gather(*(_probe(run, line, target) for (line, _), target in distinct.items()))
-    return next((fault for fault in faults if fault and fault.reason is Reason.MISCONFIGURED), None)
+    return [fault for fault in faults if fault]
 
 
 async def _probe(run: SweepRun, line: Line, target: ModelTarget) -> Deferral | None:

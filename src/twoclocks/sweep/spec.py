@@ -106,6 +106,12 @@ class SweepSpec(Prompting):
         return [endpoint for endpoint in written if endpoint]
 
     @property
+    def uses_its_endpoint(self) -> bool:
+        """Whether a variant or the judge has no endpoint of its own."""
+        callers = [*(v for v in self.variants.values() if v.model is not None), self.scorer]
+        return any(isinstance(caller, Variant | Judge) and not caller.endpoint for caller in callers)
+
+    @property
     def names_a_block(self) -> bool:
         return any(endpoint.block for endpoint in self.endpoints())
 
