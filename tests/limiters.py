@@ -153,6 +153,7 @@ def scenarios():
     shapes = ("fixed", "sliding", "bucket")
     yield "Fixed window, 20 a second", [("fixed", 20, 1)], {}
     yield "Fixed window, 2, 5, 50, 100 a second", [("fixed", r, 1) for r in (2, 5, 50, 100)], {}
+    yield "Sliding window, 2, 5, 20, 50, 100 a second", [("sliding", r, 1) for r in (2, 5, 20, 50, 100)], {}
     for shape in shapes:
         yield f"{shape.title()}, a minute", [(shape, r, 60, w) for r in rates for w in waits], {}
     for some in (rates[:3], rates[3:]):

@@ -25,11 +25,23 @@ def calls_until_paused(pacer, reply):
     return calls, delay
 
 
+def on_target(run, units):
+    return run.span_s <= 1.2 * run.ideal_s and run.refusals <= 0.13 * units and not run.given_up
+
+
 @pytest.mark.parametrize("latency_s", [0.001, 0.2])
 def test_twenty_a_second_is_found_with_nothing_declared(latency_s):
     for run in runs("fixed", 20, 1, seeds=20, latency_s=latency_s):
-        assert run.span_s <= 18 and run.refusals <= 40 and not run.given_up
+        assert run.span_s <= 17 and run.refusals <= 40 and not run.given_up
         assert 17 <= run.pacers[0].per_s <= 22
+
+
+@pytest.mark.parametrize("limit", [2, 5, 50])
+@pytest.mark.parametrize("shape", ["fixed", "sliding"])
+def test_limits_by_the_second_are_found(shape, limit):
+    for run in runs(shape, limit, 1):
+        assert run.span_s <= 1.2 * run.ideal_s and not run.given_up
+        assert run.refusals <= (0.145 if shape == "sliding" else 0.13) * max(300, 15 * limit)
 
 
 @pytest.mark.parametrize("wait", ["exact", "rounded", "none"])
@@ -37,14 +49,13 @@ def test_twenty_a_second_is_found_with_nothing_declared(latency_s):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_limits_by_the_minute_are_found(shape, limit, wait):
     for run in runs(shape, limit, 60, wait, seeds=3):
-        assert run.span_s <= 1.2 * run.ideal_s and not run.given_up
-        assert run.refusals <= (0.15 if wait == "none" else 0.13) * max(300, 2 * limit)
+        assert on_target(run, max(300, 2 * limit))
 
 
-@pytest.mark.parametrize("limit", [30, 600])
-def test_a_small_burst_is_not_taken_for_the_rate(limit):
-    for run in runs("bucket", limit, 60, "rounded", 2):
-        assert run.span_s <= 1.35 * run.ideal_s
+@pytest.mark.parametrize("limit, burst", [(30, 2), (600, 2), (3000, 5)])
+def test_a_small_burst_is_not_taken_for_the_rate(limit, burst):
+    for run in runs("bucket", limit, 60, "rounded", burst, seeds=3):
+        assert on_target(run, max(300, 2 * limit))
         assert run.pacers[0].per_s == pytest.approx(limit / 60, rel=0.25)
 
 
@@ -89,8 +100,13 @@ def test_refusals_of_single_cases_are_not_a_limit(noise, within_s):
 
 def test_a_limit_is_found_among_refusals_of_single_cases():
     for run in runs("fixed", 20, 1, seeds=10, hard=0.25, latency_s=0.02):
-        assert run.span_s <= 1.5 * run.ideal_s and not run.given_up
-        assert 14 <= run.pacers[0].per_s <= 24
+        assert run.span_s <= 1.2 * run.ideal_s and not run.given_up
+        assert 17 <= run.pacers[0].per_s <= 24
+
+
+def test_an_endpoint_that_refuses_nearly_half_at_any_pace_is_not_slowed_without_end():
+    for seed in range(10):
+        assert simulate(None, 600, seed, busy=0.45).pacers[0].per_s >= 0.1
 
 
 def test_a_throttle_pauses_the_endpoint_for_the_stated_wait():
@@ -123,6 +139,11 @@ def test_a_remembered_rate_spares_the_next_run_its_refusals(settings):
         assert run.refusals <= 12 and run.span_s <= 1.25 * run.ideal_s
 
 
+def test_a_probe_does_not_lower_a_correct_remembered_rate():
+    for run in runs("fixed", 20, 1, seeds=20, remembered={"requests_per_s": 20}, latency_s=0.7):
+        assert on_target(run, 300) and run.pacers[0].per_s >= 20
+
+
 def test_a_remembered_rate_that_is_far_too_low_is_outgrown():
     run = simulate(None, 300, 0, remembered={"requests_per_s": 2, "window_s": 1, "burst": 2})
     assert run.span_s < 10 and run.pacers[0].memory() == {}
@@ -132,4 +153,4 @@ def test_a_remembered_rate_that_is_far_too_low_is_outgrown():
 def test_pacers_that_share_a_limit_converge(pacers):
     for seed in range(4):
         run = simulate(Limit("fixed", 20, 1), 1800, seed, pacers=pacers)
-        assert run.span_s <= 1.8 * run.ideal_s and run.refusals <= 0.13 * 1800 and not run.given_up
+        assert run.span_s <= 1.5 * run.ideal_s and run.refusals <= 0.1 * 1800 and not run.given_up

@@ -18,10 +18,12 @@ __all__ = ["Pacer", "Ticket"]
 
 MARGIN = 0.96  # Jitter would push an exact pace over a window's edge.
 TOKEN_MARGIN = 0.9  # Large calls fill a window in coarse steps.
+SHARED_MARGIN, QUIET_SHARE = 0.9, 0.15
 SAMPLE_CALLS = 10
 FIRST_PATIENCE, PATIENCE_STEP, MOST_PATIENCE = 1.5, 6, 30  # Stages to hold a rate before probing.
 OUTGROWN = 8
 UNSTATED_WAITS_S = (1, 3, 8, 18, 30, 60)  # The first five add up to a minute, the usual window.
+SHORT_WINDOW_S, BRIEF_S, BRIEF_FOR_S = 2, 0.1, 1.5  # A short window is tested this often, for this long.
 FIRST_AT_RISK = 6
 AT_RISK_S = 0.1
 POLL_S = 0.005
@@ -32,6 +34,7 @@ OVERSLEEP_S, MOST_LAG_S = 0.01, 2.0
 class _Throttle:
     began: float
     latest: float
+    probing: bool
     repeats: int = 0
     wait_s: float = 0.0
 
@@ -53,7 +56,7 @@ class Pacer:
     def __init__(self, remembered: Mapping[str, float] | None = None, declared_per_s: float | None = None):
         known = {name: value for name, value in (remembered or {}).items() if 0 < value < math.inf}
         self._declared_per_s = declared_per_s
-        self._rate = known.get("requests_per_s", 0.0)
+        self._rate = self._peak = known.get("requests_per_s", 0.0)
         self._window_s = known.get("window_s", 1.0)
         self._burst = known.get("burst", self._rate * self._window_s)
         self._call_tokens = known.get("call_tokens", 0.0)  # Set only while the limit seems to be on tokens.
@@ -151,8 +154,8 @@ class Pacer:
         if self._throttle:
             return not self._unjudged
         if self._evidence.odds or any(t.refused for t in self._unjudged):
-            room = self._evidence.needed(self._probing())
-            room = max(room, 1) + sum(now - at < AT_RISK_S for at in self._evidence.interleaved)
+            room = max(self._evidence.needed(self._probing()), 1, self._rate * AT_RISK_S)
+            room += sum(now - at < AT_RISK_S for at in self._evidence.interleaved)
         else:
             room = FIRST_AT_RISK + len(self._admitted) // 8
         return sum(now - t.at < AT_RISK_S if t.refused is None else t.refused for t in self._unjudged) < room
@@ -167,14 +170,22 @@ class Pacer:
             if not ticket.refused:
                 self._admit(ticket)
             elif not self._throttle and self._evidence.refused(ticket, self._probing()):
-                self._throttle = _Throttle(now, now)
+                self._throttle = _Throttle(now, now, self._probing())
                 self._pause(self._throttle, ticket, now)
             elif self._throttle and ticket.at >= self._throttle.latest:
-                self._throttle.repeats += 1
                 self._pause(self._throttle, ticket, now)
 
     def _pause(self, throttle: _Throttle, ticket: Ticket, now: float) -> None:
-        if ticket.wait_s is not None:
+        # A wait of 1 s is often a fraction rounded up, and sitting it out would waste a short window.
+        # Until the rate is known, one such wait is kept in full.
+        waited = self._first.pause_s < 2 if self._first else self._admitted and now - throttle.began >= 1
+        short = self._window_s < SHORT_WINDOW_S if self._rate else waited and ticket.wait_s == 1
+        brief = short and (ticket.wait_s or 0) <= 1 and now - throttle.began < BRIEF_FOR_S
+        throttle.repeats += not brief and now > throttle.began
+        if brief:
+            soonest = 1 / self._rate if self._rate else max(self._recoveries, default=-math.inf) + 1 - now
+            wait_s = min(ticket.wait_s or 1, max(BRIEF_S, soonest))
+        elif ticket.wait_s is not None:
             # A stated wait that keeps proving too short gives way to doubling.
             wait_s = max(ticket.wait_s, 0 if throttle.repeats < 3 else 2 ** min(6, throttle.repeats - 2))
         elif self._first and self._first.pause_s > 2 and not (self._rate or throttle.repeats):
@@ -191,7 +202,7 @@ class Pacer:
             self._recoveries.append(ticket.at)
             self._throttle, self._held, self._slot, self._behind = None, 0, ticket.at, False
         self._admitted.append(ticket)
-        self._evidence.admitted(ticket, self._probing())
+        self._evidence.admitted(ticket)
         # At many calls a second their sizes average out, and a wrong guess at the unit would cost more.
         by_tokens = self._evidence.counts_tokens and 0 < self._rate < SAMPLE_CALLS
         self._call_tokens = (self._call_tokens or self._evidence.mean_tokens) if by_tokens else 0.0
@@ -212,8 +223,8 @@ class Pacer:
             self._revise(throttle, starts, recovered)
         else:
             self._measure(throttle, starts[-1], recovered)
-        self._from_headers = False
-        self._stage = max(2, min(SAMPLE_CALLS, 2 * MINUTE_S * self._rate), self._rate * self._window_s)
+        self._from_headers, per_window = False, self._rate * self._window_s
+        self._stage = max(2, min(SAMPLE_CALLS, 2 * per_window), per_window)
 
     def _measure(self, throttle: _Throttle, start: float, recovered: float) -> None:
         """Take the slower of two bursts: the first may have drained a bucket or straddled two windows."""
@@ -234,25 +245,34 @@ class Pacer:
         if calls < first.calls / 2 and max(pause_s, first.pause_s) > MINUTE_S / 3:
             # A sliding minute had let go of only its oldest calls.
             per_s, window_s = first.calls / max(MINUTE_S, first.window_s), MINUTE_S
-        per_s, self._window_s = min((per_s, window_s), (first.per_s, first.window_s))
-        self._rate = max(per_s, first.sustained)
+        per_s, window_s = min((per_s, window_s), (first.per_s, first.window_s))
+        self._rate = self._peak = max(per_s, first.sustained)
+        self._window_s = max(window_s if max(pause_s, first.pause_s) >= 1 else 1, 1, 1 / (self._rate or 1))
 
     def _revise(self, throttle: _Throttle, starts: list[float], recovered: float) -> None:
         sampled = (s for s in reversed(starts) if recovered - s > 0.9 * self._window_s)
         since = next((s for s in sampled if self._count(s) >= SAMPLE_CALLS), starts[0])
         sustained = self._count(since) / (recovered - since)
-        if not self._probing():
+        if not throttle.probing:
             # A pause that cost many calls may have been longer than needed, so it understates the limit.
-            costly = (recovered - throttle.began) * sustained >= 3
+            costly = (pause_s := recovered - throttle.began) >= 1 and pause_s * sustained >= 3
             soon = throttle.began - starts[-1] < 1.5 * self._window_s
             kept = (0.67 if soon else 0.85) if costly else 0.5
-            self._rate = min(self._rate, max(sustained, kept * self._rate))
+            # On a quiet endpoint, others have probably taken a part of the limit, so leave them room.
+            shared = self._evidence.share < QUIET_SHARE and not self._call_tokens
+            self._rate = min(self._rate, max(sustained * (SHARED_MARGIN if shared else 1), kept * self._rate))
+            self._patience = min(MOST_PATIENCE, self._patience * (2 if shared else 1))
+            if self._rate < self._peak / 8:  # Slowing down has not helped.
+                self._evidence.assume_noisy()
             return
         end, calls, shown = self._admitted[-1].at, 0.0, sustained
         for ticket in self._since(starts[-1]):
             # In any stretch a limiter admits at most its burst plus its rate times the stretch.
             calls += self._cost(ticket.tokens)
             shown = max(shown, (calls - self._burst) / max(self._window_s / 2, end - ticket.at + TRANSIT_S))
+        if self._window_s < SHORT_WINDOW_S:
+            # A fixed window's edge lies up to two tests before the recovery, so this covers one whole window.
+            shown = max(shown, self._count(recovered - 1.3 + TRANSIT_S) / 1.3)
         if shown < 1.3 * self._rate:
             self._patience = min(MOST_PATIENCE, self._patience * PATIENCE_STEP)
-        self._rate = max(shown, min(self._rate, 1.02 * calls / (end - starts[-1] + 1 / self._rate)))
+        self._rate = self._peak = max(shown, self._rate)

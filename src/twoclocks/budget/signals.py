@@ -11,7 +11,7 @@ MINUTE_S = 60.0
 QUOTA_WINDOW_S = 3600.0
 HISTORY = 20_000
 MOST_NOISE = 0.3
-NOISE_PRIOR_CALLS = 10
+PRIOR = (MOST_NOISE * 10, 10.0)  # Refusals and calls. The worst noise is assumed until calls show less.
 PROOF = 7.0  # Log odds: about a thousand to one against chance.
 PROBE_PROOF = 3.0  # A probe expects to meet the limit, and a false alarm only ends the probe.
 
@@ -34,14 +34,20 @@ class Evidence:
     token_odds: float = 0.0
     mean_tokens: float = 1.0
     admissions: int = 0
-    calls: float = NOISE_PRIOR_CALLS
-    noise: float = MOST_NOISE * NOISE_PRIOR_CALLS
+    noise: float = PRIOR[0]
+    calls: float = PRIOR[1]
+    usual: tuple[float, float] = PRIOR  # The two counts when no limit was last suspected.
     run: list[Ticket] = field(default_factory=list)
     interleaved: deque[float] = field(default_factory=lambda: deque(maxlen=5))
 
     @property
     def counts_tokens(self) -> bool:
         return self.token_odds > 3.5
+
+    @property
+    def share(self) -> float:
+        """The share of calls that the endpoint refuses at any pace."""
+        return max(0.01, self.usual[0] / self.usual[1])
 
     def needed(self, probing: bool) -> int:
         """How many more refusals in a row would prove a limit."""
@@ -52,14 +58,17 @@ class Evidence:
         if self.admissions and not self.run:
             # A call is the first to overflow a limit on tokens in proportion to its size.
             self._weigh_tokens(min(1, math.log(ticket.tokens / self.mean_tokens)))
-        if self.needed(probing) <= 1:
+        # A small bucket admits calls among its refusals, so they make no long run, only too large a share.
+        if self.needed(probing) <= 1 or self.noise - MOST_NOISE * self.calls > 1.5 * math.sqrt(self.calls):
             self.odds, self.run = 0.0, []
+            # The refusals that made the proof were not noise, and must not hide the limit next time.
+            self.noise, self.calls = self.usual
             return True
         self.odds += self._weight()
         self.run.append(ticket)
         return False
 
-    def admitted(self, ticket: Ticket, probing: bool) -> None:
+    def admitted(self, ticket: Ticket) -> None:
         self.admissions += 1
         self.mean_tokens += (ticket.tokens - self.mean_tokens) / min(self.admissions, 200)
         if self.odds:
@@ -72,16 +81,19 @@ class Evidence:
             if smaller and self.counts_tokens:
                 return
         self.odds = max(0.0, self.odds - math.log(2))
-        if not probing:
-            self.noise += len(run)
-            self.calls += len(run) + 1
+        self.noise += len(run)
+        self.calls += len(run) + 1
+        if not self.odds:
+            self.usual = min(self.noise, MOST_NOISE * self.calls), self.calls
+
+    def assume_noisy(self) -> None:
+        self.noise, self.calls = self.usual = MOST_NOISE * 100, 100
 
     def _weigh_tokens(self, odds: float) -> None:
         self.token_odds = min(10, max(-4, self.token_odds + odds))
 
     def _weight(self) -> float:
-        share = min(MOST_NOISE, max(0.01, self.noise / self.calls))
-        return math.log((1 + share) / 2 / share)
+        return math.log((1 + 1 / self.share) / 2)
 
 
 @dataclass(slots=True)
