@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import dis
 import hashlib
 import importlib
 import inspect
@@ -14,7 +15,7 @@ from dataclasses import is_dataclass
 from enum import Enum
 from functools import partial, reduce
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, PrivateAttr, model_validator
@@ -26,7 +27,7 @@ from twoclocks.text import excerpt
 T = TypeVar("T")
 
 # What each callable held when it was first loaded, so that a counter or a cache in it buys no answer again.
-# The callable is kept so that its id is not reused.
+# The object is kept so that its id is not reused.
 _first_seen: dict[int, tuple[Any, str]] = {}
 
 
@@ -125,6 +126,10 @@ class UserCode(Settings):
             return await result if inspect.isawaitable(result) else result
         except SystemExit as error:
             raise _ordinary(error) from None
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise _ordinary(error) from None  # It is the function's own, not an order to stop.
 
 
 def _digest(*sources: bytes) -> str:
@@ -149,15 +154,40 @@ def _callable_digest(function: Any) -> str:
     inner = _innermost(function)
     owner = inner.__self__ if inspect.ismethod(inner) else inner
     code = getattr(inner, "__func__", inner) if inspect.isroutine(inner) else type(inner).__call__
-    if id(owner) not in _first_seen:
-        bound: list[Any] = [getattr(owner, "__dict__", None)]
-        if inspect.isfunction(code):
-            bound += [inspect.getclosurevars(code).nonlocals, code.__defaults__, code.__kwdefaults__]
-        _first_seen[id(owner)] = owner, _digest(_stable(bound).encode())
+    bound: list[Any] = [getattr(owner, "__dict__", None)]
+    used: dict[str, Any] = {}
+    if inspect.isfunction(code):
+        bound += [inspect.getclosurevars(code).nonlocals, code.__defaults__, code.__kwdefaults__]
+        _add_globals(code.__code__, code.__globals__, used)
     arguments = [function.args, function.keywords] if isinstance(function, partial) else []
     file = _file_of(code)
-    described = _stable([code, arguments, _first_seen[id(owner)][1]])
+    described = _stable([code, arguments, _as_first_seen(owner, bound), used])
     return _digest(Path(file).read_bytes() if file else b"", described.encode())
+
+
+def _as_first_seen(owner: Any, state: Any) -> str:
+    """What a function's own calls add to a counter or a cache must not make it another function."""
+    if id(owner) not in _first_seen:
+        _first_seen[id(owner)] = owner, _digest(_stable(state).encode())
+    return _first_seen[id(owner)][1]
+
+
+def _add_globals(code: CodeType, namespace: dict[str, Any], used: dict[str, Any]) -> None:
+    """The globals that the code reads, and those of the functions beside it. A notebook has no file to hash."""
+    names = [
+        (step.opname, step.argval) for step in dis.get_instructions(code) if step.opname.endswith("_GLOBAL")
+    ]
+    for operation, name in names:
+        if (
+            operation == "LOAD_GLOBAL"
+            and name in namespace.keys() - used
+            and ("STORE_GLOBAL", name) not in names
+        ):
+            used[name] = _as_first_seen(value := namespace[name], value)
+            if inspect.isfunction(value) and value.__globals__ is namespace:
+                _add_globals(value.__code__, namespace, used)
+    for inner in filter(inspect.iscode, code.co_consts):
+        _add_globals(inner, namespace, used)
 
 
 def _stable(value: Any, inside: tuple[int, ...] = ()) -> str:

@@ -163,3 +163,9 @@ def test_s3_without_keys_is_refused_before_any_request(monkeypatch):
         monkeypatch.delenv(name)
     with pytest.raises(BadInput, match="AWS_ACCESS_KEY_ID"):
         open_store("s3://bucket/prefix")
+
+
+@pytest.mark.parametrize("address", ["s3:/bucket", "S3://bucket", "http:/host", "gs://bucket"])
+def test_a_mistyped_address_never_becomes_a_local_folder(address):
+    with pytest.raises(BadInput, match="A ledger is a folder"):
+        open_store(address)

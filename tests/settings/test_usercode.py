@@ -106,3 +106,24 @@ async def main():
 asyncio.run(main())
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60) == "free\n"
+
+
+def test_a_notebooks_function_changes_with_the_globals_and_helpers_that_it_reads():
+    cells, seen = {}, []
+    for cell in (
+        "WORD, log = 'no', []\ndef helper(): return [WORD for _ in 'a']\ndef f(case): return log.append(1) or helper()",
+        "f(0); unrelated = 1",
+        "WORD = 'yes'",
+        "def helper(): return [WORD * 2 for _ in 'a']",
+    ):
+        exec(cell, cells)
+        seen.append(loaded(cells["f"]).identity()["source"])
+    assert (seen[0] == seen[1], len(set(seen))) == (True, 3)
+
+
+def test_a_function_that_raises_a_cancellation_is_an_ordinary_error():
+    async def cancels():
+        raise asyncio.CancelledError
+
+    with pytest.raises(RuntimeError, match="CancelledError"):
+        asyncio.run(loaded(cancels).call())

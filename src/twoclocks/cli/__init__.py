@@ -10,7 +10,8 @@ import sys
 from typing import NoReturn
 
 from twoclocks.cli.output import emit_json, leave, say
-from twoclocks.errors import Exit, TwoclocksError
+from twoclocks.errors import BadInput, Exit, TwoclocksError
+from twoclocks.text import storable
 
 COMMANDS = {
     "demo": "run a recorded sweep, kill it part-way and resume it; needs no key or network",
@@ -70,12 +71,13 @@ def main() -> NoReturn:
         parser.print_help(sys.stderr)
         sys.exit(Exit.BAD_INPUT)
     try:
+        if unreadable := [word for word in sys.argv[1:] if storable(word) != word]:
+            raise BadInput(f"{unreadable[0]!a} is not text in this locale. Set LC_ALL=C.UTF-8.")
         status = args.run(args)
-    except TwoclocksError as error:
-        say(f"twoclocks: {error}")
+    except (TwoclocksError, KeyboardInterrupt) as error:
+        message = str(error) or "Interrupted."
+        say(f"twoclocks: {message}")
         if args.json:
-            emit_json({"error": str(error)})
-        status = error.exit_status
-    except KeyboardInterrupt:
-        status = Exit.UNFINISHED
+            emit_json({"error": message})
+        status = error.exit_status if isinstance(error, TwoclocksError) else Exit.UNFINISHED
     leave(int(status))

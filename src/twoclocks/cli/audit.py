@@ -37,6 +37,6 @@ def run(args: argparse.Namespace) -> int:
         if len(offenders) > _LISTED:
             lines.append(f"       and {len(offenders) - _LISTED:,} more, which --json lists")
     if result["offenders"]["totality"]:
-        lines.append("A run is still at work, or it died. Resuming the sweep settles those units.")
+        lines.append("No run has settled those units yet. Unless one is at work, resume the sweep.")
     emit("\n".join(lines))
     return Exit.DONE if result["ok"] else Exit.FAILED

@@ -6,9 +6,11 @@ import os
 import sys
 from typing import Any, NoReturn, TextIO
 
+from twoclocks.errors import BadInput
 from twoclocks.text import printable
 
 _skip_exit_handlers = False
+_json_emitted = False
 
 
 def _write(stream: TextIO | None, text: str) -> None:
@@ -17,8 +19,10 @@ def _write(stream: TextIO | None, text: str) -> None:
     try:
         stream.buffer.write(f"{text}\n".encode(stream.encoding, "backslashreplace"))
         stream.flush()
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is sys.__stdout__ and not isinstance(error, BrokenPipeError):
+            raise BadInput(f"The result cannot be written: {error.strerror}.") from None
 
 
 def emit(text: str) -> None:
@@ -26,7 +30,11 @@ def emit(text: str) -> None:
 
 
 def emit_json(result: dict[str, Any]) -> None:
-    _write(sys.__stdout__, json.dumps(result, indent=2, allow_nan=False))
+    """Only the first object is printed, so that an interruption after the result adds no second one."""
+    global _json_emitted
+    if not _json_emitted:
+        _json_emitted = True
+        _write(sys.__stdout__, json.dumps(result, indent=2, allow_nan=False))
 
 
 def say(text: str) -> None:

@@ -24,7 +24,14 @@ def command_session(lease: str | None = None) -> Iterator["Session"]:
     from twoclocks.clock import parse_duration
     from twoclocks.control.session import Session
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signals: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        signals.append(number)
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, interrupt)
     # A commit's thread must not wait 5 ms for the interpreter at each of its system calls.
     sys.setswitchinterval(0.0005)
     gc.set_threshold(50_000, 20, 100)
@@ -32,6 +39,10 @@ def command_session(lease: str | None = None) -> Iterator["Session"]:
     try:
         with contextlib.redirect_stdout(sys.stderr), session:
             yield session
+    except Exception:
+        if signals:  # A library has wrapped the interruption in an error of its own.
+            raise KeyboardInterrupt from None
+        raise
     finally:
         if not session.delivered:
             output.say("Prefect has not received every task run. The ledger does not depend on it.")

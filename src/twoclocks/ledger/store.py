@@ -47,7 +47,7 @@ def open_store(
         from twoclocks.ledger.http import HttpStore
 
         return HttpStore(address, (options or {}).get("secret"))
-    if "://" in address:
+    if "://" in address or re.match(r"(s3|https?):", address, re.IGNORECASE):
         raise BadInput("A ledger is a folder, an s3:// address or the URL of `twoclocks up`.")
     return FolderStore(Path(address))
 
