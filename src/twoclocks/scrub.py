@@ -57,6 +57,9 @@ _PLACED = [
         # A longer name, as in DB_PASSWORD_PROD, may hold a mere setting, so its value must look random.
         rf"(?:{_PASSWORD}|token)(?:\d{{1,3}}|(?:_(?!(?:file|path|dir|ur[il]|name|type|id|env)\b)[a-z\d]{{1,20}}){{1,3}})"
         r"[\"']? ?[:=] ?[\"']?(?=[^\s\"']{0,60}\d)(?=[^\s\"']{0,60}[a-z])([^\s\"'(\[]{8,4000})(?![^\s\"'])",
+        # Test runners print "PASS: name" too, so only the lower-case key counts.
+        r"(?m:^[ \t]*(?-i:pass): +[\"']?(?!\d+\b)([^\s\"']{4,4000})[\"']?[ \t\r]*$)",
+        rf"(?:{_PASSWORD})\t+(?=[^\s]{{0,60}}[\d_!#$%&*+/-])(\S{{6,4000}})",
         # Literals in source code: after a type, a bracket or a prefix, and as a variable's default.
         rf"{_IN_CODE}(?:: ?[\w.&|\[\] ]{{1,40}}= ?| ?= ?(?:\(\s{{0,40}}|(?=[bru]{{1,2}}[\"']|\"\"\"|\'\'\')))"
         r"[bru]{0,2}[\"']{1,3}([^\"'\n]{4,4000})",

@@ -154,6 +154,7 @@ def test_a_private_key_is_masked_and_later_lines_keep_their_numbers(kind, writte
         *('PASSWORD: str = "@"', 'const apiKey: string = "@";', "password = b'@'", "password = '''@'''"),
         *('SECRET_KEY = (\n    "@"\n)', 'os.environ.get("DB_PASSWORD", "@")', "get(url, auth=('bob', '@'))"),
         *("CREATE USER x WITH PASSWORD '@';", "keytool -storepass @ -list", "redis-cli -h db -a @ ping"),
+        *("smtp:\n  pass: @\n", "user\tbob\npassword\t@"),
     ],
 )
 def test_a_secret_under_a_longer_name_or_in_source_code_is_masked(line):
@@ -166,6 +167,7 @@ def test_a_secret_under_a_longer_name_or_in_source_code_is_masked(line):
         "TOKEN_FILE=/run/k8s/token1",
         "PASSWORD_MIN_LENGTH=12",
         "PASS=1204 FAIL=1",
+        "PASS: test_sum_2\npass: 1204",
         "token_ids = utf8_ids(text)",
     ],
 )
