@@ -30,6 +30,9 @@ def measure(plane: Plane, folder: Path, witness: Witness, shards: int, args: arg
     runs = [plane.ended(run) for run in queued]
     assert all(run["state_name"] == "Completed" for run in runs), runs
     assert all(calls == 1 for (_, prompt), calls in witness.served.items() if prompt.startswith("What is"))
+    for run in runs:
+        worker = run["labels"]["prefect.worker.name"]
+        print(f"{run['name']} on {worker}: {run['start_time']} to {run['end_time']}", file=sys.stderr)
     began, ended = min(run["created"] for run in runs), max(run["end_time"] for run in runs)
     return (datetime.fromisoformat(ended) - datetime.fromisoformat(began)).total_seconds()
 

@@ -5,6 +5,7 @@ Import it only once the environment holds `up_environment`.
 
 import asyncio
 import contextlib
+import logging
 import re
 import signal
 import socket
@@ -17,6 +18,7 @@ from typing import Any
 import uvicorn
 from prefect.client.orchestration import get_client
 from prefect.server.api import background_workers
+from starlette.requests import ClientDisconnect
 from starlette.routing import Mount, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -51,6 +53,11 @@ def plane_app(store: Store, secret: str) -> ASGIApp:
     return app
 
 
+def _not_a_hang_up(record: logging.LogRecord) -> bool:
+    """After a sleep, each request that its sender gave up on would print a traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], ClientDisconnect))
+
+
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -75,6 +82,8 @@ async def serve(
     config = uvicorn.Config(
         app, log_config=None, access_log=False, timeout_keep_alive=60, timeout_graceful_shutdown=5
     )
+    for name in ("prefect.server", "uvicorn.error"):
+        logging.getLogger(name).addFilter(_not_a_hang_up)
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
