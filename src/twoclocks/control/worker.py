@@ -27,6 +27,7 @@ POLL_S = 2.0
 SHORTEST_RUN_S = (10.0, 60.0)
 """A run needs a quarter of the worker's lease, within these bounds."""
 GRACE_S = 10.0
+_ANSWER_S = 10.0
 
 
 class LeasedWorker(ProcessWorker):
@@ -74,10 +75,11 @@ class LeasedWorker(ProcessWorker):
         while True:
             raced = False
             try:
-                if not reachable or time.monotonic() - synced > self.heartbeat_interval_seconds:
-                    await self.sync_with_backend()
-                    synced = time.monotonic()
-                raced = bool(await self.get_and_submit_flow_runs())
+                async with asyncio.timeout(_ANSWER_S):  # Prefect's client would back off for a minute.
+                    if not reachable or time.monotonic() - synced > self.heartbeat_interval_seconds:
+                        await self.sync_with_backend()
+                        synced = time.monotonic()
+                    raced = bool(await self.get_and_submit_flow_runs())
                 if not reachable:
                     self._say("The control plane is back.")
                 reachable = True
