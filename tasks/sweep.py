@@ -156,6 +156,8 @@ def final_state() -> State[Any]:
     steps = [f"{what}: {command}" for what, command in next_steps(launch.summary)]
     message = "\n".join([headline(launch.summary), *([launch.refusal.message] if launch.refusal else steps)])
     run = unit_tasks.current_run()
-    if launch.summary["complete"] or (run.options.shards > 1 and not run.unfinished(held=True)):
+    if launch.summary["complete"]:
         return Completed(message=message)
+    if run.options.shards > 1 and not run.unfinished(held=True):
+        return Completed(message=f"Shard {run.options.shard} is complete. Others have units left.")
     return failed("Deferred", message)

@@ -1,6 +1,7 @@
 """The task that settles one unit, and the cache that makes a finished unit `Cached`."""
 
 import asyncio
+import contextlib
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from prefect.serializers import JSONSerializer
 from prefect.states import Failed
 from twoclocks.tasks.runtime import deferred, failed
 
-from twoclocks.errors import Deferral, Reason
+from twoclocks.errors import Deferral, LedgerError, Reason
 from twoclocks.ledger.parquet import Row
 from twoclocks.sweep import records
 from twoclocks.sweep.launch import LAUNCH
@@ -34,6 +35,7 @@ class _Batch:
     records: list[Row]
 
 
+_MAKE_WAY_S = 0.1
 _BATCH: ContextVar[_Batch] = ContextVar("batch")
 
 
@@ -83,6 +85,14 @@ def state_of(record: Row) -> State[Any] | None:
     )
 
 
+async def _make_way(run: SweepRun) -> None:
+    """Ending a task run keeps the event loop busy, so first let the calls that wait for a commit leave."""
+    with contextlib.suppress(TimeoutError, LedgerError):  # Whoever wrote the record is told of a failure.
+        async with asyncio.timeout(_MAKE_WAY_S):
+            for log in [*(line.meter.log for line in run.caller.lines.values()), run.log]:
+                await log.flush()
+
+
 @task(
     name="unit",
     task_run_name="{name}",
@@ -94,7 +104,9 @@ def state_of(record: Row) -> State[Any] | None:
     refresh_cache=False,
 )
 async def settle_unit(key: str, name: str) -> bool | State[Any]:
-    record = await settle(current_run(), _BATCH.get().units[0])
+    run = current_run()
+    record = await settle(run, _BATCH.get().units[0])
+    await _make_way(run)
     return state_of(record) or bool(record["passed"])
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -106,22 +105,21 @@ async def _run_flow(
 
 def _schedule(args: argparse.Namespace) -> int:
     from twoclocks.clock import format_time
-    from twoclocks.control.running import control_plane
+    from twoclocks.control.running import plane_and_ledger
     from twoclocks.control.session import Session
     from twoclocks.probe.nights import next_due
 
     cron = " ".join(args.schedule.split())
     due, settings = next_due(cron, time.time()), _settings(args)
-    ledger = args.ledger or os.environ.get("TWOCLOCKS_LEDGER")
-    is_up = ledger and ledger.startswith(("http://", "https://")) and not os.environ.get("PREFECT_API_URL")
+    address, ledger = plane_and_ledger(args.ledger)
 
     async def save() -> dict[str, Any]:
         from twoclocks.control.probes import schedule_probe
         from twoclocks.control.submit import workers_ledger
 
-        return await schedule_probe(await workers_ledger(None if is_up else ledger), settings, cron)
+        return await schedule_probe(await workers_ledger(ledger), settings, cron)
 
-    with Session(address=control_plane(ledger if is_up else None)) as session:
+    with Session(address=address) as session:
         saved = session.run(save)
     endpoint = settings.endpoint
     what = f"{settings.model} at {endpoint.block or endpoint.url}" if endpoint else "the host alone"

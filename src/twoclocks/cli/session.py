@@ -32,8 +32,6 @@ def command_session(lease: str | None = None) -> Iterator["Session"]:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, interrupt)
-    # A commit's thread must not wait 5 ms for the interpreter at each of its system calls.
-    sys.setswitchinterval(0.0005)
     gc.set_threshold(50_000, 20, 100)
     session = Session(PROCESS_START + parse_duration(lease) if lease else math.inf)
     try:

@@ -1,7 +1,6 @@
 """`twoclocks submit`: store a sweep in the ledger, and queue it for the workers."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +21,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from twoclocks.control.running import control_plane
+    from twoclocks.control.running import plane_and_ledger
     from twoclocks.control.session import Session
     from twoclocks.sweep.launch import Launch
 
     options = run_options(args)
     sweep = args.source if _is_name(args) else Launch(*read_sweep(args), "", PROCESS_START)
-    ledger = args.ledger or os.environ.get("TWOCLOCKS_LEDGER")
-    is_up = ledger and ledger.startswith(("http://", "https://")) and not os.environ.get("PREFECT_API_URL")
-    address = control_plane(ledger if is_up else None)
+    address, ledger = plane_and_ledger(args.ledger)
 
     async def send() -> dict[str, Any]:
         from twoclocks.control.submit import submit, workers_ledger
 
-        store = await workers_ledger(None if is_up else ledger)
+        store = await workers_ledger(ledger)
         return await submit(store, sweep, options, share_keys=not args.key_from_worker, say=say)
 
     with Session(address=address) as session:

@@ -12,7 +12,7 @@ from typing import IO
 from uuid import UUID
 
 from twoclocks.control.environment import prefect_home
-from twoclocks.control.running import is_held
+from twoclocks.home import is_held
 
 _FLOW_RUN = "prefect.flow-run."
 

@@ -9,11 +9,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import IO
 
 from twoclocks.control.environment import Address
 from twoclocks.errors import BadInput
-from twoclocks.home import home
+from twoclocks.home import home, up_record
 
 
 @dataclass(frozen=True)
@@ -42,19 +41,8 @@ def own_secret() -> str:
     return path.read_text().strip()
 
 
-def is_held(file: IO[str]) -> bool:
-    """A lock ends with its process, however that ends, so a record that no one holds is stale."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    return False
-
-
 def running_up() -> Up | None:
-    with contextlib.suppress(OSError, ValueError), (home() / "up.json").open() as record:
-        return Up(**json.load(record)) if is_held(record) else None
-    return None
+    return Up(**record) if (record := up_record()) else None
 
 
 @contextlib.contextmanager
@@ -93,3 +81,11 @@ def control_plane(url: str | None) -> Address | None:
     store = HttpStore(url, secret)
     store.list("control")  # Refuses a wrong address or secret now, with the remedy.
     return Address(f"{store.address}/api", secret)
+
+
+def plane_and_ledger(ledger: str | None) -> tuple[Address | None, str | None]:
+    """What `--ledger` means to a command for the workers: a URL names an `up`, and with it that one's ledger."""
+    ledger = ledger or os.environ.get("TWOCLOCKS_LEDGER")
+    if ledger and ledger.startswith(("http://", "https://")) and not os.environ.get("PREFECT_API_URL"):
+        return control_plane(ledger), None
+    return control_plane(None), ledger

@@ -43,8 +43,6 @@ class Session:
             return self
         if up := running_up():
             self._address = up.address
-            ledger = os.environ.get("TWOCLOCKS_LEDGER") or up.ledger
-            self._stack.enter_context(_environment({"TWOCLOCKS_LEDGER": ledger}))
         else:
             self._embedded = EmbeddedServer()
             self._address = self._embedded.address

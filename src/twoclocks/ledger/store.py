@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from twoclocks.errors import BadInput
-from twoclocks.home import home
+from twoclocks.home import home, up_record
 from twoclocks.ledger.folder import FolderStore
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,99}")
@@ -34,11 +34,12 @@ class Store(Protocol):
 def open_store(
     address: str | os.PathLike[str] | None = None, options: Mapping[str, str] | None = None
 ) -> Store:
-    """The store at `address`, else at TWOCLOCKS_LEDGER, else in the user's data directory.
+    """The store at `address`, else at TWOCLOCKS_LEDGER, else a running `up`'s, else in the user's data directory.
 
     `options` hold what the environment would otherwise: obstore's S3 settings, or the service's `secret`.
     """
-    address = os.fspath(address or os.environ.get("TWOCLOCKS_LEDGER") or home() / "ledger")
+    address = address or os.environ.get("TWOCLOCKS_LEDGER") or up_record().get("ledger")
+    address = os.fspath(address or home() / "ledger")
     if address.startswith("s3://"):
         from twoclocks.ledger.s3 import S3Store
 

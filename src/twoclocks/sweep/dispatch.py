@@ -94,7 +94,7 @@ class _Lane:
 
     def _width(self) -> int:
         """More task runs than slots, so that Prefect's own work overlaps the calls."""
-        return math.ceil(1.25 * self.slots.size / self.run.options.cases_per_task) + 1
+        return math.ceil(2 * self.slots.size / self.run.options.cases_per_task) + 1
 
     def _next(self) -> list[Unit]:
         run = self.run
