@@ -4,11 +4,11 @@ from typing import Any
 
 from prefect import flow
 from prefect.client.schemas.objects import State
-from twoclocks.tasks import drill as tasks
-from twoclocks.tasks.runtime import metered
 
 from twoclocks.drill.legs import DrillSettings
 from twoclocks.drill.run import DRILL
+from twoclocks.tasks import drill as tasks
+from twoclocks.tasks.runtime import metered
 from twoclocks.yamlfile import validated
 
 

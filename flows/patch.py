@@ -4,10 +4,10 @@ from typing import Any
 
 from prefect import flow
 from prefect.client.schemas.objects import State
-from twoclocks.tasks import patch as tasks
-from twoclocks.tasks.runtime import metered
 
 from twoclocks.patch.job import PatchJob
+from twoclocks.tasks import patch as tasks
+from twoclocks.tasks.runtime import metered
 
 
 @flow(name="patch", retries=0, persist_result=False)

@@ -4,6 +4,7 @@ from typing import Any
 
 from prefect import flow
 from prefect.client.schemas.objects import State
+
 from twoclocks.tasks import probe as tasks
 from twoclocks.tasks.runtime import metered
 

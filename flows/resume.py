@@ -5,6 +5,7 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
+
 from twoclocks.tasks import resume as tasks
 from twoclocks.tasks.runtime import failed, metered
 

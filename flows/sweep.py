@@ -4,14 +4,14 @@ from typing import Any
 
 from prefect import flow
 from prefect.client.schemas.objects import State
-from twoclocks.tasks import sweep as tasks
-from twoclocks.tasks.deployed import deployed_launch, sweep_name
-from twoclocks.tasks.lost import end_superseded
-from twoclocks.tasks.runtime import metered
 
 from twoclocks import PROCESS_START
 from twoclocks.sweep.launch import LAUNCH
 from twoclocks.sweep.spec import RunOptions
+from twoclocks.tasks import sweep as tasks
+from twoclocks.tasks.deployed import deployed_launch, sweep_name
+from twoclocks.tasks.lost import end_superseded
+from twoclocks.tasks.runtime import metered
 from twoclocks.yamlfile import validated
 
 

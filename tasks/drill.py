@@ -16,9 +16,6 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import deployment
 from prefect.settings import get_current_settings
 from prefect.states import Completed
-from twoclocks.tasks.deployed import deployed_launch
-from twoclocks.tasks.runtime import CALLER, LEASE_ENDS, artifact_key, deferred, failed, publish, step
-from twoclocks.tasks.sweep import with_blocks
 
 from twoclocks.drill import show
 from twoclocks.drill.host import hosting
@@ -26,6 +23,9 @@ from twoclocks.drill.legs import DrillSettings, RealLedger
 from twoclocks.drill.run import Drill, Driller
 from twoclocks.errors import Deferral, Exit
 from twoclocks.sweep.plan import make_plan
+from twoclocks.tasks.deployed import deployed_launch
+from twoclocks.tasks.runtime import CALLER, LEASE_ENDS, artifact_key, deferred, failed, publish, step
+from twoclocks.tasks.sweep import with_blocks
 from twoclocks.text import printable
 
 _DRILLER: ContextVar[Driller] = ContextVar("driller")

@@ -14,7 +14,6 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events.schemas.automations import AutomationCore
 from prefect.runtime import flow_run
 from prefect.states import Crashed
-from twoclocks.tasks.runtime import deferred
 
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, Deferral, LedgerDamaged, Reason
@@ -24,6 +23,7 @@ from twoclocks.sweep.book import SweepBook
 from twoclocks.sweep.launch import Launch
 from twoclocks.sweep.reconcile import mark_lost
 from twoclocks.sweep.records import existing_sweep
+from twoclocks.tasks.runtime import deferred
 
 AUTOMATION = "twoclocks lease loss"
 HEARTBEAT_MISSED = "twoclocks.heartbeat.missed"

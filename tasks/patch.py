@@ -8,13 +8,13 @@ from typing import Any
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed
-from twoclocks.blocks.endpoint import resolve
-from twoclocks.tasks.runtime import CALLER, artifact_key, failed, publish_text, step
 
+from twoclocks.blocks.endpoint import resolve
 from twoclocks.errors import Deferral
 from twoclocks.patch import show
 from twoclocks.patch.job import PatchJob
 from twoclocks.patch.run import End, PatchRun, patching
+from twoclocks.tasks.runtime import CALLER, artifact_key, failed, publish_text, step
 
 _RUN: ContextVar[PatchRun] = ContextVar("patch")
 

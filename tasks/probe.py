@@ -11,9 +11,8 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed
-from twoclocks.blocks.endpoint import resolve
-from twoclocks.tasks.runtime import CALLER, artifact_key, failed, open_ledger, publish_text, step
 
+from twoclocks.blocks.endpoint import resolve
 from twoclocks.clock import Clock, format_time
 from twoclocks.errors import TwoclocksError
 from twoclocks.ledger.http import HttpStore
@@ -25,6 +24,7 @@ from twoclocks.probe.nights import too_late
 from twoclocks.probe.pairs import Pairs, ReplayPath, replay_path, take_pairs
 from twoclocks.probe.records import ProbeLog, ProbeSettings, box_name, commit, open_probes
 from twoclocks.probe.show import describe_probe
+from twoclocks.tasks.runtime import CALLER, artifact_key, failed, open_ledger, publish_text, step
 from twoclocks.text import printable
 from twoclocks.yamlfile import validated
 

@@ -1,9 +1,6 @@
 """The steps of the scheduled flow that keeps `resume: auto` sweeps going."""
 
 from prefect.client.orchestration import PrefectClient, get_client
-from twoclocks.tasks.deployed import start_shard
-from twoclocks.tasks.lost import our_runs, settle_crashed
-from twoclocks.tasks.runtime import CALLER, step
 
 from twoclocks.errors import LedgerDamaged
 from twoclocks.ledger.files import LogFiles
@@ -11,6 +8,9 @@ from twoclocks.ledger.log import Log
 from twoclocks.sweep.records import sweep_files, sweep_names
 from twoclocks.sweep.spec import RunOptions
 from twoclocks.sweep.submitted import ResumeBook
+from twoclocks.tasks.deployed import start_shard
+from twoclocks.tasks.lost import our_runs, settle_crashed
+from twoclocks.tasks.runtime import CALLER, step
 
 _IDLE = "control/idle"
 """Holds `NAME.N` for a sweep that had nothing to resume after N commits, so that it is read only once."""

@@ -20,9 +20,9 @@ from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.states import Failed
-from twoclocks.blocks.ledger import deployed_ledger
 
 from twoclocks import PROCESS_START
+from twoclocks.blocks.ledger import deployed_ledger
 from twoclocks.budget.caller import Caller, calling
 from twoclocks.clock import Clock, Lease, format_time
 from twoclocks.errors import Deferral, Exit, Reason, TwoclocksError

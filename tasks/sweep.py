@@ -8,10 +8,8 @@ from prefect.client.schemas.objects import State
 from prefect.logging import get_run_logger
 from prefect.runtime import flow_run
 from prefect.states import Completed
-from twoclocks.blocks.endpoint import resolve
-from twoclocks.tasks import unit as unit_tasks
-from twoclocks.tasks.runtime import CALLER, Backlog, artifact_key, deferred, failed, publish, step
 
+from twoclocks.blocks.endpoint import resolve
 from twoclocks.clock import format_time
 from twoclocks.errors import Deferral, Exit, Reason
 from twoclocks.ledger.parquet import Row
@@ -28,6 +26,8 @@ from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.spec import RunOptions, SweepSpec
 from twoclocks.sweep.summary import exit_status, summarize
+from twoclocks.tasks import unit as unit_tasks
+from twoclocks.tasks.runtime import CALLER, Backlog, artifact_key, deferred, failed, publish, step
 from twoclocks.text import count, excerpt, printable
 
 SHOWN_ONE_BY_ONE = 400

@@ -7,10 +7,10 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
-from twoclocks.blocks.endpoint import resolve
-from twoclocks.tasks.runtime import CALLER, artifact_key, deferred, failed, publish_text
 
+from twoclocks.blocks.endpoint import resolve
 from twoclocks.errors import Reason
+from twoclocks.tasks.runtime import CALLER, artifact_key, deferred, failed, publish_text
 from twoclocks.text import printable
 from twoclocks.triage import show
 from twoclocks.triage.climb import Climb

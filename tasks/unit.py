@@ -14,7 +14,6 @@ from prefect.context import TaskRunContext
 from prefect.filesystems import WritableFileSystem
 from prefect.serializers import JSONSerializer
 from prefect.states import Failed
-from twoclocks.tasks.runtime import deferred, failed
 
 from twoclocks.errors import Deferral, LedgerError, Reason
 from twoclocks.ledger.parquet import Row
@@ -25,6 +24,7 @@ from twoclocks.sweep.records import unit_name
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.settle import settle
+from twoclocks.tasks.runtime import deferred, failed
 
 
 @dataclass
@@ -89,8 +89,9 @@ async def _make_way(run: SweepRun) -> None:
     """Ending a task run keeps the event loop busy, so first let the calls that wait for a commit leave."""
     with contextlib.suppress(TimeoutError, LedgerError):  # Whoever wrote the record is told of a failure.
         async with asyncio.timeout(_MAKE_WAY_S):
-            for log in [*(line.meter.log for line in run.caller.lines.values()), run.log]:
-                await log.flush()
+            for line in list(run.caller.lines.values()):
+                await line.meter.log.flush()
+            await run.log.flush()
 
 
 @task(

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from twoclocks.tasks.lost import FLOWS
 
 from twoclocks.control.portable import portable
 from twoclocks.control.running import Up, only_up, running_up
 from twoclocks.errors import BadInput
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.submitted import ResumeBook
+from twoclocks.tasks.lost import FLOWS
 
 ROOT = Path(__file__).parents[2]
 CLONE = [{"prefect.deployments.steps.git_clone": {"repository": "anywhere"}}]
