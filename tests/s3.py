@@ -79,7 +79,6 @@ def s3_server(tmp_path_factory):
         "-volume.minFreeSpace=1MiB",
         *(f"-{n}={port}" for n, port in ports.items()),
     ]
-    one_volume = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # Growing more waits 15 s.
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
 
     def make_bucket():
@@ -90,7 +89,7 @@ def s3_server(tmp_path_factory):
             return made.is_success and client.get(f"{endpoint}/status").is_success
 
     with (folder / "log").open("wb") as log:
-        process = subprocess.Popen(command, cwd=folder, env=one_volume, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
     try:
         eventually(make_bucket)
         yield endpoint

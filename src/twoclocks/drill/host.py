@@ -17,7 +17,7 @@ RunLeg = Callable[[Leg], Awaitable[int]]
 async def hosting(environment: Mapping[str, str], lease: Lease) -> AsyncIterator[RunLeg]:
     """The host and its sweep end when the pipe closes, so they never outlive the drill."""
     pipe = asyncio.subprocess.PIPE
-    command = [sys.executable, "-P", "-m", "twoclocks.control.drill_main"]
+    command = [sys.executable, "-P", "-m", "twoclocks.cli.drill_main"]
     host = await asyncio.create_subprocess_exec(
         *command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
     )
