@@ -39,7 +39,8 @@ class Job:
 
 
 def seconds(run: Measured, stats: dict[str, float]) -> str:
-    return f"{run.seconds:.1f} s, {run.peak_mb:.0f} MB" if run.status == 0 else ending(run, stats)
+    finished = run.status in (0, 100)  # promptfoo exits 100 if any answer is wrong.
+    return f"{run.seconds:.1f} s, {run.peak_mb:.0f} MB" if finished else ending(run, stats)
 
 
 def span(run: Measured, stats: dict[str, float]) -> str:

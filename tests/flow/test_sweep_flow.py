@@ -43,7 +43,7 @@ def test_a_kill_at_half_shows_the_gap_and_the_same_command_finishes(cli, witness
     assert before["intent_without_commit"] <= 16
     after = cli(*words).json["variants"]["a"]
     assert (after["passed"], after["terminal"]) == (450, 600)
-    assert case_calls(witness) - 600 <= before["intent_without_commit"]
+    assert witness.stats()["repeats"] <= before["intent_without_commit"]
     assert cli("audit", name, "--json").json["ok"]
 
 
@@ -186,3 +186,12 @@ def test_two_runs_of_one_sweep_leave_one_terminal_record_for_each_key(cli, witne
     assert {cli.finish(process).status for process in processes} in ({0}, {0, 75})
     terminal = cli.records(name).query("state == 'terminal'")
     assert (len(terminal), terminal["key"].nunique(), terminal["passed"].sum()) == (200, 200, 150)
+
+
+def test_four_processes_share_one_cap(cli, witness, name):
+    flags = ("--tokens-per-day", 2000, "--max-tokens", 16, "--cases-per-task", 20)
+    commands = [command(cli, witness, f"{name}-{number}", 450, *flags) for number in range(4)]
+    processes = [cli.start(*words) for words in commands]
+    assert [cli.finish(process).status for process in processes] == [75] * 4
+    assert 1600 <= witness.tokens <= 2000
+    assert cli("spend", "--json").json["tokens"] == witness.tokens

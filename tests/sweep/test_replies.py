@@ -2,6 +2,7 @@
 
 import socket
 import time
+import tracemalloc
 
 import pytest
 
@@ -173,3 +174,16 @@ def test_a_sure_verdict_ends_the_sweep_and_is_not_resumed(witness):
         ]
         == 300
     )
+
+
+def test_long_replies_are_not_kept_in_memory(witness):
+    witness.answer = lambda model, prompt: prompt.ljust(200_000, "x")
+    sweep(plan_of(witness.url, 1, name="imports"))
+    plan = plan_of(witness.url, 300)
+    tracemalloc.start()
+    try:
+        assert sweep(plan, concurrency=4)["complete"]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 300 * 200_000 / 4

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from prefect.server.utilities.messaging.memory import MemoryMessage, Topic
 
 from twoclocks.control.environment import prefect_home
 
+_FROM_A_CLIENT = re.compile(r'"prefect.orchestration": ?"client"')
+_CLIENT_BACKLOG = 5000
+
 
 class LosslessTopic(Topic):
     """Prefect's in-memory broker drops events once 10,000 are waiting. This one makes the sender wait."""
@@ -22,13 +26,16 @@ class LosslessTopic(Topic):
     """Is told each event's name and JSON as it arrives."""
 
     async def publish(self, message: MemoryMessage) -> None:
+        data = message.data if isinstance(message.data, str) else message.data.decode()
         if self.listener:
-            data = message.data
-            self.listener(
-                message.attributes.get("event", ""), data if isinstance(data, str) else data.decode()
-            )
+            self.listener(message.attributes.get("event", ""), data)
+        # The server sends some events of its own while it holds the database's lock, which the consumers need
+        # in order to make room. So only a client's task runs wait, and they leave most of each queue free.
+        if _FROM_A_CLIENT.search(data):
+            while any(s._queue.qsize() >= _CLIENT_BACKLOG for s in self._subscriptions):
+                await asyncio.sleep(0.01)
         for subscription in list(self._subscriptions):
-            await subscription._queue.put(copy.copy(message))
+            await subscription.deliver(copy.copy(message))
 
     async def handled(self) -> None:
         """Return once every consumer is waiting for a new event."""

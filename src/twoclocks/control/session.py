@@ -160,7 +160,7 @@ def _quiet_console() -> Iterator[None]:
     """Prefect's logs still go to its server."""
 
     def not_prefect(record: logging.LogRecord) -> bool:
-        return not record.name.startswith(("prefect", "websockets"))
+        return not record.name.startswith(("prefect", "websockets", "EventsWorker", "APILogWorker"))
 
     handlers = [*logging.getLogger().handlers, *logging.getLogger("prefect._internal").handlers]
     for handler in handlers:

@@ -92,7 +92,9 @@ class Replay:
         self._turns[key] += 1
         self._admitted.extend([self._clock.monotonic()] if self.rate_limit else [])
         for name in (
-            ["preflights"] if prompt == PREFLIGHT_PROMPT else ["served", "repeats" if turn else "distinct"]
+            ["preflights"]
+            if prompt.startswith(PREFLIGHT_PROMPT)
+            else ["served", "repeats" if turn else "distinct"]
         ):
             self._counts[name] += 1
         line, headers = lines[turn % len(lines)], self._rate_headers()
@@ -109,7 +111,7 @@ class Replay:
         if not self._answers_anything and model not in self._replies:
             known = excerpt(", ".join(self._replies))
             raise Refusal(404, "model_not_found", f"The recording has only these models: {known}.")
-        if self._answers_anything or prompt == PREFLIGHT_PROMPT:
+        if self._answers_anything or prompt.startswith(PREFLIGHT_PROMPT):
             return [Recorded.model_construct(model=model, prompt=prompt, reply="ready")]
         if prompt not in self._replies[model]:
             message = f"No reply is recorded for the prompt {excerpt(prompt, 80)!r}. Record it first."

@@ -31,7 +31,7 @@ async def preflight_faults(run: SweepRun) -> list[Deferral]:
 
 async def _probe(run: SweepRun, line: Line, target: ModelTarget) -> Deferral | None:
     try:
-        call = await run.caller.call(target.endpoint, target.preflight(), "preflight")
+        call = await run.caller.call(target.endpoint, target.preflight(run.id), "preflight")
     except Deferral as refusal:
         return refusal
     fault = call.deferral

@@ -41,15 +41,15 @@ class ModelTarget:
             )
         return rerank_request(self.model, messages[-1]["content"], documents, self.rerank.field, self.params)
 
-    def preflight(self) -> Request:
-        """The same settings as a case's call, so that whatever would refuse every case refuses this."""
+    def preflight(self, run: str) -> Request:
+        """The same settings as a case's call, so that whatever would refuse every case refuses this.
+
+        The prompt names its run, so that no gateway answers it from a cache.
+        """
+        prompt = f"{PREFLIGHT_PROMPT} ({run})"
         if self.rerank:
-            return rerank_request(
-                self.model, PREFLIGHT_PROMPT, ["ready", "no"], self.rerank.field, self.params
-            )
-        return chat_request(
-            self.endpoint, self.model, [{"role": "user", "content": PREFLIGHT_PROMPT}], self.params
-        )
+            return rerank_request(self.model, prompt, ["ready", "no"], self.rerank.field, self.params)
+        return chat_request(self.endpoint, self.model, [{"role": "user", "content": prompt}], self.params)
 
     def asked(self, case: Case) -> Any:
         request = self.request(case)
