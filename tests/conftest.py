@@ -20,7 +20,9 @@ def own_home(tmp_path, monkeypatch):
 @pytest.fixture
 def witness():
     """An endpoint on loopback that counts every call. Set its fields to make it slow, throttle or fail."""
-    return Witness().start()
+    witness = Witness().start()
+    yield witness
+    witness.stop()
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """The probe as a command, and from its schedule on a worker."""
 
-import resource
+import sys
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -10,12 +10,10 @@ from twoclocks.control.running import running_up
 
 
 def start_with_open_files(cli, limit, *words):
-    before = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, before[1]))
-    try:
-        return cli.start(*words)
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+    """Only the command gets the limit: this process may already hold more files."""
+    return cli.spawn(
+        ["sh", "-c", f'ulimit -S -n {limit}; exec "$@"', "sh", sys.executable, "-m", "twoclocks", *words]
+    )
 
 
 def test_a_lowered_limit_fails_the_flow_run_with_its_diagnosis(cli, witness):
