@@ -181,11 +181,25 @@ def _waste(schedule):
             fates = ("answered", "cut") if any(f'"{model}"' in detail for detail in timed) else ("answered",)
             calls = [c for c in _model_calls(schedule) if c.process is runner and c.asked == model and c.case]
             paid = sum(call.fate in fates for call in calls)
-            kept = {r["attempt_id"] for r in own if r["variant"] == model and r["output"]} - {None}
+            kept = {
+                intent["attempt_id"]
+                for intent in _answered_intents(schedule.disk.rows[runner.folder])
+                if (intent["run"], intent["variant"]) == (runner.name, model)
+            }
             if model == "judge":
                 kept = [row for row in own if row["state"] == "terminal" and row["output"]]
             if paid - len(kept) > bool(rough) * (runner.options.concurrency or DEFAULT_CONCURRENCY):
                 yield "paid twice", f"{runner.name} lost {paid - len(kept)} answers of {model}"
+
+
+def _answered_intents(rows):
+    """An answer that lands after a newer run has asked again counts as lost by the run that was late."""
+    latest = {}
+    for row in rows:
+        if row["state"] == "intent":
+            latest[row["key"]] = row
+        elif row["output"] and row["attempt_id"]:
+            yield latest[row["key"]]
 
 
 def _effects(schedule):

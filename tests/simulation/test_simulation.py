@@ -128,6 +128,11 @@ def stalled_for_a_minute(schedule, strike):
     runner.faults.clear()  # Later steps only poll for the next minute.
 
 
+def clock_set_back(schedule, strike):
+    runner = schedule.launch("one")
+    strike(runner, lambda: setattr(runner, "skew_s", -3600))
+
+
 def stalled_near_the_lease_end(schedule, strike):
     stalled(schedule, strike, 1, lease=6, margin=2)
 
@@ -144,6 +149,7 @@ def stalled_near_the_lease_end(schedule, strike):
         (reopened_meanwhile, Scenario(), 2),
         (stalled_over_midnight, Scenario(cases=8, limits=(("requests_per_day", 4),), epoch=MIDNIGHT - 1), 9),
         (stalled_for_a_minute, Scenario(cases=8, limits=(("tokens_per_minute", 250),)), 9),
+        (clock_set_back, Scenario(cases=2, limits=(("requests_per_minute", 120),)), 3),
         (stalled_near_the_lease_end, Scenario(latency_s=1.3), 4),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
@@ -175,7 +181,7 @@ def without_the_fence(patch):
 def without_reservations(patch):
     async def grant(meter, request, charge):
         row = {"attempt_id": charge.attempt_id, "model": request.model, "day": meter.today(), "send_at": None}
-        return row | {"tokens": 0, "prompt": 0, "cap": 0}
+        return row | {"at": 0, "tokens": 0, "prompt": 0, "cap": 0}
 
     patch.setattr(Meter, "reserve", grant)
 

@@ -147,7 +147,10 @@ class Line:
 
     async def _reserve(self, request: Request, charge: Charge) -> Row:
         """Gives the reservation once its time to send has come."""
-        while isinstance(result := await self.meter.reserve(request, charge), Refused):
+        while True:
+            asked = self._clock.monotonic()
+            if not isinstance(result := await self.meter.reserve(request, charge), Refused):
+                break
             if result.why == "wait":
                 await self._pause(request.model, result.until - self._clock.wall() if result.until else 0.02)
                 continue
@@ -155,7 +158,7 @@ class Line:
             if result.why == "spent":
                 self.health[request.model].stop(deferral)
             raise deferral
-        due = self._clock.monotonic() + (result["send_at"] or 0) - self._clock.wall()
+        due = asked + (result["send_at"] or 0) - result["at"]  # The wall clock may have been set since.
         try:
             while (delay := due - self._clock.monotonic()) > 0.001:
                 await self._pause(request.model, delay)
