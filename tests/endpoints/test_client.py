@@ -16,9 +16,10 @@ import httpx
 import pytest
 import trustme
 
-from twoclocks.endpoints.client import MAX_REPLY_BYTES, Client, proxy_for
+from twoclocks.endpoints.client import MAX_REPLY_BYTES, Client
 from twoclocks.endpoints.config import Endpoint
 from twoclocks.endpoints.exchange import Kind
+from twoclocks.endpoints.route import proxy_for
 from twoclocks.endpoints.wire import chat_request, rerank_request
 
 KEY = "sk-test-A1b2/C3d4+E5f6G7h8I9j0KLMN"

@@ -1,18 +1,12 @@
 """The HTTP client: one request, one deadline, one `Reply`, whatever happens on the way."""
 
 import asyncio
-import ipaddress
 import json
-import os
-import ssl
-import urllib.request
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import aiohttp
-import httpx
-from httpx_aiohttp import AiohttpTransport
 
 from twoclocks.clock import Clock, format_duration
 from twoclocks.endpoints.classify import classify
@@ -20,24 +14,23 @@ from twoclocks.endpoints.config import Endpoint
 from twoclocks.endpoints.exchange import Kind, Reply, Request
 from twoclocks.endpoints.redact import redact
 from twoclocks.endpoints.remedies import review, texts_sent
+from twoclocks.endpoints.route import Route
 from twoclocks.errors import BadInput
 
 MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_TIMEOUT_S = 20.0
-# Under the idle time after which common servers hang up (2 s at gunicorn, 5 s at uvicorn and llama.cpp).
-# A call that crossed with such a hang-up would be lost, since nothing is sent twice.
-KEEP_ALIVE_S = 1.5
 
 _HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "twoclocks"}
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 _CERTIFICATES = "For a private certificate authority, name its file in SSL_CERT_FILE."
 
 
 class Client:
-    """Use it on one event loop. It drives httpx's transport directly, which knows no redirect or cookie."""
+    """Use it on one event loop."""
 
     def __init__(self, clock: Clock | None = None) -> None:
         self._clock = clock or Clock()
-        self._routes: dict[str, tuple[httpx.URL, AiohttpTransport]] = {}
+        self._routes: dict[str, Route] = {}
 
     async def send(self, endpoint: Endpoint, request: Request, timeout_s: float) -> Reply:
         """Send once, never again, and return within `timeout_s`. A failure is a `Reply` too."""
@@ -68,7 +61,7 @@ class Client:
 
     async def aclose(self) -> None:
         while self._routes:
-            await self._routes.popitem()[1][1].aclose()
+            await self._routes.popitem()[1].session.close()
 
     async def _exchange(
         self,
@@ -81,105 +74,50 @@ class Client:
         if timeout_s <= 0:
             return Reply(Kind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
         try:
-            target, transport = self._routes.get(url) or self._routes.setdefault(url, _route(url))
+            route = self._routes.get(url) or self._routes.setdefault(url, Route(url))
         except BadInput as error:
             return Reply(Kind.MISCONFIGURED, message=str(error), may_have_run=False)
         # Connecting gives up before the deadline, so that a call that never left is known as one.
-        connect = {"timeout": {"connect": min(CONNECT_TIMEOUT_S, 0.8 * timeout_s)}}
-        content = json.dumps(body, separators=(",", ":")).encode()
-        request = httpx.Request(
-            "POST", target, headers=_HEADERS | headers, content=content, extensions=connect
-        )
+        connect_s = min(CONNECT_TIMEOUT_S, 0.8 * timeout_s)
+        content = _compact(body).encode()
         started, status, first_byte_s = self._clock.monotonic(), None, None
         outcome: Reply | None = None
         try:
             async with asyncio.timeout(timeout_s):
-                response = await transport.handle_async_request(request)
-                status, first_byte_s = response.status_code, self._clock.monotonic() - started
-                try:
+                async with await route.post(content, _HEADERS | headers, connect_s) as response:
+                    status, first_byte_s = response.status, self._clock.monotonic() - started
                     received = await _read(response)
-                finally:
-                    await response.aclose()
-        except TimeoutError:
-            outcome = Reply(Kind.TIMEOUT, message=f"No whole reply came within {format_duration(timeout_s)}.")
-        except Exception as error:  # Three libraries and the OS each have their own ways to fail.
-            outcome = _failure(error, target)
+        except Exception as error:  # aiohttp, zlib and the OS each have their own ways to fail.
+            outcome = _failure(error, route.host, timeout_s)
         latency_s = self._clock.monotonic() - started
-        reply = outcome or classify(
-            response.status_code, response.headers, received, self._clock.wall(), sent
-        )
+        reply = outcome or classify(response.status, _headers(response), received, self._clock.wall(), sent)
         reply.status, reply.first_byte_s, reply.latency_s = status, first_byte_s, latency_s
         return reply
 
 
-async def _read(response: httpx.Response) -> bytes:
-    """httpx would inflate a whole chunk before its size could be checked, so zlib is asked directly."""
+def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
+    """A header that comes twice is one list."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in response.raw_headers:
+        name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    """zlib is asked directly, so that the size is checked before a chunk is inflated whole."""
     packed = response.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate")
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if packed else None
     body = bytearray()
-    async for chunk in response.aiter_raw():
+    while chunk := await response.content.readany():
         body += inflater.decompress(chunk, MAX_REPLY_BYTES + 1 - len(body)) if inflater else chunk
-        if max(len(body), response.num_bytes_downloaded) > MAX_REPLY_BYTES:
+        if max(len(body), response.content.total_bytes) > MAX_REPLY_BYTES:
             raise ValueError(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
     return bytes(body)
 
 
-def _route(url: str) -> tuple[httpx.URL, AiohttpTransport]:
-    try:
-        target = httpx.URL(url)
-    except (httpx.InvalidURL, ValueError):
-        raise BadInput(f"{url} is not a valid URL. Check the endpoint's address.") from None
-    proxy = proxy_for(target)
-    secure = target.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
-    limits = httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_S)
-    # Loading certificates is slow, so plain HTTP gets a context that trusts none.
-    context = _trust() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return target, AiohttpTransport(verify=context, limits=limits, proxy=proxy)
-
-
-def _trust() -> ssl.SSLContext:
-    try:
-        context = httpx.create_ssl_context()
-        if folder := os.environ.get("SSL_CERT_DIR"):  # httpx ignores it when SSL_CERT_FILE is set too.
-            context.load_verify_locations(capath=folder)
-    except OSError as error:
-        raise BadInput(f"Cannot read certificates ({error}). Check SSL_CERT_FILE and SSL_CERT_DIR.") from None
-    return context
-
-
-def proxy_for(target: httpx.URL) -> httpx.Proxy | None:
-    """The proxy that the environment names for this URL. Loopback never has one."""
-    proxies = urllib.request.getproxies_environment()
-    scheme = target.scheme if target.scheme in proxies else "all"
-    if scheme not in proxies or _direct(target, proxies.get("no", "")):
-        return None
-    address = proxies[scheme]
-    try:
-        proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
-    except (httpx.InvalidURL, ValueError):
-        proxy = None
-    if proxy is None or proxy.url.scheme not in ("http", "https"):
-        raise BadInput(f"{scheme.upper()}_PROXY must be an http:// or https:// address. Correct or unset it.")
-    return proxy
-
-
-def _direct(target: httpx.URL, no_proxy: str) -> bool:
-    host, port = target.host, target.port or (443 if target.scheme == "https" else 80)
-    for entry in ("localhost", "127.0.0.0/8", "::1", "0.0.0.0", *no_proxy.lower().replace(",", " ").split()):
-        try:
-            if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False):
-                return True
-        except ValueError:
-            suffix = "." + entry.lstrip("*.")
-            if entry == "*" or f".{host}".endswith(suffix) or f".{host}:{port}".endswith(suffix):
-                return True
-    return False
-
-
-def _failure(error: Exception, target: httpx.URL) -> Reply:
-    """httpx calls a dropped connection a ConnectError too, so aiohttp's own error tells what was sent."""
-    cause = error.__cause__ if isinstance(error, httpx.HTTPError) and error.__cause__ else error
-    host, kind = target.netloc.decode(), Kind.MISCONFIGURED
+def _failure(cause: Exception, host: str, timeout_s: float) -> Reply:
+    kind = Kind.MISCONFIGURED
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         message = f"The certificate of {host} was refused ({cause.certificate_error}). {_CERTIFICATES}"
     elif isinstance(cause, aiohttp.ClientSSLError):
@@ -194,6 +132,8 @@ def _failure(error: Exception, target: httpx.URL) -> Reply:
         kind = Kind.SERVER_ERROR
         why = cause.os_error if isinstance(cause, aiohttp.ClientConnectorError) else "timed out"
         message = f"Cannot connect to {host} ({why}). Check the URL, and that the server is running."
+    elif isinstance(cause, TimeoutError) and not isinstance(cause, aiohttp.ClientError):
+        return Reply(Kind.TIMEOUT, message=f"No whole reply came within {format_duration(timeout_s)}.")
     elif isinstance(cause, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
         message = f"{host} is not a valid address. Check the endpoint's URL."
     else:
