@@ -102,7 +102,5 @@ class LogFiles:
             yield from batch.to_pylist()
 
     def table(self, columns: Sequence[str] | None = None, paths: Sequence[str] | None = None) -> pa.Table:
-        batches = list(self.batches(columns, paths))
-        if not batches:
-            return self.layout.schema.empty_table().select(columns or self.layout.schema.names)
-        return pa.Table.from_batches(batches)
+        schema = pa.schema(map(self.layout.schema.field, columns or self.layout.schema.names))
+        return pa.Table.from_batches(self.batches(columns, paths), schema)

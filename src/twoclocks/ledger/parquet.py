@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.json
 import pyarrow.parquet as pq
+from pydantic_core import PydanticSerializationError, to_json
 
 from twoclocks.errors import LedgerDamaged
 from twoclocks.text import storable
 
 FORMAT_VERSION = 1
 _ROWS_PER_GROUP = 4096
+_BATCH_BYTES = 1 << 20
 _COMPRESS_FROM_BYTES = 16_384
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -25,18 +28,21 @@ class Layout:
     def __init__(self, **columns: type) -> None:
         fields = [(name, _TYPES[kind]) for name, kind in {"commit": int, **columns}.items()]
         self.schema = pa.schema(fields)
-        self._struct = pa.struct(fields)
+        self._parsing = pyarrow.json.ParseOptions(self.schema, unexpected_field_behavior="ignore")
 
     def batches(self, rows: Sequence[Row]) -> list[pa.RecordBatch]:
-        return [self._batch(rows[i : i + _ROWS_PER_GROUP]) for i in range(0, len(rows), _ROWS_PER_GROUP)]
+        """By way of JSON lines, since `pa.array` imports pandas. A number that is not finite becomes null."""
+        batches, lines = [], bytearray()
+        for row in rows:
+            lines += _line(row)
+            if len(lines) >= _BATCH_BYTES:
+                batches += self._parsed(lines)
+                lines = bytearray()
+        return batches + self._parsed(lines) if lines else batches
 
-    def _batch(self, rows: Sequence[Row]) -> pa.RecordBatch:
-        try:
-            return pa.RecordBatch.from_struct_array(pa.array(rows, self._struct))
-        except UnicodeEncodeError:
-            return self._batch(
-                [{k: storable(v) if isinstance(v, str) else v for k, v in r.items()} for r in rows]
-            )
+    def _parsed(self, lines: bytearray) -> list[pa.RecordBatch]:
+        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+        return list(pyarrow.json.read_json(pa.BufferReader(lines), reading, self._parsing).to_batches())
 
     def encode(self, batches: Sequence[pa.RecordBatch]) -> bytes:
         """The random `write` mark lets a writer know its own file after a lost acknowledgement."""
@@ -75,3 +81,11 @@ class Layout:
             raise LedgerDamaged(
                 f"{name} is damaged ({error}). Restore it from a copy of the ledger."
             ) from error
+
+
+def _line(row: Row) -> bytes:
+    try:
+        return to_json(row, inf_nan_mode="null") + b"\n"
+    except PydanticSerializationError:
+        spelt = {name: storable(value) if isinstance(value, str) else value for name, value in row.items()}
+        return to_json(spelt, inf_nan_mode="null") + b"\n"

@@ -1,13 +1,13 @@
 """One variant's counts and rates, from where its units stand."""
 
 import json
+import math
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from twoclocks.errors import Reason
+from twoclocks.ledger.columns import Columns
 from twoclocks.stats import fixed
 from twoclocks.stats.sequential import anytime_interval
 from twoclocks.stats.verdicts import Results
@@ -17,16 +17,19 @@ from twoclocks.sweep.shape import PassAtK, Rate, VariantSummary
 _USUAL_K = (1, 2, 3, 5, 10, 100)
 
 
-def tally(names: "pd.Series[Any]") -> dict[str, int]:
-    """How often each name occurs, commonest first."""
-    return {str(name): int(times) for name, times in names.value_counts().items() if times}
+def in_error(units: Columns) -> Columns:
+    return units.where(units.holds("state", State.TERMINAL) & np.isnan(units["passed"]))
 
 
-def case_results(units: pd.DataFrame, *, doubt_truncated: bool) -> Results:
-    """A reply cut off at a cap that the user did not choose is scored, but in doubt for a verdict."""
-    _, case = np.unique(units["position"].to_numpy(), return_inverse=True)
-    scored, passed = units["passed"].notna().to_numpy(), (units["passed"] == 1).to_numpy()
-    sure = scored & ~units["truncated"].to_numpy() if doubt_truncated else scored
+def case_results(units: Columns, *, doubt_truncated: bool, until: float = math.inf) -> Results:
+    """A reply cut off at a cap that the user did not choose is scored, but in doubt for a verdict.
+
+    Results after the record numbered `until` are left unscored.
+    """
+    _, case = np.unique(units["position"], return_inverse=True)
+    scored = ~np.isnan(units["passed"]) & (units.rows <= until)
+    passed = scored & (units["passed"] == 1)
+    sure = scored & (units["truncated"] != 1) if doubt_truncated else scored
     repeats = np.bincount(case)
 
     def total(counted: np.ndarray) -> fixed.Values:
@@ -38,7 +41,7 @@ def case_results(units: pd.DataFrame, *, doubt_truncated: bool) -> Results:
 
 
 def variant_summary(
-    units: pd.DataFrame,
+    units: Columns,
     *,
     anytime: bool,
     decided: bool,
@@ -47,7 +50,7 @@ def variant_summary(
     default_cap: bool,
 ) -> VariantSummary:
     results = case_results(units, doubt_truncated=False)
-    states, deferrals = tally(units["state"]), tally(units["reason"][units["state"] == State.DEFERRED])
+    states, deferrals = units.tally("state"), units.having("state", State.DEFERRED).tally("reason")
     rate = _rate(len(units), int(results.scored.sum()), int(results.passed.sum()))
     interval = None
     if rate["pass_rate"] is not None and anytime:
@@ -55,7 +58,6 @@ def variant_summary(
         interval = [min(low, rate["pass_rate"]), max(high, rate["pass_rate"])]
     elif rate["pass_rate"] is not None:
         interval = list(fixed.rate_interval(results.passed, results.scored))
-    terminal = units["state"] == State.TERMINAL
     scores = units["score"][np.isfinite(units["score"])]
     return VariantSummary(
         **rate,
@@ -68,12 +70,12 @@ def variant_summary(
         pending=states.get(State.SCHEDULED, 0),
         not_needed=deferrals.get(Reason.DECIDED, 0) if decided else 0,
         deferrals=deferrals,
-        error_reasons=tally(units["reason"][terminal & units["passed"].isna()]),
+        error_reasons=in_error(units).tally("reason"),
         mean_score=float((scores / len(scores)).sum()) if len(scores) else None,
-        truncated=int(units["truncated"][terminal].sum()),
+        truncated=int((units.having("state", State.TERMINAL)["truncated"] == 1).sum()),
         max_tokens=max_tokens,
         default_cap=default_cap,
-        served_models=tally(units["served_model"]),
+        served_models=units.tally("served_model"),
         tokens=tokens,
         pass_at_k=_pass_at_k(results, len(units) // len(results.scored)),
         tags=_by_tag(units),
@@ -101,10 +103,11 @@ def _pass_at_k(results: Results, repeats: int) -> dict[str, PassAtK]:
     return {str(k): one(k) for k in sorted({*_USUAL_K, repeats}) if k <= repeats and repeats > 1}
 
 
-def _by_tag(units: pd.DataFrame) -> dict[str, Rate]:
-    lists = units.groupby("tags", observed=True)["passed"].agg(["size", "count", "sum"])
+def _by_tag(units: Columns) -> dict[str, Rate]:
+    lists, group = np.unique(units["tags"], return_inverse=True)
+    sums = [np.bincount(group, counted) for counted in (None, units["passed"] >= 0, units["passed"] == 1)]
     totals: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
-    for tags, counts in zip(lists.index.tolist(), lists.to_numpy(int).tolist(), strict=True):
-        for tag in set(json.loads(tags)):
+    for number, counts in zip(lists.tolist(), np.array(sums, int).T.tolist(), strict=True):
+        for tag in set(json.loads(units.texts["tags"][number])):
             totals[tag] = [before + more for before, more in zip(totals[tag], counts, strict=True)]
     return {tag: _rate(*totals[tag]) for tag in sorted(totals)}

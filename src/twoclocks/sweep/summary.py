@@ -1,14 +1,16 @@
 """A sweep's counts, rates and verdicts, from its Parquet log alone."""
 
+import math
 import re
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from twoclocks.errors import Exit, Reason
+from twoclocks.ledger.columns import Columns
 from twoclocks.ledger.files import LogFiles
 from twoclocks.stats.verdicts import Comparison, Results, compare_anytime, compare_at_end
-from twoclocks.sweep.rates import case_results, tally, variant_summary
+from twoclocks.sweep.rates import case_results, in_error, variant_summary
 from twoclocks.sweep.records import State
 from twoclocks.sweep.shape import Cause, Summary, VariantSummary
 from twoclocks.sweep.standing import Standing, read_standing
@@ -24,24 +26,23 @@ def summarize(files: LogFiles) -> Summary:
     units, spec = standing.units, standing.plan["spec"]
     anytime = spec.get("stop") == "when_decided"
     default_cap = standing.plan.get("default_cap", [])
-    tokens = standing.records["tokens"].groupby(standing.records["variant"], observed=True).sum()
     comparisons = _comparisons(standing, default_cap, anytime=anytime)
     # An edit of the sweep can undo a verdict. The units that it had made needless are then needed again.
     decided = {c["candidate"]: c["decided_after"] is not None for c in comparisons}
     variants = {}
     for name in standing.variants:
         variants[name] = variant_summary(
-            units[units["variant"] == name],
+            units.having("variant", name),
             anytime=anytime,
             decided=anytime and decided.get(name, all(decided.values())),
-            tokens=int(tokens[name]),
+            tokens=int(np.nansum(standing.records.having("variant", name)["tokens"])),
             max_tokens=_max_tokens(spec, name),
             default_cap=name in default_cap,
         )
-    terminal = units["state"] == State.TERMINAL
-    deferrals = _causes(units[units["state"] == State.DEFERRED])
-    errors = _causes(units[terminal & units["passed"].isna()])
-    unfinished = int((~terminal).sum()) - sum(variant["not_needed"] for variant in variants.values())
+    deferrals, errors = _causes(units.having("state", State.DEFERRED)), _causes(in_error(units))
+    unfinished = len(units) - sum(
+        variant["terminal"] + variant["not_needed"] for variant in variants.values()
+    )
     claims = standing.claims()
     command = (claims[-1][1].get("command") if claims else None) or standing.plan.get("command")
     added, dropped = _changes(standing)
@@ -68,7 +69,7 @@ def summarize(files: LogFiles) -> Summary:
         lost_runs=lost,
         calls=len(standing.of(State.INTENT)),
         redispatches=_redispatches(standing),
-        tokens=int(standing.records["tokens"].sum()),
+        tokens=int(np.nansum(standing.records["tokens"])),
         warnings=[warning for name, variant in variants.items() for warning in _warnings(name, variant)],
         command=command,
         resolve_command=_resolve_command(standing.name, command, Reason.HELD in deferrals, bool(errors)),
@@ -82,19 +83,19 @@ def exit_status(summary: Summary) -> Exit:
 
 
 def _comparisons(standing: Standing, default_cap: list[str], *, anytime: bool) -> list[Comparison]:
-    def results(units: pd.DataFrame) -> dict[str, Results]:
+    def results(until: float) -> dict[str, Results]:
         return {
-            name: case_results(units[units["variant"] == name], doubt_truncated=name in default_cap)
+            name: case_results(
+                standing.units.having("variant", name), doubt_truncated=name in default_cap, until=until
+            )
             for name in standing.variants
         }
 
     def at_stop(candidate: str) -> dict[str, Results]:
-        units, deferred = standing.units, standing.of(State.DEFERRED, "variant", "reason")
-        stops = deferred.index[(deferred["variant"] == candidate) & (deferred["reason"] == Reason.DECIDED)]
-        late = units["record"] > min(stops, default=len(standing.records))
-        return results(units.assign(passed=units["passed"].mask(late)))
+        stops = standing.of(State.DEFERRED).having("variant", candidate).having("reason", Reason.DECIDED)
+        return results(stops.rows[0] if stops else math.inf)
 
-    now = results(standing.units)
+    now = results(math.inf)
     return compare_anytime(now, at_stop) if anytime else compare_at_end(now)
 
 
@@ -103,7 +104,7 @@ def _lost_runs(standing: Standing) -> list[str]:
 
     The latest run of a shard may still be alive, so it is not among them.
     """
-    ended = set(standing.of(State.END, "run")["run"])
+    ended = set(standing.of(State.END).text("run"))
     lost, later = [], set[tuple[int, int]]()
     for run, detail in standing.claims()[::-1]:
         shard, shards = detail.get("shard", 0), detail.get("shards", 1)
@@ -118,35 +119,33 @@ def _max_tokens(spec: dict[str, Any], name: str) -> int | None:
     return next((params[field] for field in _CAP_FIELDS if isinstance(params.get(field), int)), None)
 
 
-def _causes(units: pd.DataFrame) -> dict[str, Cause]:
+def _causes(units: Columns) -> dict[str, Cause]:
     causes = {}
-    for reason, number in tally(units["reason"]).items():
-        own = units[units["reason"] == reason]
-        message, earliest = own["message"].iloc[own["record"].argmax()], own["not_before"].min()
+    for reason, number in units.tally("reason").items():
+        own = units.having("reason", reason)
+        (message,) = own.where(own.rows == own.rows.max()).text("message")
+        earliest = float(np.fmin.reduce(own["not_before"]))
         causes[reason] = Cause(
-            units=number,
-            message="" if pd.isna(message) else excerpt(message, 500),
-            not_before=None if pd.isna(earliest) else float(earliest),
+            units=number, message=excerpt(message, 500), not_before=None if math.isnan(earliest) else earliest
         )
     return causes
 
 
 def _changes(standing: Standing) -> tuple[int, int]:
     """How many units the latest revision added to the one before it, and dropped from it."""
-    scheduled = standing.of(State.SCHEDULED, "key", "revision")
-    earlier = scheduled[scheduled["revision"] < standing.revision]
-    before = earlier["key"][earlier["revision"] == earlier["revision"].max()]
-    kept = int(before.isin(standing.units["key"]).sum())
+    scheduled = standing.of(State.SCHEDULED)
+    before = scheduled["key"][scheduled["revision"] == standing.revision - 1]
+    kept = int(np.isin(before, standing.units["key"]).sum())
     return len(standing.units) - kept, len(before) - kept
 
 
 def _redispatches(standing: Standing) -> dict[str, int]:
     """A deferral that no call led to, such as `infeasible`, is followed by a first dispatch, not a second."""
-    records = standing.records
-    tried = (records["state"] == State.DEFERRED) & (records["attempt"] > 0)
-    moves = records.loc[tried | (records["state"] == State.INTENT), ["key", "state", "reason"]]
-    moves = moves[moves["key"].isin(records["key"][tried])]
-    return tally(moves.groupby("key")["reason"].shift()[moves["state"] == State.INTENT])
+    moves = standing.of(State.INTENT, State.DEFERRED)
+    moves = moves.where(moves["attempt"] > 0)
+    moves = moves.where(np.argsort(moves["key"], kind="stable"))
+    followed = (np.diff(moves["key"]) == 0) & moves.holds("state", State.INTENT)[1:]
+    return moves.where(np.flatnonzero(followed)).tally("reason")
 
 
 def _warnings(name: str, variant: VariantSummary) -> list[str]:
