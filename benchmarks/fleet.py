@@ -14,10 +14,12 @@ import psutil
 
 
 def until(check, timeout_s=180):
-    deadline = time.monotonic() + timeout_s
+    """Gives the first true result of `check`. The longer it has waited, the less often it asks."""
+    started = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.2)
+        waited_s = time.monotonic() - started
+        assert waited_s < timeout_s, "the condition never came true"
+        time.sleep(min(0.02 + waited_s / 10, 0.2))
     return result
 
 

@@ -4,13 +4,18 @@ import json
 import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 
 import httpx
 import pandas as pd
+import psutil
 
+from fleet import until
 from witness import arithmetic_cases
+
+eventually = until
+# It keeps no connection, which the server could close just as it is used again.
+_HTTP = httpx.Client(timeout=60, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
 
 
 @dataclass
@@ -24,12 +29,26 @@ class Finished:
         return json.loads(self.out)
 
 
-def eventually(check, timeout_s=120):
-    deadline = time.monotonic() + timeout_s
-    while not (result := check()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return result
+def has_ended(process):
+    """For another's child, which may be reaped at any moment, or never."""
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def recorded_task_runs(api, flow_run_id, last="summarizer"):
+    """Waits until Prefect has recorded the end of every task run, up to the one whose name starts with `last`.
+
+    On SQLite its recorder has no transaction: a batch's task runs appear bit by bit, and their states last.
+    """
+
+    def recorded():
+        runs = api("/task_runs/filter", {"flow_runs": {"id": {"any_": [flow_run_id]}}})
+        ended = all(run["state"] and run["state_type"] not in ("PENDING", "RUNNING") for run in runs)
+        return ended and any(run["name"].startswith(last) for run in runs) and runs
+
+    return until(recorded)
 
 
 class Commands:
@@ -82,10 +101,15 @@ class Commands:
     def records(self, sweep="cases"):
         return pd.read_parquet(self.ledger / "sweeps" / sweep)
 
-    def api(self, path, body):
-        auth = tuple(self.prefect.secret.split(":"))
-        response = httpx.post(self.prefect.api_url + path, json=body, auth=auth, timeout=60, trust_env=False)
-        return response.raise_for_status().json()
+    def api(self, path, body=None):
+        """Prefect answers 503 when two writes meet in SQLite, and its own client repeats."""
+        method, url = "GET" if body is None else "POST", self.prefect.api_url + path
+
+        def answered():
+            response = _HTTP.request(method, url, json=body, auth=tuple(self.prefect.secret.split(":")))
+            return response.status_code != 503 and response
+
+        return until(answered).raise_for_status().json()
 
     def flow_runs(self, name):
         """Oldest first."""
@@ -94,10 +118,4 @@ class Commands:
         )
 
     def task_runs(self, flow_run, last="summarizer"):
-        """Waits until Prefect has recorded the end of the task run whose name starts with `last`."""
-
-        def recorded():
-            runs = self.api("/task_runs/filter", {"flow_runs": {"id": {"any_": [flow_run["id"]]}}})
-            return runs if any(run["name"].startswith(last) and run["end_time"] for run in runs) else None
-
-        return eventually(recorded)
+        return recorded_task_runs(self.api, flow_run["id"], last)

@@ -1,14 +1,41 @@
+import contextlib
 import os
+import shutil
 
+import filelock
 import pytest
+from xdist.scheduler import LoadScopeScheduling
 
 from commands import Commands
+from holding import HoldingWitness
 from s3 import s3, s3_server  # noqa: F401
-from witness import Witness
 
 os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
 for variable in ("PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_API_AUTH_STRING", "TWOCLOCKS_LEDGER"):
     os.environ.pop(variable, None)
+
+
+ON_S3 = ("tests/deploy/test_s3_ledger.py", "tests/ledger/test_stores.py")
+SLOW_FIRST = ("tests/deploy/", "tests/flow/", "tests/drill/", "tests/probe/", "tests/test_docs.py")
+
+
+class ByFile(LoadScopeScheduling):
+    """A file's tests go to one process, and so do all those that share the S3 server or the control plane."""
+
+    def _split_scope(self, nodeid):
+        file = nodeid.partition("::")[0]
+        return "s3" if file in ON_S3 else "plane" if file.startswith("tests/deploy/") else file
+
+
+def pytest_xdist_make_scheduler(config, log):
+    config.option.loadscopereorder = False
+    return ByFile(config, log)
+
+
+def pytest_collection_modifyitems(items):
+    """The quick tests come last, where they even out the processes."""
+    for start in reversed(SLOW_FIRST):
+        items.sort(key=lambda item: not item.nodeid.startswith(start))
 
 
 @pytest.fixture(autouse=True)
@@ -18,21 +45,48 @@ def own_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def witness():
+def start_witness():
+    """For a test that needs a second endpoint, or one of another class."""
+    with contextlib.ExitStack() as stack:
+
+        def start(witness):
+            stack.callback(witness.start().stop)
+            return witness
+
+        yield start
+
+
+@pytest.fixture
+def witness(start_witness):
     """An endpoint on loopback that counts every call. Set its fields to make it slow, throttle or fail."""
-    witness = Witness().start()
-    yield witness
-    witness.stop()
+    return start_witness(HoldingWitness())
 
 
-@pytest.fixture(scope="session")
-def prefect_server(tmp_path_factory):
-    """One real Prefect server for the tests of this process, so that each need not start its own."""
+def embedded_server(home):
     from twoclocks.control.embedded import EmbeddedServer
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TWOCLOCKS_HOME", str(tmp_path_factory.mktemp("prefect")))
-        server = EmbeddedServer(lasting=True)
+        patch.setenv("TWOCLOCKS_HOME", str(home))
+        return EmbeddedServer(lasting=True)
+
+
+@pytest.fixture(scope="session")
+def used_before(tmp_path_factory, worker_id):
+    """Gives a home Prefect's empty database. Making it takes seconds, so all processes copy the same one."""
+    own = tmp_path_factory.getbasetemp()
+    first = (own if worker_id == "master" else own.parent) / "first-use"
+    with filelock.FileLock(f"{first}.lock"):
+        if not first.exists():
+            server = embedded_server(first)
+            server.wait_until_ready()
+            server.stop(120)
+    return lambda home: shutil.copytree(first, home, dirs_exist_ok=True)
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory, used_before):
+    """One real Prefect server for the tests of this process, so that each need not start its own."""
+    server = embedded_server(used_before(tmp_path_factory.mktemp("prefect")))
     server.wait_until_ready()
     yield server.address
     server.stop(10)
@@ -47,6 +101,13 @@ def cli(tmp_path, prefect_server):
 
 @pytest.fixture
 def bare_cli(tmp_path):
-    """The same with no server configured: for commands that need none, and for the embedded one."""
+    """The same with no server configured: for commands that need none, and for a first use."""
     with Commands(tmp_path) as commands:
         yield commands
+
+
+@pytest.fixture
+def embedded_cli(bare_cli, used_before, tmp_path):
+    """For commands that start a server of their own, and not for the first time."""
+    used_before(tmp_path / "home")
+    return bare_cli

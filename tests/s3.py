@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import socket
 import subprocess
 import uuid
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ from dataclasses import dataclass
 import httpx
 import pytest
 
-from commands import eventually
+from fleet import until
+from ports import reserved_port
 
 KEY, SECRET = "test-access-key", "test-secret-key-0123456789"
 
@@ -38,15 +38,8 @@ class Bucket:
         return {f"AWS_{name.upper()}": value for name, value in self.options.items()}
 
 
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
-
-
 @pytest.fixture(scope="session")
-def s3_server(tmp_path_factory):
+def s3_server(tmp_path_factory, request):
     weed = os.environ.get("TWOCLOCKS_TEST_WEED") or shutil.which("weed")
     if not weed:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs SeaweedFS: put `weed` on PATH")
@@ -58,7 +51,9 @@ def s3_server(tmp_path_factory):
     }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    reserved = contextlib.ExitStack()
+    request.addfinalizer(reserved.close)
+    ports = {name: reserved.enter_context(reserved_port()) for name in names}
     command = [
         weed,
         "server",
@@ -81,7 +76,7 @@ def s3_server(tmp_path_factory):
     ]
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
 
-    def make_bucket():
+    def can_write():
         assert process.poll() is None, (folder / "log").read_text()
         with contextlib.suppress(httpx.TransportError), httpx.Client(trust_env=False) as client:
             filer = f"http://127.0.0.1:{ports['filer.port']}"
@@ -91,7 +86,9 @@ def s3_server(tmp_path_factory):
     with (folder / "log").open("wb") as log:
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
     try:
-        eventually(make_bucket)
+        # The first write makes a volume, and a master that has one takes no more until it is 15 s old.
+        until(can_write)
+        until(can_write)
         yield endpoint
     finally:
         process.kill()

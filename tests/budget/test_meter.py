@@ -80,7 +80,7 @@ def test_a_refusal_releases_its_tokens_and_a_reply_without_usage_keeps_them(witn
 
 
 def test_a_dead_runs_calls_stay_charged_as_estimated(witness):
-    witness.latency_s = 0.3
+    witness.holds = lambda number: number <= 2
 
     async def kill(run):
         await until(lambda: case_calls(witness) == 2)

@@ -1,5 +1,6 @@
 """The control plane and its workers run from a built wheel, not from this checkout."""
 
+import compileall
 import contextlib
 import shutil
 import subprocess
@@ -28,6 +29,7 @@ def wheel(tmp_path_factory):
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=folder, check=True, capture_output=True)
     zipfile.ZipFile(next(folder.glob("dist/*.whl"))).extractall(folder / "site")
+    compileall.compile_dir(folder / "site", quiet=1)  # As pip would, or each process may compile it anew.
     env = {"PYTHONPATH": str(folder / "site")}
     where = [sys.executable, "-c", "import twoclocks.flows as flows; print(flows.__file__)"]
     assert subprocess.check_output(where, env=env, text=True).startswith(env["PYTHONPATH"])
@@ -39,7 +41,7 @@ def start_plane(wheel):
     with contextlib.ExitStack() as stack:
 
         def start(folder, *words, port=0, env=None):
-            plane = Plane(folder, "--lost-after", "10s", *words, port=port, env=wheel | (env or {}))
+            plane = Plane(folder, *words, port=port, env=wheel | (env or {}))
             stack.callback(lambda: plane.process.poll() is None and plane.kill())
             return plane
 
@@ -47,9 +49,11 @@ def start_plane(wheel):
 
 
 @pytest.fixture(scope="session")
-def plane(start_plane, tmp_path_factory):
+def plane(start_plane, used_before, tmp_path_factory):
     """Its own schedules are off, so that the time of day decides nothing."""
-    plane = start_plane(tmp_path_factory.mktemp("up"))
+    folder = tmp_path_factory.mktemp("up")
+    used_before(folder / "home")
+    plane = start_plane(folder)
     for flow in ("resume", "probe"):
         deployment = plane.deployment(flow)
         (schedule,) = deployment["schedules"]

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from commands import recorded_task_runs
 from fleet import until
 from witness import too_many
 
@@ -17,20 +18,22 @@ def submit(laptop, witness, name, count, *words, **options):
 def test_a_schedule_fires_a_dated_copy_and_the_probe(plane, laptop, start_worker):
     """The worker comes after several firings. Only the latest runs."""
     sweep = plane.deployment("sweep")["id"]
-    soon = datetime.now(UTC) + timedelta(seconds=8)
-    rule = f"DTSTART:{soon:%Y%m%dT%H%M%S}\nRRULE:FREQ=SECONDLY;COUNT="
+    first = datetime.now(UTC) - timedelta(seconds=5)
+    rule = f"DTSTART:{first:%Y%m%dT%H%M%S}\nRRULE:FREQ=SECONDLY;COUNT="
     copy = {"name": "demo", "new_name": "nightly-{date}", "limit": 2}
     plane.api(f"/deployments/{sweep}/schedules", [{"schedule": {"rrule": f"{rule}3"}, "parameters": copy}])
     probe = plane.deployment("probe")["id"]
     plane.api(f"/deployments/{probe}/schedules", [{"schedule": {"rrule": f"{rule}1"}}])
     for deployment in (sweep, probe):
         # Runs are made for the times from `start_time`, however late Prefect's scheduler comes round.
-        plane.api(f"/deployments/{deployment}/schedule", {"start_time": f"{soon - timedelta(seconds=5)}"})
-    until(lambda: datetime.now(UTC) > soon + timedelta(seconds=3))
+        plane.api(f"/deployments/{deployment}/schedule", {"start_time": f"{first - timedelta(seconds=5)}"})
     start_worker(plane)
 
     def fired(deployment):
-        runs = plane.api("/flow_runs/filter", {"deployments": {"id": {"any_": [deployment]}}})
+        due = {"expected_start_time": {"before_": f"{datetime.now(UTC)}"}}
+        runs = plane.api(
+            "/flow_runs/filter", {"deployments": {"id": {"any_": [deployment]}}, "flow_runs": due}
+        )
         runs = sorted(
             (run for run in runs if run["auto_scheduled"]), key=lambda run: run["expected_start_time"]
         )
@@ -137,5 +140,5 @@ def test_submit_refuses_what_no_worker_could_run(plane, laptop, witness, words, 
 def test_a_local_sweep_finds_the_control_plane_and_a_second_up_only_shows_it(plane, laptop, witness):
     laptop("sweep", laptop.cases(2), "--url", witness.url, "--model", "m", "--name", "local")
     (run,) = plane.runs("local")
-    until(lambda: any(task["name"].startswith("summarizer") for task in plane.task_runs(run["id"])))
+    assert "c1 · m" in [task["name"] for task in recorded_task_runs(plane.api, run["id"])]
     assert laptop("up", "--json").json["url"] == plane.url

@@ -5,6 +5,7 @@ from playwright.sync_api import TimeoutError as Timeout
 from playwright.sync_api import expect
 
 from browser import chromium, page  # noqa: F401
+from commands import recorded_task_runs
 from fleet import until
 
 
@@ -12,8 +13,7 @@ def submit_form(tab):
     """Prefect's form ignores a click while it is still checking its fields."""
     with contextlib.suppress(Timeout), tab.expect_request("**/create_flow_run", timeout=10_000):
         tab.get_by_role("button", name="Submit").click()
-        return True
-    return False
+    return any(url.endswith("/create_flow_run") for url in tab.problems)  # Even after a slow click.
 
 
 def test_from_login_to_a_deferral_and_the_summary(plane, start_worker, page, tmp_path):  # noqa: F811
@@ -35,9 +35,8 @@ def test_from_login_to_a_deferral_and_the_summary(plane, start_worker, page, tmp
     until(lambda: submit_form(page))
     (run,) = until(lambda: plane.runs("from-the-form"))
     assert plane.ended(run["id"])["state_name"] == "Completed"
-    until(lambda: any(task["name"].startswith("summarizer") for task in plane.task_runs(run["id"])))
 
-    deferred = next(task for task in plane.task_runs(run["id"]) if task["state_name"] == "Deferred")
+    deferred = next(t for t in recorded_task_runs(plane.api, run["id"]) if t["state_name"] == "Deferred")
     page.goto(f"{plane.url}/v2/runs/task-run/{deferred['id']}")
     case = re.escape(deferred["name"])
     expect(

@@ -9,8 +9,9 @@ import pandas as pd
 import psutil
 import yaml
 
-from commands import eventually
+from commands import has_ended
 from engine import case_calls, reply
+from fleet import until
 from witness import Witness
 
 OWN_CODE = """
@@ -60,8 +61,8 @@ def acts(cli):
     return Counter((cli.folder / "acts").read_text().split())
 
 
-def test_any_sweep_is_called_once_and_then_killed_over_its_recording(cli):
-    world = EveryApi().start()
+def test_any_sweep_is_called_once_and_then_killed_over_its_recording(cli, start_witness):
+    world = start_witness(EveryApi())
     rows = [{"id": f"c{n}", "input": f"q{n}", "expected": "a", "documents": ["a", "b"]} for n in range(3)]
     (cli.folder / "cases.json").write_text(json.dumps(rows))
     endpoint = {"url": world.url, "api_key_env": "MY_KEY", "limits": {"requests_per_day": 60}}
@@ -123,7 +124,7 @@ def test_the_users_cap_stops_the_clean_run_and_no_process_outlives_a_killed_dril
 
     calls, witness.latency_s = witness.stats()["served"], 600
     process = cli.start(*words, 100, env={"TMPDIR": str(cli.folder)})
-    eventually(lambda: witness.stats()["served"] > calls)
+    until(lambda: witness.stats()["served"] > calls)
     host, fork = psutil.Process(process.pid).children(recursive=True)
     process.kill()
-    eventually(lambda: all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in (host, fork)))
+    until(lambda: has_ended(host) and has_ended(fork))

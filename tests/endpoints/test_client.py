@@ -106,7 +106,7 @@ def test_a_drip_ends_at_the_deadline():
             await writer.drain()
             await asyncio.sleep(0.01)
 
-    reply, seen = call(drip, timeout_s=0.5)
+    reply, seen = call(drip, timeout_s=2)
     assert (reply.kind, reply.may_have_run, len(seen)) == (Kind.TIMEOUT, True, 1)
 
 

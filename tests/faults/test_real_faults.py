@@ -9,13 +9,13 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from engine import answer, case_calls, files, plan_of, records, sweep, until
+from ports import reserved_port
 from twoclocks.budget.spend import read_spend
 from twoclocks.ledger.service import ledger_app
 from twoclocks.ledger.store import open_store
@@ -34,23 +34,17 @@ class LedgerService:
 
 
 def test_answers_wait_for_a_ledger_service_that_restarts_and_none_is_paid_twice(witness):
-    def sixth_is_slow(model, prompt):
-        witness.latency_s = float(case_calls(witness) == 5)
-        return arithmetic(model, prompt)
-
-    witness.answer = sixth_is_slow
-    with contextlib.ExitStack() as service:
-        address = service.enter_context(serving(LedgerService())).removesuffix("/v1")
+    witness.holds = lambda number: number > 5
+    with reserved_port() as port, contextlib.ExitStack() as service:
+        address = service.enter_context(serving(LedgerService(), port=port)).removesuffix("/v1")
 
         async def restart(run):
-            await until(lambda: case_calls(witness) >= 6)
+            await until(lambda: case_calls(witness) == 5 + 4)
             service.close()
-            await asyncio.sleep(0.5)
-            intents, results = len(records("intent")), len(records("terminal"))
-            calls = case_calls(witness)
-            await asyncio.sleep(0.7)
-            assert results < calls == case_calls(witness) <= intents < 60
-            service.enter_context(serving(LedgerService(), port=urlsplit(address).port))
+            witness.holds = None
+            await asyncio.sleep(1)
+            assert len(records("terminal")) <= 5 and case_calls(witness) == 9 <= len(records("intent")) < 60
+            service.enter_context(serving(LedgerService(), port=port))
 
         store = open_store(address, {"secret": SECRET})
         summary = sweep(plan_of(witness.url, 60), store, restart, concurrency=4)

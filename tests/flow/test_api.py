@@ -26,9 +26,9 @@ asyncio.run(cell())
 """
 
 
-def test_sweeps_run_one_after_another_under_a_notebooks_event_loop(bare_cli, witness):
+def test_sweeps_run_one_after_another_under_a_notebooks_event_loop(embedded_cli, witness):
     words = [sys.executable, "-c", NOTEBOOK, witness.url]
-    ran = subprocess.run(words, env=os.environ | bare_cli.env, capture_output=True, text=True)
+    ran = subprocess.run(words, env=os.environ | embedded_cli.env, capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (0, "")
     assert "'soon' is not a duration" in ran.stdout
     assert witness.stats()["served"] == 2 + 1

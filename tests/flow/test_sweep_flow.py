@@ -1,16 +1,17 @@
 """The sweep command as a real process, against a real Prefect server."""
 
-import os
 import signal
 import sqlite3
 import uuid
 from collections import Counter
+from contextlib import closing
 
 import psutil
 import pytest
 
-from commands import eventually
-from engine import case_calls, failure
+from commands import has_ended
+from engine import case_calls, failure, records
+from fleet import until
 from witness import too_many
 
 
@@ -20,8 +21,12 @@ def name():
     return f"sweep-{uuid.uuid4().hex[:8]}"
 
 
+def flags(witness, name):
+    return ["--url", witness.url, "--model", "a", "--name", name, "--json"]
+
+
 def command(cli, witness, name, cases, *more):
-    return ["sweep", cli.cases(cases), "--url", witness.url, "--model", "a", "--name", name, "--json", *more]
+    return ["sweep", cli.cases(cases), *flags(witness, name), *more]
 
 
 def states(cli, flow_run, prefix="c"):
@@ -29,34 +34,34 @@ def states(cli, flow_run, prefix="c"):
 
 
 def test_a_kill_at_half_shows_the_gap_and_the_same_command_finishes(cli, witness, name):
-    witness.latency_s = 0.05
-    words = command(cli, witness, name, 600, "--concurrency", 16)
+    witness.latency_s, witness.holds = 0.05, lambda number: number > 150
+    words = command(cli, witness, name, 200, "--concurrency", 16)
     process = cli.start(*words)
-    eventually(lambda: case_calls(witness) >= 300)
+    until(lambda: case_calls(witness) >= 100)
     process.kill()
     process.wait()
+    witness.holds = None
 
     before = cli("summary", name, "--json", status=75).json["variants"]["a"]
     assert (
-        before["scheduled"] == 600 == sum(before[n] for n in ("terminal", "intent_without_commit", "pending"))
+        before["scheduled"] == 200 == sum(before[n] for n in ("terminal", "intent_without_commit", "pending"))
     )
     assert before["intent_without_commit"] <= 16
     after = cli(*words).json["variants"]["a"]
-    assert (after["passed"], after["terminal"]) == (450, 600)
+    assert (after["passed"], after["terminal"]) == (150, 200)
     assert witness.stats()["repeats"] <= before["intent_without_commit"]
     assert cli("audit", name, "--json").json["ok"]
 
 
 def test_committed_cases_survive_two_kills_and_lost_leases_show_in_prefect(cli, witness, name):
-    witness.answer = lambda model, prompt: (
-        setattr(witness, "latency_s", 60 * (case_calls(witness) == 5)) or "1"
-    )
+    witness.holds = lambda number: number > 5
     words = command(cli, witness, name, 8, "--concurrency", 1)
-    for killed_when in (lambda: case_calls(witness) == 6, lambda: len(cli.flow_runs(name)) == 2):
+    for calls in (6, 7):
         process = cli.start(*words)
-        eventually(killed_when)
+        until(lambda calls=calls: case_calls(witness) == calls and len(records("terminal", name)) == 5)
         process.kill()
         process.wait()
+    witness.holds = None
     committed = set(cli.records(name).query("state == 'terminal'")["case_id"])
     assert cli(*words).json["complete"]
     assert len(committed) == 5
@@ -101,7 +106,7 @@ def test_sigterm_lets_calls_land_and_a_second_signal_stops_at_once(cli, witness,
     witness.latency_s = 0.3
     words = command(cli, witness, name, 500, "--concurrency", 4)
     process = cli.start(*words)
-    eventually(lambda: case_calls(witness) >= 6)
+    until(lambda: case_calls(witness) >= 6)
     process.terminate()
     variant = cli.finish(process, 75).json["variants"]["a"]
     calls = case_calls(witness)
@@ -112,9 +117,9 @@ def test_sigterm_lets_calls_land_and_a_second_signal_stops_at_once(cli, witness,
     shown = [run["name"] for run in cli.task_runs(cli.flow_runs(name)[0]) if run["state_name"] == "Deferred"]
     assert f"{500 - calls - (len(shown) - 1)} units deferred" in shown
 
-    witness.answer = lambda model, prompt: setattr(witness, "latency_s", 600 * ("What is" in prompt)) or "1"
+    witness.holds = lambda number: True
     process = cli.start(*words)
-    eventually(lambda: case_calls(witness) == calls + 4)
+    until(lambda: case_calls(witness) == calls + 4)
     process.send_signal(signal.SIGINT)
     process.terminate()
     assert cli.finish(process, 75).out == ""
@@ -137,60 +142,82 @@ def test_what_cannot_fit_the_lease_is_refused_with_the_sum(cli, witness, name):
     )
 
 
-def test_a_bad_key_stops_at_the_preflight_and_is_kept_nowhere(bare_cli, witness, tmp_path):
-    key = "sk-live-0123456789abcdefghij"
+def test_a_bad_key_stops_at_the_preflight_and_is_kept_nowhere(embedded_cli, witness, tmp_path):
+    cli, key = embedded_cli, "sk-live-0123456789abcdefghij"
     witness.override = lambda *_: failure(401, f"Incorrect API key provided: {key}")
-    words = command(bare_cli, witness, "s", 5, "--api-key-env", "MY_KEY", "--html", "report.html")
-    refused = bare_cli(*words, env={"MY_KEY": key}, status=2)
+    words = command(cli, witness, "s", 5, "--api-key-env", "MY_KEY", "--html", "report.html")
+    refused = cli(*words, env={"MY_KEY": key}, status=2)
     assert ("MY_KEY" in refused.err, witness.stats()["refused"]) == (True, 1)
     kept = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
-    kept += [text.encode() for text in (refused.out, refused.err, bare_cli.records("s").to_csv())]
+    kept += [text.encode() for text in (refused.out, refused.err, cli.records("s").to_csv())]
     assert any(b"Incorrect API key" in data for data in kept)
     assert not any(key.encode() in data for data in kept)
 
 
 def test_two_first_uses_at_once_each_get_a_server_that_records_every_task_run(bare_cli, witness, tmp_path):
-    processes = [
-        bare_cli.start(*command(bare_cli, witness, name, cases)) for name, cases in (("x", 320), ("y", 320))
-    ]
+    """Each has more events than fill one of the recorder's batches."""
+    cases = bare_cli.cases(200)
+    processes = [bare_cli.start("sweep", cases, *flags(witness, name)) for name in "xy"]
     assert all(bare_cli.finish(process, 0).json["complete"] for process in processes)
     database = sqlite3.connect(tmp_path / "home/prefect/prefect.db")
     query = "SELECT f.name, t.state_name, count(*) FROM task_run t JOIN flow_run f ON f.id = t.flow_run_id"
     found = database.execute(f"{query} WHERE t.name LIKE 'c%' GROUP BY 1, 2").fetchall()
     database.close()
-    assert found == [("x", "Completed", 320), ("y", "Completed", 320)]
+    assert found == [("x", "Completed", 200), ("y", "Completed", 200)]
     assert not (tmp_path / "users-prefect").exists()
 
 
-def test_the_ledger_outlives_prefects_server_and_that_server_does_not_outlive_its_parent(bare_cli, witness):
-    witness.latency_s = 0.1
-    words = command(bare_cli, witness, "s", 200, "--concurrency", 4)
-    process = bare_cli.start(*words)
-    eventually(lambda: case_calls(witness) >= 10)
+def test_the_ledger_outlives_prefects_server_and_that_server_does_not_outlive_its_parent(
+    embedded_cli, witness
+):
+    cli, witness.holds = embedded_cli, lambda number: number > 10
+    words = command(cli, witness, "s", 200, "--concurrency", 4)
+    process = cli.start(*words)
+    until(lambda: case_calls(witness) == 10 + 4)
     (server,) = psutil.Process(process.pid).children()
     process.kill()
     process.wait()
-    eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+    until(lambda: has_ended(server))
 
-    calls, process = case_calls(witness), bare_cli.start(*words)
-    eventually(lambda: case_calls(witness) >= calls + 10)
+    witness.holds = lambda number: number > 24
+    process = cli.start(*words)
+    until(lambda: case_calls(witness) == 24 + 4)
     (server,) = psutil.Process(process.pid).children()
-    os.kill(server.pid, signal.SIGKILL)
-    witness.latency_s = 0
-    assert bare_cli.finish(process, 0).json["variants"]["a"]["passed"] == 150
+    server.kill()
+    witness.holds = None
+    assert cli.finish(process, 0).json["variants"]["a"]["passed"] == 150
+
+
+def test_a_killed_local_run_does_not_stay_running(embedded_cli, witness, tmp_path):
+    """Its embedded server ends it, in the database that `up` shows later."""
+    cli, folder = embedded_cli, tmp_path / "home" / "prefect"
+
+    def recorded(table):
+        with closing(sqlite3.connect(folder / "prefect.db", timeout=60)) as database:
+            return [state for (state,) in database.execute(f"SELECT state_name FROM {table}")]
+
+    # The server shows what it has heard only once it has a full batch, so the first call waits for that.
+    witness.holds = lambda number: number == 1
+    process = cli.start(*command(cli, witness, "s", 200, "--concurrency", 8))
+    until(lambda: "Running" in recorded("task_run"))
+    process.kill()
+    until(lambda: not any((folder / "live").iterdir()))
+    assert recorded("flow_run") == ["Crashed"]
+    assert set(recorded("task_run")) == {"Completed", "LeaseLost"}
 
 
 def test_two_runs_of_one_sweep_leave_one_terminal_record_for_each_key(cli, witness, name):
     witness.latency_s = 0.1
-    processes = [cli.start(*command(cli, witness, name, 200, "--concurrency", 8)) for _ in range(2)]
+    words = command(cli, witness, name, 200, "--concurrency", 8)
+    processes = [cli.start(*words) for _ in range(2)]
     assert {cli.finish(process).status for process in processes} in ({0}, {0, 75})
     terminal = cli.records(name).query("state == 'terminal'")
     assert (len(terminal), terminal["key"].nunique(), terminal["passed"].sum()) == (200, 200, 150)
 
 
 def test_four_processes_share_one_cap(cli, witness, name):
-    flags = ("--tokens-per-day", 2000, "--max-tokens", 16, "--cases-per-task", 20)
-    commands = [command(cli, witness, f"{name}-{number}", 450, *flags) for number in range(4)]
+    more = ("--tokens-per-day", 2000, "--max-tokens", 16, "--cases-per-task", 20)
+    commands = [command(cli, witness, f"{name}-{number}", 700, *more) for number in range(4)]
     processes = [cli.start(*words) for words in commands]
     assert [cli.finish(process).status for process in processes] == [75] * 4
     assert 1600 <= witness.tokens <= 2000

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import resource
 import subprocess
 import sys
 import venv
@@ -47,6 +46,18 @@ def project(repo):
 def patch(tmp_path, repo):
     def run(diff=None, **job):
         return patch_steps.run_patch(tmp_path / "ledger", diff, **{"repo": str(repo), "test": TEST, **job})
+
+    return run
+
+
+@pytest.fixture
+def patch_under(tmp_path, repo):
+    """In a process of its own, which `wrapper` starts under limits that this one must not get."""
+
+    def run(wrapper, diff):
+        job = json.dumps({"repo": str(repo), "test": TEST, "diff": diff})
+        script = [sys.executable, patch_steps.__file__, tmp_path / "ledger", job]
+        return json.loads(subprocess.check_output([*wrapper, "sh", *script]))
 
     return run
 
@@ -138,18 +149,13 @@ def test_a_stale_commit(project, patch):
     assert named(receipt) == ("failed", "stale_commit") and "refs/heads/main" in receipt["evidence"]
 
 
-def test_too_few_open_files_but_not_a_patch_that_leaks_them(project, patch):
+def test_too_few_open_files_but_not_a_patch_that_leaks_them(project, patch_under):
     project()
     hungry = diff("tests/check.py", CHECK, CHECK + "held = [open(__file__) for _ in range(600)]\n")
     leak = diff("tests/check.py", CHECK, CHECK + "while True: os.open(__file__, os.O_RDONLY)\n")
-    before = resource.getrlimit(resource.RLIMIT_NOFILE)
-    try:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (500, before[1]))
-        receipt = patch(hungry)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, before[1]))
-        assert named(patch(leak)) == ("failed", "patch")
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+    low, usual = (["sh", "-c", f'ulimit -S -n {limit}; exec "$@"'] for limit in (500, 1024))
+    receipt = patch_under(low, hungry)
+    assert named(patch_under(usual, leak)) == ("failed", "patch")
     assert named(receipt) == ("failed", "host_limits") and "500 as its limit" in receipt["evidence"]
 
 
@@ -174,7 +180,7 @@ def test_an_unusual_umask_but_only_if_it_matters(project, patch):
         ),
     ],
 )
-def test_a_small_or_noexec_scratch_disk(project, repo, tmp_path, options, needs, layer):
+def test_a_small_or_noexec_scratch_disk(project, patch_under, options, needs, layer):
     """The disk is a tmpfs in a mount namespace of the test's own."""
     project()
     root = os.geteuid() == 0
@@ -182,11 +188,12 @@ def test_a_small_or_noexec_scratch_disk(project, repo, tmp_path, options, needs,
     mount = f"mount -t tmpfs -o {options} scratch /var/tmp"
     if sys.platform != "linux" or subprocess.run([*private, "sh", "-c", mount]).returncode:
         pytest.skip("this host lets no test mount a disk")
-    job = {"repo": str(repo), "test": TEST, "diff": diff("tests/check.py", CHECK, f"{CHECK}{needs}\n")}
-    script = [sys.executable, patch_steps.__file__, tmp_path / "ledger", json.dumps(job)]
     plain = "" if root else "setpriv --ambient-caps=-all --inh-caps=-all"
-    argv = [*private, "sh", "-c", f'{mount} && TMPDIR=/var/tmp exec {plain} "$@"', "sh", *script]
-    assert named(json.loads(subprocess.check_output(argv))) == ("failed", layer)
+    wrapper = [*private, "sh", "-c", f'{mount} && TMPDIR=/var/tmp exec {plain} "$@"']
+    assert named(patch_under(wrapper, diff("tests/check.py", CHECK, f"{CHECK}{needs}\n"))) == (
+        "failed",
+        layer,
+    )
 
 
 def pin_every_thread(cores):
@@ -215,7 +222,8 @@ def crowded_core(rivals):
 @pytest.mark.skipif(sys.platform != "linux", reason="it pins processes to a core")
 def test_a_slow_cpu_but_not_a_patch_that_loops(project, patch):
     project(also="import time\nwhile time.process_time() < 0.15: pass\n")
-    assert named(patch(HARMLESS)) == ("passed", None)
+    for _ in range(3):  # Other tests crowd the host too, and one baseline from a calmer moment is enough.
+        assert named(patch(HARMLESS)) == ("passed", None)
     endless = diff("src/calc.py", RIGHT, RIGHT + "while True: pass\n")
     assert named(patch(endless, test_timeout=2)) == ("failed", "patch")
     with crowded_core(12):

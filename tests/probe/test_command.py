@@ -3,9 +3,7 @@
 import sys
 from datetime import UTC, datetime, timedelta
 
-import httpx
-
-from commands import eventually
+from fleet import until
 from twoclocks.control.running import running_up
 
 
@@ -34,40 +32,29 @@ def test_a_lowered_limit_fails_the_flow_run_with_its_diagnosis(cli, witness):
     }
 
 
-def test_a_worker_runs_the_schedule_with_the_saved_key_and_no_backlog(bare_cli, witness):
-    cli = bare_cli
+def test_a_worker_runs_the_schedule_with_the_saved_key_and_no_backlog(embedded_cli, witness):
+    cli = embedded_cli
     up = cli.start("up", "--port", "0")
-    address = eventually(running_up).address
+    cli.prefect = until(running_up).address
     live = ("--url", witness.url, "--model", "m", "--api-key-env", "MY_KEY")
     now = datetime.now(UTC)
     cron = f"{now.minute} {now.hour} * * *"
     cli("probe", "--schedule", cron, *live, env={"MY_KEY": "sk-nightly-secret"})
 
-    with httpx.Client(
-        base_url=address.api_url, auth=tuple(address.secret.split(":")), trust_env=False
-    ) as api:
-        deployment = api.get("/deployments/name/probe/probe").json()
-        assert [each["schedule"]["cron"] for each in deployment["schedules"]] == [cron]
-        # The schedule's own runs for the last three nights, as its scheduler makes them.
-        tonight = now.replace(second=0, microsecond=0)
-        span = {
-            "start_time": tonight - timedelta(days=2, seconds=1),
-            "end_time": tonight + timedelta(seconds=1),
-        }
-        span = {name: time.isoformat() for name, time in span.items()}
-        api.post(f"/deployments/{deployment['id']}/schedule", json=span).raise_for_status()
-        worker = cli.start("worker")
+    deployment = cli.api("/deployments/name/probe/probe")
+    assert [each["schedule"]["cron"] for each in deployment["schedules"]] == [cron]
+    # The schedule's own runs for the last three nights, as its scheduler makes them.
+    tonight = now.replace(second=0, microsecond=0)
+    span = {"start_time": tonight - timedelta(days=2, seconds=1), "end_time": tonight + timedelta(seconds=1)}
+    cli.api(f"/deployments/{deployment['id']}/schedule", {name: f"{time}" for name, time in span.items()})
+    worker = cli.start("worker")
 
-        def ended():
-            asked = {"deployments": {"id": {"any_": [deployment["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"}
-            runs = api.post("/flow_runs/filter", json=asked).json()[:3]
-            return (
-                runs
-                if all(run["state_type"] in ("COMPLETED", "CANCELLED", "FAILED") for run in runs)
-                else None
-            )
+    def ended():
+        asked = {"deployments": {"id": {"any_": [deployment["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"}
+        runs = cli.api("/flow_runs/filter", asked)[:3]
+        return all(run["state_type"] in ("COMPLETED", "CANCELLED", "FAILED") for run in runs) and runs
 
-        assert [run["state_name"] for run in eventually(ended)] == ["Missed", "Missed", "Completed"]
+    assert [run["state_name"] for run in until(ended)] == ["Missed", "Missed", "Completed"]
     worker.terminate()
     assert "first host baseline of twoclocks" in cli.finish(worker).err
     (probe,) = cli("probe", "--history", "--json").json["boxes"]["twoclocks"]

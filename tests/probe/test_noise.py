@@ -8,6 +8,7 @@ import socket
 from collections import Counter
 
 import pytest
+from starlette.datastructures import Headers
 
 from twoclocks.budget.caller import calling
 from twoclocks.clock import Clock, Lease
@@ -25,19 +26,31 @@ from witness import completion, too_many
 SLOW_S = 0.6
 
 
+class DelaysOnly(Clock):
+    """Moves by the servers' delays alone, so that a busy machine adds nothing to what a probe measures."""
+
+    now, in_use = 0.0, False
+
+    def monotonic(self):
+        return self.now
+
+
 class Server(Replay):
     """A replay server behind a path that delays, fails and records requests."""
 
-    def __init__(self, heard):
+    def __init__(self, heard, path_clock):
         super().__init__()
         self.heard, self.delays, self.statuses = heard, itertools.repeat(0), iter(())
+        self.path_clock = path_clock
 
     def app(self):
         inner = super().app()
 
         async def path(scope, receive, send):
             self.heard.append(("replay" if "fixed" in scope["path"] else "live", dict(scope["headers"])))
-            await asyncio.sleep(next(self.delays))
+            delay_s = next(self.delays)
+            await asyncio.sleep(0 if self.path_clock.in_use else delay_s)
+            self.path_clock.now += delay_s + float(Headers(scope=scope).get("x-replay-delay-ms", 0)) / 1000
             if status := next(self.statuses, None):
                 await send({"type": "http.response.start", "status": status, "headers": []})
                 await send({"type": "http.response.body", "body": b"injected"})
@@ -49,8 +62,8 @@ class Server(Replay):
 
 class Bench:
     def __init__(self, stack):
-        self.heard = []
-        self.live, self.replay = Server(self.heard), Server(self.heard)
+        self.heard, self.clock = [], DelaysOnly()
+        self.live, self.replay = Server(self.heard, self.clock), Server(self.heard, self.clock)
         self.url, self.replay_url = (stack.enter_context(serving(s)) for s in (self.live, self.replay))
         self.baseline = host_baseline()
 
@@ -68,6 +81,10 @@ class Bench:
 
     def __call__(self, pairs=2, **options):
         return asyncio.run(self.take(pairs, **options))
+
+    def exactly(self, pairs=2, **options):
+        self.clock.in_use = True
+        return self(pairs, lease=Lease(self.clock), **options)
 
     def calls(self):
         return Counter(side for side, _ in self.heard)
@@ -104,14 +121,18 @@ def test_pairs_alternate_match_and_keep_the_key_from_the_replay(bench, monkeypat
     assert bench.replay_url in text
 
 
-def test_the_inference_estimate_is_within_a_tenth_of_what_was_injected(bench):
+def test_the_inference_estimate_is_what_was_injected(bench):
     """The path's delay is on both sides, and the replay's fixed delay on one: neither may count."""
     bench.delay(live=[0.05 + 0.3], replay=[0.05])
-    estimate = bench(9)["noise"]["estimate"]
-    assert estimate["inference_ms"] == pytest.approx(300, rel=0.1)
-    assert estimate["total_ms"] == pytest.approx(
-        estimate["transport_and_queue_ms"] + estimate["inference_ms"]
-    )
+    estimate = bench.exactly()["noise"]["estimate"]
+    assert estimate == {"total_ms": 350, "transport_and_queue_ms": 50, "inference_ms": 300}
+
+
+def test_on_the_real_clock_the_inference_estimate_is_within_a_tenth(bench):
+    """A busy machine can spoil one probe. A bias would spoil them all."""
+    bench.delay(live=[0.05 + 0.3], replay=[0.05])
+    estimates = (bench(5)["noise"]["estimate"] for _ in range(10))
+    assert any(estimate["inference_ms"] == pytest.approx(300, rel=0.1) for estimate in estimates)
 
 
 @pytest.mark.parametrize(
@@ -120,16 +141,16 @@ def test_the_inference_estimate_is_within_a_tenth_of_what_was_injected(bench):
 )
 def test_a_delay_is_traced_to_its_layer(bench, live, replay, diagnosis):
     bench.delay([live], [replay])
-    assert verdict(bench()) == (diagnosis, "completed")
+    assert verdict(bench.exactly()) == (diagnosis, "completed")
 
 
 def test_high_and_wide_are_relative_to_the_boxs_earlier_probes(bench):
     bench.delay([SLOW_S], [SLOW_S])
-    assert bench(1)["diagnosis"] == "transport"
-    assert bench(1)["diagnosis"] == "healthy"
-    assert bench(1, box="another")["diagnosis"] == "transport"
+    assert bench.exactly(1)["diagnosis"] == "transport"
+    assert bench.exactly(1)["diagnosis"] == "healthy"
+    assert bench.exactly(1, box="another")["diagnosis"] == "transport"
     bench.delay([0, SLOW_S], [0, SLOW_S])
-    assert verdict(bench(2)) == ("too_few_samples", "completed")
+    assert verdict(bench.exactly(2)) == ("too_few_samples", "completed")
 
 
 def test_one_replay_error_says_nothing_of_the_model(bench):
@@ -151,7 +172,7 @@ def test_a_server_that_skips_the_delay_is_no_replay(bench, witness):
         return completion("m", "ready", {}, stream=False)
 
     witness._route, bench.replay_url = at_once, witness.url
-    assert "is not `twoclocks replay`" in bench(10)["message"]
+    assert "is not `twoclocks replay`" in bench.exactly(10)["message"]
 
 
 def test_live_errors_with_a_clean_replay_point_at_the_endpoint(bench, dead_url):

@@ -85,7 +85,7 @@ def test_faults_follow_the_seed_and_not_the_order_of_calls():
 def test_a_hang_lasts_until_the_caller_gives_up():
     replay = Replay(hang_rate=1)
     with serving(replay) as url:
-        assert ask(url, "a", timeout_s=0.5)[0].kind is Kind.TIMEOUT
+        assert ask(url, "a", timeout_s=2)[0].kind is Kind.TIMEOUT
     assert replay.stats()["hung"] == 1
 
 

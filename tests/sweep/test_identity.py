@@ -128,9 +128,11 @@ def test_the_ledger_alone_gives_the_same_plan(witness, tmp_path):
 
 
 def test_a_newer_run_fences_the_older_which_still_lands_its_answers(witness):
-    witness.latency_s = 0.2
+    """The older run's replies wait for the newer one's first call, whose replies wait for the older to stop."""
+    witness.holds = lambda number: True
 
     async def take_over(run):
+        witness.holds = lambda number: witness.cases <= 4 if number <= 4 else not run.lease.stopped
         await until(lambda: case_calls(witness) == 4)
         await work(plan_of(witness.url, 12), concurrency=4)
 

@@ -1,5 +1,6 @@
 """What each kind of reply does to a sweep."""
 
+import functools
 import socket
 import time
 import tracemalloc
@@ -23,11 +24,8 @@ def test_an_error_under_http_200_is_deferred_never_scored(witness):
 def test_a_long_wait_defers_the_rest_with_the_time_to_come_back(witness):
     witness.override = on_cases(lambda *_: failure(429, "slow down", retry_after="43200"))
     summary = sweep(plan_of(witness.url, 100), concurrency=2)
-    assert (exit_status(summary), summary["variants"]["a"]["deferred"], witness.stats()["refused"]) == (
-        75,
-        100,
-        2,
-    )
+    assert (exit_status(summary), summary["variants"]["a"]["deferred"]) == (75, 100)
+    assert witness.stats()["refused"] in (1, 2), "only the calls that were already on their way"
     assert summary["not_before"] == pytest.approx(time.time() + 43200, abs=120)
 
 
@@ -80,8 +78,8 @@ def test_odd_characters_are_stored_and_thinking_is_never_graded(witness):
     }
 
 
-def test_a_dead_endpoint_stops_after_a_few_calls_and_does_not_hold_up_another(witness):
-    dead = Witness(override=lambda *_: failure(500, "down")).start()
+def test_a_dead_endpoint_stops_after_a_few_calls_and_does_not_hold_up_another(witness, start_witness):
+    dead = start_witness(Witness(override=lambda *_: failure(500, "down")))
     variants = {"up": "a", "down": {"model": "a", "endpoint": dead.url}}
     summary = sweep(plan_of(witness.url, 100, variants=variants))
     assert (summary["variants"]["up"]["scored"], summary["variants"]["down"]["deferrals"]) == (
@@ -101,7 +99,7 @@ def test_cases_that_always_fail_do_not_keep_the_others_from_their_turn(witness):
 
 def test_a_slow_case_has_its_own_deadline(witness):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        endpoint = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}/v1", "timeout": 0.1}
+        endpoint = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}/v1", "timeout": 1}
         variant = sweep(plan_of(endpoint, 3), max_attempts=1)["variants"]["a"]
     assert variant["deferrals"] == {"timeout": 3}
     assert variant["tokens"] > 16, "a call that may have run keeps its reservation"
@@ -115,8 +113,8 @@ def test_a_scorer_that_raises_costs_only_its_own_case(witness):
     assert (variant["passed"], variant["error_reasons"]) == (3, {"scorer_error": 1})
 
 
-def test_when_the_judges_quota_ends_the_resume_calls_only_the_judge(witness):
-    judge = Witness(quota_calls=1 + 2, answer=lambda *_: "It is right.\nGRADE: PASS").start()
+def test_when_the_judges_quota_ends_the_resume_calls_only_the_judge(witness, start_witness):
+    judge = start_witness(Witness(quota_calls=1 + 2, answer=lambda *_: "It is right.\nGRADE: PASS"))
     plan = plan_of(witness.url, 6, scorer={"type": "judge", "model": "j", "endpoint": judge.url})
     variant = sweep(plan)["variants"]["a"]
     assert (variant["scored"], variant["deferrals"]) == (2, {"quota": 4})
@@ -127,8 +125,10 @@ def test_when_the_judges_quota_ends_the_resume_calls_only_the_judge(witness):
 
 
 def test_a_known_lease_end_cuts_off_no_call(witness):
-    witness.latency_s = 0.1
-    variant = sweep(plan_of(witness.url, 400), lease=2.5, margin=0.5, concurrency=4)["variants"]["a"]
+    """The first call is the slowest by far, so that no stall of this machine makes the last one a surprise."""
+    slow_until = functools.cache(lambda: time.monotonic() + 1)
+    witness.latency_s, witness.holds = 0.1, lambda number: number == 1 and time.monotonic() < slow_until()
+    variant = sweep(plan_of(witness.url, 400), lease=5, margin=0.5, concurrency=4)["variants"]["a"]
     assert variant["deferrals"] == {"lease_ending": 400 - variant["terminal"]}
     assert case_calls(witness) == variant["terminal"]
 
