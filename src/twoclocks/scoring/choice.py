@@ -8,18 +8,18 @@ from pydantic import Field
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
 from twoclocks.scoring.base import Ask, Score, Scorer
-from twoclocks.scoring.matching import compared
+from twoclocks.scoring.matching import compared, last_first
 from twoclocks.text import excerpt
 
 _WRAPPING = " \t\r\n*_`$()[]{}.:\"'"
-_LETTER = r"(?P<letter>[A-Za-z])(?![^\W_]|['\u2019.-][^\W_])"
+_ALONE = r"(?![^\W_]|['\u2019.-][^\W_])"
 _MARKED = re.compile(
     r"(?i:\\boxed\{(?:\\text(?:bf)?\{)?|\b(?:answer|(?:correct|best|right|my) (?:option|choice))"
     r"[*_\" ]{0,4}(?:is\b|would be\b|:|=|-)|\bI (?:choose|pick|select)\b)"
-    rf"[\s:*_`$(\[\"']{{0,20}}(?i:(?:option|choice|letter) [*(]{{0,3}})?{_LETTER}"
+    rf"[\s:*_`$(\[\"']{{0,20}}(?i:(?:option|choice|letter) [*(]{{0,3}})?(?P<letter>[A-Za-z]){_ALONE}"
 )
 _LABEL = re.compile(r"^[ *_(\[]{0,6}(?P<letter>[A-Za-z])[*_]{0,2}(?:[).:\]](?!\w)|[ \r]*+$)", re.MULTILINE)
-_CAPITAL = re.compile(rf"(?<![^\W_])(?<!\w['\u2019.-])(?=[A-Z]){_LETTER}")
+_CAPITAL = re.compile(rf"(?P<letter>[A-Z])(?<![^\W_].)(?<!\w['\u2019.-].){_ALONE}")
 _WORD_FOLLOWS = re.compile(r" (?!(?:is|because|since|as|or|and)\b)\w")
 _HEDGE = re.compile(r"[)*\]]{0,3}(?: ?[,/&] ?| or | and )[(*\[]{0,3}([A-Z])(?![\w'\u2019]| [a-z])")
 
@@ -57,15 +57,16 @@ class Choice(Scorer):
     def _picked(self, output: str) -> set[str]:
         if len(bare := output.strip(_WRAPPING).upper()) == 1:
             return {bare} & set(self.letters)
-        for pattern in (_MARKED, _LABEL, _CAPITAL):
+        for marked in last_first(_MARKED, output, "."):
+            if (letter := marked["letter"].upper()) in self.letters and not _is_word(marked):
+                hedge = _HEDGE.match(output, marked.end())
+                return {letter, *(hedge[1] if hedge else "")} & set(self.letters)
+        for pattern in (_LABEL, _CAPITAL):
             found = [
                 one
                 for one in pattern.finditer(output)
                 if one["letter"].upper() in self.letters and (pattern is _LABEL or not _is_word(one))
             ]
-            if found and pattern is _MARKED:
-                hedge = _HEDGE.match(output, found[-1].end())
-                return {found[-1]["letter"].upper(), *(hedge[1] if hedge else "")} & set(self.letters)
             if found:
                 return {one["letter"].upper() for one in found}
         return set()

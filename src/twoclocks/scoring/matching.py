@@ -1,6 +1,8 @@
 """Scorers that compare text: exact, contains and regex."""
 
+import re
 import unicodedata
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import regex
@@ -13,6 +15,7 @@ from twoclocks.usercode import on_own_thread
 
 PATTERN_TIMEOUT_S = 2.0
 MAX_EXTRACTED_CHARS = 500
+_OTHER_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 
 
 def kept(extracted: str) -> str:
@@ -29,10 +32,25 @@ def fold(text: str, case_sensitive: bool = False) -> str:
     """Without outer spaces, and with one spelling of spaces, line ends and accents."""
     text = text.strip().replace("\r\n", "\n")
     if not text.isascii():
-        text = regex.sub(r"\p{Zs}", " ", text)
+        text = _OTHER_SPACE.sub(" ", text)
+    if not unicodedata.is_normalized("NFC", text):
         # Normalising takes quadratic time on a long run of combining marks, which no language has.
         text = regex.sub(r"\P{M}\p{M}{1,8}", lambda found: unicodedata.normalize("NFC", found[0]), text)
     return text if case_sensitive else text.casefold()
+
+
+def last_first(pattern: re.Pattern[str], text: str, barrier: str) -> Iterator[re.Match[str]]:
+    """The matches in reverse, reading only as far back as is asked for, since an answer comes at the end.
+
+    No match may hold the character `barrier`, or look more than one character past it.
+    """
+    end = len(text)
+    while end:
+        start = max(text.rfind(barrier, 0, max(end - 500, 0)), 0)
+        yield from reversed(
+            [found for found in pattern.finditer(text, start, end + 2) if found.start() < end]
+        )
+        end = start
 
 
 class _Text(Scorer):
@@ -57,22 +75,45 @@ class Contains(_Text):
     whole_words: bool = True
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
-        text = self._pieces(output)
+        text = fold(output, self.case_sensitive)
         for answer in case.expected:
-            if self._pieces(answer) in text:
+            wanted = fold(answer, self.case_sensitive)
+            if _holds_whole(text, wanted) if self.whole_words else wanted in text:
                 return Score(True, f"contains {excerpt(answer, 60)}", kept(answer))
         return Score(False, f"does not contain {excerpt(' or '.join(case.expected))}")
-
-    def _pieces(self, text: str) -> str:
-        """With a mark around each word, number and sign, one substring search respects their edges."""
-        text = fold(text, self.case_sensitive)
-        return "\0".join(["", *_PIECE.findall(text), ""]) if self.whole_words else text
 
 
 # Scripts that put no space between words have no edges to respect.
 _PIECE = regex.compile(
     r"(?:(?<![\w)])-)?\d++(?:[.,]\d++)*+|[\p{Latin}\p{Greek}\p{Cyrillic}][\p{Latin}\p{Greek}\p{Cyrillic}\p{M}]*+|\S"
 )
+
+
+def _marked(text: str) -> str:
+    """With a mark around each word, number and sign, one substring search respects their edges."""
+    return "\0".join(["", *_PIECE.findall(text), ""])
+
+
+def _holds_whole(text: str, wanted: str) -> bool:
+    """No piece crosses a space, so a long text is marked only between the spaces around a likely place.
+
+    Once that would cost as much as marking all of it, all of it is marked.
+    """
+    marked, pieces = _marked(wanted), _PIECE.findall(wanted)
+    if len(text) > 500 and len(pieces) <= 50:
+        likely = re.compile(r"[^\S\x1c-\x1f]*+".join(map(re.escape, pieces)))  # As `regex` reads \s.
+        position = cost = 0
+        while found := likely.search(text, position):
+            start, end = text.rfind(" ", 0, found.start()) + 1, text.find(" ", found.end())
+            around = text[start : None if end < 0 else end]
+            position, cost = found.start() + 1, cost + len(around) + 50
+            if cost > len(text):
+                break
+            if marked in _marked(around):
+                return True
+        else:
+            return False
+    return marked in _marked(text)
 
 
 class Regex(_Text):

@@ -1,7 +1,6 @@
 """The number that an output gives as its answer."""
 
 import re
-from collections import deque
 from fractions import Fraction
 from typing import Literal
 
@@ -10,7 +9,7 @@ from pydantic import Field
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
 from twoclocks.scoring.base import Ask, Score, Scorer
-from twoclocks.scoring.matching import compared
+from twoclocks.scoring.matching import compared, last_first
 from twoclocks.text import excerpt
 
 MAX_NUMBER_CHARS = 1000
@@ -21,25 +20,35 @@ _NUMBER = re.compile(
         (?:[eE](?P<exponent>[-+]?\d{1,3})(?!\d)|/(?P<divisor>\d++)(?![.,]\d))?""",
     re.VERBOSE,
 )
+# A pattern that opens with a plain set of characters is searched for several times faster.
 _MARKER = re.compile(
-    r"\\boxed\{|(?<!\#)\#{4}(?![ ]*+\d++[.)][ ]++\S)|^A:|\banswer[*_ ]{0,4}(?:is\b|:|=)",
-    re.IGNORECASE | re.MULTILINE,
+    r"""[\\#Aa](?i:(?<=\\)boxed\{
+        |(?<=\#)(?<!\#\#)\#{3}(?![ ]*+\d++[.)][ ]++\S)
+        |(?<=^a):
+        |(?<=\ba)nswer[*_ ]{0,4}(?:is\b|:|=))""",
+    re.MULTILINE | re.VERBOSE,
 )
 _DECORATION = re.compile(r"[\s:*_`$€£¥\\(\[{]{0,20}")
 _NOT_FINAL = re.compile(r"\?|[.)] [^\n]{1,500}+\n\s{0,9}2[.)] ")  # A question, or the first step of a list.
 _CALCULATION = re.compile(r"(?: *+[-+*/x\u00d7÷] *+[$(]*+[\d.,]++\)*+)++ *+= *+")
+# Each pattern is run only on a text that holds one of its signs, which are far quicker to look for.
 _SPELLINGS = [
-    (re.compile(r"\u2212|\u2013(?=\d)"), "-"),
-    (re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3})"), ","),
-    (re.compile(r"\\[dt]?frac\{(-?\d++)\}\{(\d++)\}"), r"\1/\2"),
-    (re.compile(r"(?<=\d) ?(?:\\times|\\cdot|[x*\u00d7]) ?10\^\{?(-?\d{1,3})\}?"), r"e\1"),
-    (re.compile(r"(?<=[a-z])\^\{?[23]\}?|\\(?=[$%])"), ""),
+    (["\u2212", "\u2013"], re.compile(r"\u2212|\u2013(?=\d)"), "-"),
+    (
+        ["{,}", ",\\!", "\\,", "\u00a0", "\u2009", "\u202f"],
+        re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3})"),
+        ",",
+    ),
+    (["frac{"], re.compile(r"\\[dt]?frac\{(-?\d++)\}\{(\d++)\}"), r"\1/\2"),
+    (["10^"], re.compile(r"(?<=\d) ?(?:\\times|\\cdot|[x*\u00d7]) ?10\^\{?(-?\d{1,3})\}?"), r"e\1"),
+    (["^", "\\"], re.compile(r"\^(?<=[a-z]\^)\{?[23]\}?|\\(?=[$%])"), ""),
 ]
 
 
 def _respelled(text: str) -> str:
-    for pattern, plain in _SPELLINGS:
-        text = pattern.sub(plain, text)
+    for signs, pattern, plain in _SPELLINGS:
+        if any(sign in text for sign in signs):
+            text = pattern.sub(plain, text)
     return text
 
 
@@ -61,7 +70,7 @@ def _answer(output: str) -> re.Match[str] | None:
         if found and not _NOT_FINAL.match(text, found.end()):
             marked = found
     if marked is None:
-        return next(iter(deque(_NUMBER.finditer(text), 1)), None)
+        return next(last_first(_NUMBER, text, " "), None)
     while (step := _CALCULATION.match(text, marked.end())) and (result := _NUMBER.search(text, step.end())):
         marked = result
     return marked
