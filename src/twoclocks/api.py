@@ -70,7 +70,9 @@ def read_summary(name: str, ledger: Ledger = None) -> Summary:
 def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:
     """Every record of the sweep's log, in order."""
     table = existing_sweep(open_store(ledger), name).table()
-    records: pd.DataFrame = table.to_pandas().astype({"passed": "boolean", "truncated": "boolean"})
+    # By default, one missing value turns a column's whole numbers into floats, and its booleans into objects.
+    kinds = {"int32": pd.Int64Dtype(), "int64": pd.Int64Dtype(), "bool": pd.BooleanDtype()}
+    records: pd.DataFrame = table.to_pandas(types_mapper=lambda kind: kinds.get(str(kind)))
     return records.assign(
         **{column: pd.to_datetime(records[column], unit="s", utc=True) for column in ("at", "not_before")}
     )
@@ -120,6 +122,8 @@ def run_sweep(
 
     started, address = time.monotonic(), None if ledger is None else os.fspath(ledger)
     run_options = validated(RunOptions, options, "The options")
+    if cases is None and isinstance(sweep, Mapping) and isinstance(sweep.get("cases"), list | pd.DataFrame):
+        sweep, cases = {**sweep, "cases": "rows"}, sweep["cases"]
     defaults = {} if cases is None else {"cases": "rows"}
     if isinstance(sweep, Mapping):
         spec, root = validated(SweepSpec, _named_source(defaults | dict(sweep)), "The sweep"), Path.cwd()

@@ -30,6 +30,12 @@ T = TypeVar("T")
 # The object is kept so that its id is not reused.
 _first_seen: dict[int, tuple[Any, str]] = {}
 
+# Other harnesses call a scorer as (output, expected), and comparing ours in that way would fail every unit.
+_MISTAKEN_FOR = {
+    "case": {"output", "expected", "prediction", "pred", "actual", "reference"},
+    "output": {"case", "expected", "reference", "target", "gold"},
+}
+
 
 async def on_own_thread(function: Callable[..., T], *args: Any) -> T:
     """A daemon thread, so that a call that never returns holds up neither a shared pool nor the exit."""
@@ -107,6 +113,23 @@ class UserCode(Settings):
             raise BadInput(f"{self.ref} has no source file to tell its edits by. Give it a `version`.")
         self._function = function
         self._digest = _digest(*(Path(file).read_bytes() for file in files))
+
+    def check_takes(self, *given: str) -> None:
+        """Refuse a function that cannot take these arguments, or would silently take one for another."""
+        try:
+            signature = inspect.signature(self._function, follow_wrapped=False)  # type: ignore[arg-type]
+        except ValueError:  # Some built-in functions have none.
+            return
+        try:
+            names = signature.bind(*given).arguments
+            mistaken = any(name in _MISTAKEN_FOR.get(str(value), ()) for name, value in names.items())
+        except TypeError:
+            mistaken = True
+        if mistaken:
+            raise BadInput(
+                f"{self.ref} takes ({', '.join(signature.parameters)}), but is called with "
+                f"({', '.join(given)}). Change its parameters to those."
+            )
 
     def identity(self) -> dict[str, Any]:
         """What a key covers. It is the same on every machine. Call `load` first."""

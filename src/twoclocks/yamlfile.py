@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, get_args
@@ -52,14 +52,27 @@ class YamlFile:
     data: dict[str, Any]
     lines: dict[Place, int]
 
-    def validate(self, model: type[M], data: dict[str, Any]) -> M:
-        """`data` is this file's data with any overrides."""
-        return _validated(model, data, str(self.path), self.lines)
+    def validate(self, model: type[M], data: dict[str, Any], overrides: str | None = None) -> M:
+        """`data` is this file's data with any overrides. A fault in one is laid to `overrides`."""
+
+        def origin(place: Place) -> str:
+            given = _locate(data, place)[0]
+            if overrides and given and _at(data, given) != _at(self.data, given):
+                return overrides
+            known = [place[:end] for end in range(len(place), 0, -1) if place[:end] in self.lines]
+            return f"{self.path}, line {self.lines[known[0]]}" if known else str(self.path)
+
+        return _validated(model, data, origin)
 
 
 def validated(model: type[M], data: Any, what: str) -> M:
     """For settings that come from flags or a call. `what` begins the message."""
-    return _validated(model, data, what, {})
+    return _validated(model, data, lambda _: what)
+
+
+def whole_number(text: str) -> int | str:
+    """A flag's `200,000` as a file's is read. Any other text is left for its setting to judge."""
+    return int(text.replace(",", "")) if _INTEGER.fullmatch(text) else text
 
 
 def read_yaml(path: Path | str) -> YamlFile:
@@ -197,8 +210,8 @@ class _Reader:
         if untyped and re.fullmatch(r"[0-9]+,[0-9]{1,2}|0,[0-9]+", text):
             self._refuse(node, f"`{text}` is not a number. Use a decimal point, or put it in quotes")
         number: int | float
-        if _INTEGER.fullmatch(text):
-            number = int(text.replace(",", ""))
+        if isinstance(whole := whole_number(text), int):
+            number = whole
         elif _FLOAT.fullmatch(text):
             number = float(text)
             number = int(number) if "e" in text.lower() and number.is_integer() else number
@@ -211,7 +224,7 @@ class _Reader:
         return spelled
 
 
-def _validated(model: type[M], data: Any, what: str, lines: dict[Place, int]) -> M:
+def _validated(model: type[M], data: Any, origin: Callable[[Place], str]) -> M:
     try:
         return model.model_validate(data)
     except ValidationError as failure:
@@ -223,24 +236,21 @@ def _validated(model: type[M], data: Any, what: str, lines: dict[Place, int]) ->
         place, holder = _locate(data, error["loc"])
         problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
         if error["type"] == "extra_forbidden":
-            known = _known_keys(model, place[:-1], holder)
-            close = difflib.get_close_matches(str(place[-1]).lower(), known, 1)
-            problem = "unknown setting. " + (
-                f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(known)}"
-            )
+            problem = f"unknown setting. {_advice(model, place, holder)}"
         elif error["type"] == "missing":
             place, problem = (*place, error["loc"][-1]), "this setting is missing. Add it"
         elif place == error["loc"] and place and holder[place[-1]] is None:
             problem = "this setting has no value. Give it one, or delete it"
         elif error["type"] in ("model_type", "dict_type"):
             problem = "should be a mapping, written as `key: value`"
+        elif error["type"] == "int_parsing":
+            problem = "should be a whole number, in digits"
         elif error["type"] == "string_type":
             problem = "should be text. Put it in quotes"
         problems.setdefault(place, []).append(problem)
     told = []
     for place, found in list(problems.items())[:_MAX_ERRORS_SHOWN]:
-        line = next((lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in lines), None)
-        parts = [f"{what}, line {line}" if line else what, excerpt(".".join(map(str, place)), 120)]
+        parts = [origin(place), excerpt(".".join(map(str, place)), 120)]
         message = ": ".join(filter(None, [*parts, excerpt(", or ".join(dict.fromkeys(found)), 600)]))
         told.append(message if message.endswith(("?", ".")) else f"{message}.")
     raise BadInput("\n".join(told))
@@ -254,6 +264,21 @@ def _locate(data: Any, location: Place) -> tuple[Place, Any]:
         if part in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
             place, holder, data = (*place, part), data, data[part]
     return place, holder
+
+
+def _at(data: Any, place: Place) -> list[Any]:
+    """The value at `place`, as a list of one, or else an empty list."""
+    found, holder = _locate(data, place)
+    return [holder[place[-1]]] if found == place else []
+
+
+def _advice(model: type[BaseModel], place: Place, holder: Any) -> str:
+    """A model's `homes` say where the keys belong that users put in the wrong place."""
+    key, known = str(place[-1]).lower(), _known_keys(model, place[:-1], holder)
+    if key not in known and (home := getattr(model, "homes", {}).get(key)):
+        return f"Give it {home}"
+    close = difflib.get_close_matches(key, known, 1)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(known)}"
 
 
 def _known_keys(model: type[BaseModel], place: Place, holder: Any) -> list[str]:

@@ -246,3 +246,8 @@ def test_a_damaged_file_gives_cases_or_a_message(load, tmp_path):
 def test_a_column_with_a_role_is_stored_under_the_name_in_the_settings(load):
     (case,) = load("c.csv", "Input,Gold Answer,Tags,Other\na,b,c,d\n", expected="gold_answer")
     assert list(case.fields) == ["input", "gold_answer", "tags", "Other"]
+
+
+def test_tags_that_look_the_same_are_one():
+    cases = cases_from_rows([{"input": "a", "tags": "caf\u00e9"}, {"input": "b", "tags": "cafe\u0301"}])
+    assert [case.tags for case in cases] == [("caf\u00e9",)] * 2

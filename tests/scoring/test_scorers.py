@@ -300,3 +300,13 @@ def test_a_number_is_read_back_however_it_is_written():
         )
         assert score("number", output, str(number)).passed, output
         assert not score("number", output, str(number + 1)).passed, output
+
+
+@pytest.mark.parametrize("function", [lambda output, expected: 1, lambda output, case: 1, lambda output: 1])
+def test_a_function_that_would_mistake_its_arguments_is_refused(function):
+    with pytest.raises(BadInput, match=r"is called with \(case, output\)"):
+        score(function, "4", "4")
+
+
+def test_the_citation_scorer_finds_its_column_in_any_case():
+    assert not score({"type": "citation", "column": "build_log"}, "", **{"Build Log": "L1: error"}).passed

@@ -116,3 +116,10 @@ def test_a_runner_that_cannot_start_is_never_a_wrong_answer(scorer, monkeypatch)
 def test_the_key_covers_the_tests_but_not_the_user(scorer):
     assert CHECK in scorer.reads(CASE)
     assert scoring.Tests(run_as="daemon").identity() == scorer.identity() == {"type": "tests"}
+
+
+def test_columns_are_found_whatever_their_case_and_spaces(scorer):
+    case = Case("a", {"Prompt": PROMPT, "TEST": CHECK, "Entry Point": "side"})
+    assert scorer.reads(case) == scorer.reads(CASE) == (CHECK, PROMPT, "side")
+    with pytest.raises(BadInput, match="line 1: 'test' could be any of the columns Test, TEST"):
+        scorer.check(Case("a", {"Test": CHECK, "TEST": CHECK}, where="line 1"))

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from twoclocks.cases.values import find_column
+from twoclocks.errors import BadInput
+
 
 @dataclass(frozen=True, slots=True)
 class Case:
@@ -17,3 +20,13 @@ class Case:
     expected: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     where: str = ""
+
+    def column(self, name: str) -> str | None:
+        """How this case spells the column that a setting names."""
+        try:
+            return find_column(self.fields, name)
+        except ValueError as error:
+            raise BadInput(f"{self.where}: {error}.") from None
+
+    def cell(self, name: str, default: Any = None) -> Any:
+        return default if (column := self.column(name)) is None else self.fields[column]

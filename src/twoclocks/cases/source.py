@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from pydantic import Field, field_validator, model_validator
 
@@ -44,6 +45,8 @@ class CaseSource(Settings):
     @model_validator(mode="before")
     @classmethod
     def _path(cls, given: Any) -> Any:
+        if isinstance(given, list):
+            raise ValueError("give the path of one case file, such as cases.csv, not a list")
         return {"file": given} if isinstance(given, str | os.PathLike) else given
 
     @field_validator("file", mode="before")
@@ -55,6 +58,9 @@ class CaseSource(Settings):
     @classmethod
     def _one_column(cls, tags: Any) -> Any:
         return (tags,) if isinstance(tags, str) else tags
+
+    def expression(self) -> Expression | None:
+        return None if self.derive is None else Expression(self.derive, "`derive` expression")
 
 
 def load_cases(source: CaseSource, root: Path) -> list[Case]:
@@ -94,7 +100,7 @@ def _cases(rows: Iterable[Row], source: CaseSource, name: str) -> list[Case]:
 class _Builder:
     def __init__(self, source: CaseSource) -> None:
         self.source = source
-        self.derive = None if source.derive is None else Expression(source.derive, "`derive` expression")
+        self.derive = source.expression()
         self.layouts: dict[tuple[Any, ...], tuple[list[str], list[str | None], list[str]]] = {}
         self.hashes: Counter[str] = Counter()
         self.size = self.cells = 0
@@ -195,4 +201,5 @@ def _tags(cell: Any, several: bool) -> list[str]:
     """Only a column called `tags` is split, since a category's name may hold a comma."""
     if not isinstance(cell := plain(cell), list):
         cell = re.split("[,;|]", as_text(cell)) if several else [cell]
-    return [tag for item in cell if (tag := excerpt(as_text(item), MAX_ID_CHARS))]
+    # One spelling of accents, or two tags that look the same would be counted apart.
+    return [normalize("NFC", tag) for item in cell if (tag := excerpt(as_text(item), MAX_ID_CHARS))]

@@ -4,14 +4,16 @@ Only the chosen command is imported, and it imports what is slow inside `run`, s
 """
 
 import argparse
+import difflib
 import importlib
 import os
 import sys
+from collections.abc import Iterable
 from typing import NoReturn
 
 from twoclocks.cli.output import emit_json, leave, say
 from twoclocks.errors import BadInput, Exit, TwoclocksError
-from twoclocks.text import storable
+from twoclocks.text import excerpt, storable
 
 COMMANDS = {
     "demo": "run a recorded sweep, kill it part-way and resume it; needs no key or network",
@@ -39,8 +41,15 @@ _EXITS = (
 )
 
 
+class _Parser(argparse.ArgumentParser):
+    """A mistake in the flags is bad input like any other, so `--json` gives its object."""
+
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="twoclocks", description="Model evaluations that account for every case.", epilog=_EXITS
     )
     parser.add_argument("--version", action="store_true", help="print the version")
@@ -54,30 +63,54 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
                 "--ledger", metavar="PATH|URL", help="default: TWOCLOCKS_LEDGER, else your own"
             )
             command.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=module.run, parser=command)
     return parser
+
+
+def _parsed(words: list[str]) -> argparse.Namespace:
+    if unreadable := [word for word in words if storable(word) != word]:
+        raise BadInput(f"{unreadable[0]!a} is not text in this locale. Set LC_ALL=C.UTF-8.")
+    parser = _parser(first := next(iter(words), None))
+    if first is None:
+        parser.print_help(sys.stderr)
+        sys.exit(Exit.BAD_INPUT)
+    if first not in (*COMMANDS, "-h", "--help", "--version"):
+        parser.error(
+            "the command comes first, and its flags after it"
+            if first.startswith("-")
+            else f"there is no command {_unknown(first, COMMANDS)}"
+        )
+    args, extra = parser.parse_known_args(words)
+    parser = getattr(args, "parser", parser)
+    # What follows an unknown flag is never shown, since it may be a key.
+    if flags := [word.partition("=")[0] for word in extra if word.startswith("--")]:
+        parser.error(f"there is no flag {_unknown(flags[0], parser._option_string_actions)}")
+    if extra:
+        parser.error(
+            f"{excerpt(extra[0], 60)!r} is not expected here; quote a value with spaces, or repeat its flag"
+        )
+    return args
+
+
+def _unknown(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, known, 1, 0.7)
+    return excerpt(word, 60) + (f"; the nearest is {close[0]}" if close else "")
 
 
 def main() -> NoReturn:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps about 35 MB more.
-    parser = _parser(next(iter(sys.argv[1:]), None))
-    args = parser.parse_args()
-    if args.version:
-        from importlib.metadata import version
-
-        print(f"twoclocks {version('twoclocks')}")
-        sys.exit(Exit.DONE)
-    if args.command is None:
-        parser.print_help(sys.stderr)
-        sys.exit(Exit.BAD_INPUT)
     try:
-        if unreadable := [word for word in sys.argv[1:] if storable(word) != word]:
-            raise BadInput(f"{unreadable[0]!a} is not text in this locale. Set LC_ALL=C.UTF-8.")
+        args = _parsed(sys.argv[1:])
+        if args.version:
+            from importlib.metadata import version
+
+            print(f"twoclocks {version('twoclocks')}")
+            sys.exit(Exit.DONE)
         status = args.run(args)
     except (TwoclocksError, KeyboardInterrupt) as error:
         message = str(error) or "Interrupted."
         say(f"twoclocks: {message}")
-        if args.json:
+        if "--json" in sys.argv:
             emit_json({"error": message})
         status = error.exit_status if isinstance(error, TwoclocksError) else Exit.UNFINISHED
     leave(int(status))

@@ -61,10 +61,12 @@ def endpoint_settings(args: argparse.Namespace, written: Any = None) -> Any:
 def with_limits(args: argparse.Namespace, endpoint: "Endpoint") -> "Endpoint":
     """Apply the flags that hold for every endpoint of a command."""
     from twoclocks.endpoints.config import Endpoint
-    from twoclocks.yamlfile import validated
+    from twoclocks.yamlfile import validated, whole_number
 
     settings = endpoint.model_dump(exclude_unset=True)
-    if limits := {name: value for name in _LIMITS if (value := getattr(args, name)) is not None}:
+    if limits := {
+        name: whole_number(value) for name in _LIMITS if (value := getattr(args, name)) is not None
+    }:
         settings["limits"] = settings.get("limits", {}) | limits
     if args.timeout is not None:
         settings["timeout"] = args.timeout

@@ -64,7 +64,12 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     source = Path(args.source).expanduser()
     file = read_yaml(source) if source.suffix.lower() in (".yaml", ".yml") else None
     if file is None and not (args.model and (args.url or args.endpoint)):
-        raise BadInput(f"To run the cases in {source}, give --url (or --endpoint) and --model.")
+        raise BadInput(
+            f"To run the cases in {source}, give --url (or --endpoint) and --model."
+            if os.path.isfile(source)
+            else f"There is no file {source}. Give a sweep file or a file of cases, not a sweep's name: "
+            "`twoclocks summary NAME` prints the command that resumes an unfinished sweep."
+        )
     data: dict[str, Any] = dict(file.data) if file else {"cases": str(source)}
     data.setdefault("name", default_name(source))
     data |= _given(args, "name", "scorer", "prompt", "system", "repeats", "limit", "seed", "stop")
@@ -82,7 +87,7 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     if columns:
         written = data.get("cases", {})
         data["cases"] = (written if isinstance(written, dict) else {"file": written}) | columns
-    spec = file.validate(SweepSpec, data) if file else validated(SweepSpec, data, "The flags")
+    spec = file.validate(SweepSpec, data, "The flags") if file else validated(SweepSpec, data, "The flags")
     if (args.url or args.endpoint or args.api_key_env or args.endpoint_id) and not spec.uses_its_endpoint:
         raise BadInput(
             f"The flags name an endpoint that nothing would use: each variant in {source} has its own, "

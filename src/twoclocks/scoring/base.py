@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from twoclocks.cases.case import Case
+from twoclocks.cases.values import listed
 from twoclocks.endpoints.config import Endpoint
 from twoclocks.endpoints.exchange import Reply, Request
 from twoclocks.errors import BadInput
@@ -42,12 +43,16 @@ class Scorer(Settings):
         if not case.expected:
             raise BadInput(
                 f"{case.where}: the {self.type} scorer needs an expected value, and this case has none. "
-                "Fill it in, or name its column with --expected."
+                f"Fill it in, or name its column with --expected. The columns are {listed(case.fields)}."
             )
 
     def identity(self) -> dict[str, Any]:
         """The settings that the unit key covers. Defaults stay out, so that a new setting changes no key."""
         return {**self.model_dump(mode="json", exclude_defaults=True), "type": self.type}
+
+    def answer_columns(self) -> list[str]:
+        """The columns that give the answer away, besides the expected value's."""
+        return []
 
     def reads(self, case: Case) -> Any:
         """What else in the case decides its score, besides `expected`, as JSON. The unit key covers it."""

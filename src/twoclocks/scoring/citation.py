@@ -26,7 +26,7 @@ class Citation(Scorer):
         _wanted(case)
 
     def reads(self, case: Case) -> object:
-        return case.fields.get(self.column)
+        return case.cell(self.column)
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         lines, wanted = self._lines(case), _wanted(case)

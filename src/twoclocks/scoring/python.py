@@ -30,6 +30,7 @@ class Python(Scorer):
 
     def load(self, root: Path) -> None:
         self.function.load(root)
+        self.function.check_takes("case", "output")
 
     def check(self, case: Case) -> None:
         """The function may need no expected value."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from twoclocks.cases.case import Case
-from twoclocks.cases.values import as_text, find_column
+from twoclocks.cases.values import as_text
 from twoclocks.errors import BadInput
 from twoclocks.scoring.base import Ask, Score, Scorer
 from twoclocks.scoring.structured import find_json, parse_json
@@ -26,8 +26,7 @@ class Ranking(Scorer):
     documents: str = "documents"
 
     def _documents(self, case: Case) -> list[str]:
-        column = find_column(case.fields, self.documents)
-        cell = None if column is None else case.fields[column]
+        cell = case.cell(self.documents)
         cell = next(iter(parse_json(cell)), None) if isinstance(cell, str) else cell
         return [as_text(document) for document in cell] if isinstance(cell, list) else []
 

@@ -61,12 +61,15 @@ class Tests(Scorer):
     def identity(self) -> dict[str, Any]:
         return {name: value for name, value in super().identity().items() if name != "run_as"}
 
+    def answer_columns(self) -> list[str]:
+        return [self.tests]
+
     def reads(self, case: Case) -> tuple[str, str, str | None]:
-        tests = case.fields.get(self.tests, case.expected if self.tests == "test" else None) or ""
+        tests = case.cell(self.tests, case.expected if self.tests == "test" else None) or ""
         return (
             "\n".join(map(str, tests)) if isinstance(tests, list | tuple) else str(tests),
-            str(case.fields.get(self.prompt) or case.fields.get("input") or ""),
-            str(case.fields.get(self.entry_point) or "").strip() or None,
+            str(case.cell(self.prompt) or case.fields.get("input") or ""),
+            str(case.cell(self.entry_point) or "").strip() or None,
         )
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:

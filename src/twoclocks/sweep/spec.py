@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
@@ -47,6 +47,7 @@ class Variant(Prompting):
     model: str | None = None
     rerank: Rerank | None = None
     function: UserCode | None = None
+    columns: list[str] | None = Field(default=None, min_length=1)
     timeout: Seconds = 180.0
     on_lost: Literal["hold", "replay"] | UserCode = Field(default="hold", union_mode="left_to_right")
 
@@ -63,10 +64,12 @@ class Variant(Prompting):
     def _one_target(self) -> Self:
         if (self.model is None) == (self.function is None):
             raise ValueError("a variant needs either a `model` or a `function`")
-        if self.function is None and (self.on_lost != "hold" or self.timeout != 180.0):
+        if self.function is None and (self.on_lost != "hold" or self.timeout != 180.0 or self.columns):
             raise ValueError(
-                "`on_lost` and `timeout` are for a function; a model's timeout is its endpoint's"
+                "`columns`, `on_lost` and `timeout` are for a function; a model's timeout is its endpoint's"
             )
+        if self.function and (unused := [n for n in (*Prompting.model_fields, "rerank") if getattr(self, n)]):
+            raise ValueError(f"`{unused[0]}` is for a model; a function is given only the case's columns")
         return self
 
 
@@ -80,6 +83,21 @@ class SweepSpec(Prompting):
     resume: Literal["manual", "auto"] = "manual"
     limit: int | None = Field(default=None, ge=1)
     seed: int = 0
+
+    homes: ClassVar[dict[str, str]] = {
+        key: home
+        for keys, home in [
+            ("temperature top_p max_tokens max_completion_tokens reasoning_effort", "under `params`"),
+            ("url provider api_key_env limits model_limits", "under `endpoint`"),
+            ("requests_per_minute requests_per_day", "under the endpoint's `limits`"),
+            ("tokens_per_minute tokens_per_day tokens_total", "under the endpoint's `limits`"),
+            ("input expected derive", "under `cases`, beside `file`"),
+            ("model models", "under `variants`, as in `variants: {baseline: {model: small}}`"),
+            ("scorer repeats", "at the top of the file, for all variants"),
+            ("lease margin partial concurrency ledger label reuse", "as a flag of the command"),
+        ]
+        for key in keys.split()
+    }
 
     @field_validator("variants")
     @classmethod

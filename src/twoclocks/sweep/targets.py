@@ -6,7 +6,7 @@ from typing import Any
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.template import Template
-from twoclocks.cases.values import find_column, variable
+from twoclocks.cases.values import listed, variable
 from twoclocks.endpoints.config import Endpoint
 from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Request
 from twoclocks.endpoints.wire import chat_request, rerank_request
@@ -33,7 +33,7 @@ class ModelTarget:
         messages = [{"role": role, "content": template.render(case)} for role, template in self.messages]
         if not self.rerank:
             return chat_request(self.endpoint, self.model, messages, self.params)
-        documents = case.fields.get(find_column(case.fields, self.rerank.documents) or "")
+        documents = case.cell(self.rerank.documents)
         if not (documents and isinstance(documents, list) and all(isinstance(d, str) for d in documents)):
             raise BadInput(
                 f"{case.where}: a rerank needs a list of texts in the column {self.rerank.documents!r}. "
@@ -58,7 +58,9 @@ class ModelTarget:
 
 @dataclass(frozen=True)
 class FunctionTarget:
-    """The function is not given the `hidden` columns, so correcting one re-scores without a call.
+    """The function is given its `columns`, or else all but the `hidden` ones, which may hold the answer.
+
+    Correcting a column that it is not given re-scores without a call.
 
     `identity` names the variant, since two functions with one source can differ in what they close over.
     """
@@ -69,9 +71,23 @@ class FunctionTarget:
     holds: bool
     compensate: UserCode | None
     hidden: frozenset[str]
+    columns: list[str] | None
 
     def argument(self, case: Case) -> dict[str, Any]:
-        return {name: value for name, value in case.fields.items() if variable(name) not in self.hidden}
+        if self.columns:
+            if missing := [name for name in self.columns if case.column(name) is None]:
+                raise BadInput(
+                    f"{case.where}: there is no column {missing[0]!r} for `columns`. "
+                    f"Choose from: {listed(case.fields)}."
+                )
+            return {name: case.cell(name) for name in self.columns}
+        given = {name: value for name, value in case.fields.items() if variable(name) not in self.hidden}
+        if not given:
+            raise BadInput(
+                f"{case.where}: every column gives the answer or a tag, so the function would get none. "
+                f"List those that it needs under its `columns`, from: {listed(case.fields)}."
+            )
+        return given
 
     def asked(self, case: Case) -> Any:
         return [self.identity, self.argument(case)]
@@ -86,15 +102,7 @@ def make_target(spec: SweepSpec, name: str, root: Path) -> Target:
         return _function_target(spec, name, variant.function, root)
     endpoint = variant.endpoint or spec.endpoint
     assert endpoint is not None and variant.model is not None
-    own = variant if variant.prompt is not None or variant.messages else spec
-    system = spec.system if variant.system is None else variant.system
-    texts = [("system", system)] if system else []
-    texts += (
-        [(m.role, m.content) for m in own.messages]
-        if own.messages
-        else [("user", own.prompt or DEFAULT_PROMPT)]
-    )
-    messages = tuple((role, Template(text, f"{role} prompt of {name}")) for role, text in texts)
+    messages = _messages(spec, name)
     if not any(template.variables for _, template in messages):
         raise BadInput(
             f"The prompt of {name} uses no column, so every case would ask the same. "
@@ -104,17 +112,41 @@ def make_target(spec: SweepSpec, name: str, root: Path) -> Target:
     return ModelTarget(endpoint, variant.model, params, messages, variant.rerank)
 
 
+def _messages(spec: SweepSpec, name: str) -> tuple[tuple[str, Template], ...]:
+    variant = spec.variants[name]
+    own = variant if variant.prompt is not None or variant.messages else spec
+    system = spec.system if variant.system is None else variant.system
+    texts = [("system", system)] if system else []
+    texts += (
+        [(m.role, m.content) for m in own.messages]
+        if own.messages
+        else [("user", own.prompt or DEFAULT_PROMPT)]
+    )
+    return tuple((role, Template(text, f"{role} prompt of {name}")) for role, text in texts)
+
+
+def _hidden(spec: SweepSpec, name: str) -> frozenset[str]:
+    """The expected value, and those columns of the answer or the tags that a model would not be shown."""
+    source, derive = spec.cases, spec.cases.expression()
+    telling = [*(derive.variables if derive else ()), *(source.tags or ()), *spec.scorer.answer_columns()]
+    shown = [source.id or "id", source.input or "input"]
+    shown += [column for _, template in _messages(spec, name) for column in template.variables]
+    hidden = {"tags", *map(variable, telling)} - set(map(variable, shown))
+    return frozenset((hidden | {"expected", variable(source.expected or "expected")}) - {"input"})
+
+
 def _function_target(spec: SweepSpec, name: str, function: UserCode, root: Path) -> FunctionTarget:
     variant = spec.variants[name]
     compensate = variant.on_lost if isinstance(variant.on_lost, UserCode) else None
     for code in filter(None, (function, compensate)):
         code.load(root)
-    hidden = frozenset({variable(spec.cases.expected or "expected"), "tags"} - {"input"})
+        code.check_takes("case")
     return FunctionTarget(
         function,
         function.identity() | {"variant": name},
         variant.timeout,
         variant.on_lost == "hold",
         compensate,
-        hidden,
+        _hidden(spec, name),
+        variant.columns,
     )
