@@ -1,35 +1,27 @@
-"""The manual's examples. Those that need only the sample sweep are run; every other command must parse."""
+"""The manual's examples that need Prefect, and that every command parses. tests/docs runs the others."""
 
 import os
 import re
-import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
+from manual import PAGES, ROOT, SAMPLE_URL, blocks, commands
 from twoclocks import cli as command_line
 from twoclocks.replay import Replay, serving
+from twoclocks.report.text import render
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.yamlfile import read_yaml
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SAMPLE_URL = "http://127.0.0.1:8901/v1"
+INLINE = {
+    "name": "i",
+    "endpoint": SAMPLE_URL,
+    "variants": {"a": "a"},
+    "cases": [{"input": "a", "expected": "b"}],
+}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    return [code for language, code in found if language in languages]
-
-
-def commands(page):
-    for code in blocks(page, "sh", "bash", "console"):
-        for line in re.findall(r"(?:^|[|$] |=\S+ )twoclocks (.*)", code.replace("\\\n", " "), re.MULTILINE):
-            yield shlex.split(re.split(r" (?:[|&<>]|2>)", line)[0], comments=True)
 
 
 @each_page
@@ -71,6 +63,7 @@ def test_the_sample_sweep_runs_as_the_manual_says(cli):
         for words in [*commands(docs / "sweeps.md"), *commands(docs / "budget.md")]:
             assert cli(*(word.replace(SAMPLE_URL, url) for word in words)).out
         script = "\n".join([*blocks(docs / "ledger.md", "python"), *blocks(docs / "python.md", "python")])
+        script += f"\nassert twoclocks.run_sweep({INLINE}).summary['cases'] == 1"
         words = [sys.executable, "-c", script.replace(SAMPLE_URL, url)]
         ran = subprocess.run(words, cwd=cli.folder, env=os.environ | cli.env, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
@@ -81,6 +74,8 @@ def test_the_sample_sweep_runs_as_the_manual_says(cli):
 def test_the_demo_is_killed_shows_the_gap_and_finishes(cli):
     demo = cli("demo", "--json")
     assert "UNFINISHED" in demo.err
+    shown = blocks(ROOT / "README.md", "text")[0].partition("...\n")[2]
+    assert set(shown.splitlines()) <= set(render(demo.json).splitlines())
     passed = {
         name: (variant["passed"], variant["scheduled"]) for name, variant in demo.json["variants"].items()
     }

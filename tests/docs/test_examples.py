@@ -1,0 +1,166 @@
+"""The manual's examples, run as written with the witness for every provider, and with no Prefect server."""
+
+import csv
+import json
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import httpx
+import pytest
+
+import engine
+from manual import DOCS, ROOT, SAMPLE_URL, blocks, commands, quoted, table
+from twoclocks import cli, read_records, read_units
+from twoclocks.cli.sweepfile import read_sweep, run_options
+from twoclocks.endpoints.providers import PROVIDERS
+from twoclocks.errors import BadInput
+from twoclocks.scoring.registry import SCORERS
+from twoclocks.sweep.plan import make_plan
+from witness import arithmetic_cases
+
+BASE = {"cases": "cases.csv", "endpoint": SAMPLE_URL, "variants": "{baseline: a, candidate: a-b}"}
+
+
+@pytest.fixture(autouse=True)
+def desk(tmp_path, monkeypatch, witness):
+    """A folder with 20 sums, of which the witness gets 15 right, or 16 as the model `a-b`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(PROVIDERS["groq"], "url", witness.url)
+    monkeypatch.setenv("GROQ_API_KEY", "made-up")
+    write_cases(arithmetic_cases(20))
+
+
+def write_cases(rows):
+    with Path("cases.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+
+
+def run(words):
+    """A command's exit status, or a sweep's summary."""
+    args = cli._parsed(words)
+    if args.command != "sweep":
+        return args.run(args)
+    return engine.sweep(make_plan(*read_sweep(args)), **run_options(args).model_dump(exclude_none=True))
+
+
+@pytest.fixture
+def swept(witness):
+    """Runs a piece of a sweep file, with the settings that it leaves out."""
+
+    def swept(piece):
+        rest = [f"{key}: {value}" for key, value in BASE.items() if not re.search(f"(?m)^{key}:", piece)]
+        Path("sums.yaml").write_text(re.sub(r"https?://\S+", witness.url, "\n".join([piece, *rest])))
+        return run(["sweep", "sums.yaml"])
+
+    return swept
+
+
+def passed(summary):
+    assert summary["complete"]
+    return [variant["passed"] for variant in summary["variants"].values()]
+
+
+def test_readme():
+    sweep, summary = list(commands(ROOT / "README.md"))[-2:]
+    assert passed(run(sweep)) == [15, 15]
+    assert run(summary) == 0
+    assert "LARGE" in Path("report.html").read_text()
+
+
+def test_sweeps(swept, witness):
+    shutil.copy(ROOT / "data/sample/cases.jsonl", ".")
+    witness.answer = lambda model, prompt: "It is 42." if model == "large" else "Who knows?"
+    (example,) = blocks(DOCS / "sweeps.md", "yaml")
+    assert passed(swept(example)) == [0, 1]
+
+
+def test_cases(swept):
+    rows = [{"question": c["input"], "answer": f"1 + 1\n#### {c['expected']}"} for c in arithmetic_cases(4)]
+    Path("test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (example,) = blocks(DOCS / "cases.md", "yaml")
+    assert passed(swept(example)) == [3, 3]
+
+
+def test_scorers(swept, witness):
+    def answer(model, prompt):
+        if model == "large":
+            return f"GRADE: {'PASS' if 'names Paris.' in prompt and 'Capital: Paris' in prompt else 'FAIL'}"
+        return "Capital: Paris" if model == "a" else "Capital: Lyon"
+
+    page, witness.answer = DOCS / "scorers.md", answer
+    write_cases([{"input": "France?", "expected": "Paris", "City": "Paris"}])
+    Path("checks.py").write_text(*blocks(page, "python"))
+    inline = re.findall(r"`(scorer: [^`]+)`", page.read_text())
+    assert [passed(swept(example)) for example in [*blocks(page, "yaml"), *inline]] == [[1, 0]] * 4
+    assert {quoted(row[0])[0] for row in table(page, "Scorer")} == SCORERS.keys()
+
+
+def test_how_numbers_are_read(swept, witness):
+    rows = [(text, read) for cell, read in table(DOCS / "scorers.md", "Output") for text in quoted(cell)]
+    write_cases([{"input": text, "expected": "3.5" if "Wrong" in read else read} for text, read in rows])
+    witness.answer = lambda model, prompt: prompt
+    swept("scorer: number\nvariants: {echo: echo}")
+    found = {record["output"]: record["passed"] for record in engine.records("terminal", "sums")}
+    assert found == {text: "Wrong" not in read for text, read in rows}
+
+
+def test_verdicts(swept, witness):
+    write_cases([{"input": f"Case {number}", "expected": "a-b"} for number in range(200)])
+    witness.answer = lambda model, prompt: model
+    (example,) = blocks(DOCS / "verdicts.md", "yaml")
+    summary = swept(example)
+    assert (summary["complete"], summary["comparisons"][0]["verdict"]) == (True, "better")
+    assert summary["variants"]["candidate"]["deferrals"]["decided"]
+
+
+def test_reports(swept):
+    page, summary = DOCS / "reports.md", swept("")
+    assert [run(words) for words in commands(page)] == [0, 0, 0]
+    for name in ("report.html", "junit.xml", "summary.md", "units.csv"):
+        assert "candidate" in Path(name).read_text()
+    for heading, fields in (
+        ("Field", {*summary, "gate"}),
+        ("Field of a variant", {*summary["variants"]["baseline"]} - {"scheduled", "deferred", "pending"}),
+        ("Field of a comparison", {*summary["comparisons"][0]} - {"baseline", "candidate"}),
+    ):
+        assert {name for row in table(page, heading) for name in quoted(row[0])} == fields
+
+
+def test_whole_numbers_stay_whole_in_a_dataframe(swept):
+    swept("limit: 1\nrepeats: 2\nvariants: {a: a}")
+    assert sorted(map(str, read_units("sums")["repeat"])) == ["0", "1"]
+    assert str(read_records("sums")["attempt"].max()) == "1"
+
+
+def test_endpoints(swept, monkeypatch):
+    page = DOCS / "endpoints.md"
+    by_name, in_full = blocks(page, "yaml")
+    assert passed(swept(by_name)) == [15, 16]
+    monkeypatch.delenv("MY_KEY", raising=False)
+    with pytest.raises(BadInput, match="set the environment variable MY_KEY"):
+        swept(f"name: other\n{in_full}")
+    monkeypatch.setenv("MY_KEY", "made-up")
+    assert passed(swept(f"name: other\n{in_full}")) == [15, 16]
+    keys = {name: row[1].strip("`") for row in table(page, "Provider") for name in quoted(row[0])}
+    assert keys == {name: provider.get("api_key_env", "") for name, provider in PROVIDERS.items()}
+
+
+def test_replay(monkeypatch, capfd):
+    page, replies = DOCS / "replay.md", []
+    Path("replies.jsonl").write_text(*blocks(page, "json"))
+
+    def ask(url):
+        body = {"model": "small", "messages": [{"role": "user", "content": "What is 2 + 2?"}]}
+        reply = httpx.post(f"{url}/chat/completions", json=body, trust_env=False).json()
+        replies.append(reply["choices"][0]["message"]["content"])
+
+    monkeypatch.setattr(signal, "pthread_sigmask", lambda *_: None)
+    monkeypatch.setattr(signal, "sigwait", lambda _: ask(capfd.readouterr().out.strip()))
+    (words,) = commands(page)
+    assert run([*words, "--port", "0"]) == 0
+    (script,) = blocks(page, "python")
+    exec(script.replace("...", "ask(url)"), {"ask": ask})
+    assert replies == ["4", "4"]
+    assert "'served': 1" in capfd.readouterr().out
