@@ -52,15 +52,11 @@ async def sweep(
         shards: How many shares there are.
         ledger: The ledger's address. Left empty, it is the control plane's.
     """
-    # The UI's form shows a plain box only for a parameter that cannot be None.
-    given = {
-        field: value for field, value in locals().items() if value or field in ("max_attempts", "shards")
-    }
-    options = validated(
-        RunOptions,
-        {field: given[field] for field in RunOptions.model_fields if field in given},
-        "The run's settings",
-    )
+    # The UI's form shows a plain box only for a parameter that cannot be None, so empty stands for that.
+    optional = {"lease": lease, "margin": margin, "concurrency": concurrency, "label": label, "reuse": reuse}
+    given: dict[str, Any] = {field: value or None for field, value in optional.items()}
+    given |= {"partial": partial, "max_attempts": max_attempts, "cases_per_task": cases_per_task}
+    options = validated(RunOptions, given | {"shard": shard, "shards": shards}, "The run's settings")
     launch = LAUNCH.get(None)
     async with metered(
         ledger,

@@ -12,7 +12,7 @@ from prefect.states import Completed
 from twoclocks.blocks.endpoint import resolve
 from twoclocks.clock import format_time
 from twoclocks.errors import Deferral, Exit, Reason
-from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.parquet import Row, leave_pandas_out
 from twoclocks.probe.host import host_baseline
 from twoclocks.report import markdown
 from twoclocks.report.wording import by_reason, headline, next_steps
@@ -46,6 +46,8 @@ async def plan(options: RunOptions) -> None:
     """Check all input, then schedule every unit and claim the sweep."""
     launch = LAUNCH.get()
     made = launch.plan or make_plan(await with_blocks(launch.spec), launch.root, launch.cases)
+    if not made.runs_user_code:
+        leave_pandas_out()
     run = SweepRun(made, options, CALLER.get())
     await run.open()
     await run.claim(launch.command, flow_run=flow_run.id, host=host_baseline())

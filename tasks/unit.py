@@ -23,7 +23,7 @@ from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.records import unit_name
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.settle import settle
+from twoclocks.sweep.settle import settle, settle_all
 from twoclocks.tasks.runtime import deferred, failed
 
 
@@ -117,11 +117,8 @@ settle_unit.result_storage = LedgerResults()
 
 @task(name="units", task_run_name="{name}", retries=0, cache_policy=NO_CACHE, persist_result=False)
 async def settle_group(name: str) -> None:
-    run, batch = current_run(), _BATCH.get()
-    for outcome in await asyncio.gather(*(settle(run, unit) for unit in batch.units), return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-        batch.records.append(outcome)
+    batch = _BATCH.get()
+    batch.records = await settle_all(current_run(), batch.units)
 
 
 @task(name="unit", task_run_name="{name}", retries=0, cache_policy=NO_CACHE, persist_result=False)

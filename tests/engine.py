@@ -18,7 +18,7 @@ from twoclocks.sweep.preflight import preflight
 from twoclocks.sweep.reconcile import reconcile
 from twoclocks.sweep.records import sweep_files
 from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.settle import settle
+from twoclocks.sweep.settle import settle_all
 from twoclocks.sweep.spec import RunOptions, SweepSpec
 from twoclocks.sweep.summary import summarize
 from witness import arithmetic_cases
@@ -51,9 +51,7 @@ async def work(plan, store=None, during=None, **options):
         if fault := await preflight(run):
             await defer_all(run, fault)
             return run
-        dispatching = asyncio.create_task(
-            dispatch(run, lambda units: asyncio.gather(*(settle(run, u) for u in units)))
-        )
+        dispatching = asyncio.create_task(dispatch(run, lambda units: settle_all(run, units)))
         if during and await during(run):
             dispatching.cancel()
             await asyncio.wait([dispatching])

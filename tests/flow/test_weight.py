@@ -5,4 +5,4 @@ def test_a_sweep_imports_neither_pandas_nor_scipy(cli, witness):
     words = ("sweep", cli.cases(4), "--url", witness.url, "--model", "a", "--model", "b")
     finished = cli(*words, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in finished.err.splitlines()}
-    assert imported & {"prefect", "pandas", "scipy"} == {"prefect"}
+    assert imported & {"prefect", "pandas.core", "scipy"} == {"prefect"}

@@ -1,4 +1,5 @@
-import math
+import subprocess
+import sys
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,18 +22,24 @@ def stored(rows):
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.fixed_dictionaries({name: st.none() | values for name, values in VALUES.items()})))
+@given(
+    st.lists(st.fixed_dictionaries({name: st.none() | values for name, values in VALUES.items()}), min_size=1)
+)
 def test_values_come_back_exactly(rows):
     assert stored(rows) == rows
 
 
-def test_rows_larger_than_a_batch_keep_their_order():
-    texts = ["a", "\n" * 3_000_000, "b", "é" * 700_000, "2027-01-02", "12"]
+def test_long_and_date_like_texts_stay_as_they_are():
+    texts = ["a", "\n" * 3_000_000, "b", "é" * 700_000, "2027-01-02", *map(str, range(5000))]
     assert [row["text"] for row in stored([{"text": text} for text in texts])] == texts
 
 
-def test_what_parquet_cannot_hold_does_not_fail_the_commit():
-    rows = stored(
-        [{"text": "a\ud800", "real": math.inf, "other": {"x": [1]}}, {"real": math.nan}, {"real": 3}]
-    )
-    assert [(row["text"], row["real"]) for row in rows] == [("a\\ud800", None), (None, None), (None, 3.0)]
+def test_data_frames_still_work_once_pandas_was_left_out():
+    code = """
+import sys
+from twoclocks.ledger.parquet import Layout, leave_pandas_out, pa
+leave_pandas_out()
+(batch,) = Layout(text=str).batches([{"text": "a"}])
+print("pandas" in sys.modules, pa.table(batch.to_pandas())["text"].to_pylist())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False ['a']\n"

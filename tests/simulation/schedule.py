@@ -31,7 +31,7 @@ from twoclocks.sweep.reconcile import mark_lost, reconcile
 from twoclocks.sweep.records import sweep_files
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.settle import settle
+from twoclocks.sweep.settle import settle_all
 from twoclocks.sweep.spec import RunOptions
 
 MOST_CALM_RUNS = 60
@@ -73,9 +73,7 @@ class Runner(Process):
     async def _sweep(self, run):
         async def submit(units):
             await asyncio.sleep(self.world.random.uniform(0, 0.01))
-            for outcome in await asyncio.gather(*(settle(run, u) for u in units), return_exceptions=True):
-                if isinstance(outcome, BaseException):
-                    raise outcome
+            await settle_all(run, units)
 
         await run.open()
         await run.claim("twoclocks sweep")

@@ -1,9 +1,9 @@
 """A whole log in little memory: a NumPy array for each column, with each distinct text held once.
 
-Arrow's own conversions import pandas, which a sweep's process has no other use for: 35 MB and 0.15 s.
+Arrow's own conversion to NumPy would import pandas.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from twoclocks.ledger.parquet import grouped
+
 Array = NDArray[Any]
-_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def read_columns(batches: Iterable[pa.RecordBatch], numbers: Mapping[str, type])
     """`numbers` gives the type of float for each column that is not text. There must be a batch."""
     parts: dict[str, list[Array]] = {}
     known: dict[str, dict[str, int]] = {}
-    for batch in _joined(batches):
+    for batch in grouped(batches):
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             if name in numbers:
                 part = _filled(column.cast(pa.float64(), safe=False), np.nan, numbers[name])
@@ -64,18 +65,6 @@ def read_columns(batches: Iterable[pa.RecordBatch], numbers: Mapping[str, type])
     texts = {name: list(known.pop(name)) for name in list(known)}
     arrays = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
     return Columns(arrays, texts, np.arange(len(arrays[name]), dtype=np.int32))
-
-
-def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Small commits are converted together, since each conversion has a fixed cost."""
-    waiting, rows = list[pa.RecordBatch](), 0
-    for batch in batches:
-        if rows >= _ROWS_AT_ONCE:
-            yield pa.concat_batches(waiting)
-            waiting, rows = [], 0
-        waiting.append(batch)
-        rows += len(batch)
-    yield pa.concat_batches(waiting)
 
 
 def _filled(column: pa.Array, null: float, kind: type) -> Array:

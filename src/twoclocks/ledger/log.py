@@ -15,7 +15,7 @@ import pyarrow as pa
 from twoclocks.clock import Clock
 from twoclocks.errors import LedgerError, LedgerUnwritable, StoreUnavailable
 from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.parquet import ROWS_PER_BATCH, Row
 
 COMMITS_PER_CHECKPOINT = 128
 OUTAGE_S = 120.0
@@ -161,19 +161,25 @@ class Log(Generic[B]):
                 if await self._catch_up():
                     continue
                 return refusals
-            number = len(self._sizes) + 1
-            for row in accepted:
-                row["commit"] = number
-            batches = self.files.layout.batches(accepted)
-            data = self.files.layout.encode(batches)
-            if await self.io(self._create, self.files.commit_path(number), data):
-                self._sizes.append(len(data))
-                self._keep(number, batches)
+            if await self._append(accepted):
                 self.book.apply(accepted)
                 if self._commit_took:
                     self._commit_took(self._clock.monotonic() - began)
                 return refusals
             await self._catch_up()
+
+    async def _append(self, rows: list[Row]) -> bool:
+        """False if another writer has taken the next number."""
+        number = len(self._sizes) + 1
+        for row in rows:
+            row["commit"] = number
+        batches = self.files.layout.batches(rows)
+        small = list(batches) if len(rows) <= ROWS_PER_BATCH else None
+        data = self.files.layout.encode(small or batches)
+        if created := await self.io(self._create, self.files.commit_path(number), data):
+            self._sizes.append(len(data))
+            self._keep(number, small)
+        return created
 
     def _create(self, path: str, data: bytes) -> bool:
         store = self.files.store
@@ -194,24 +200,26 @@ class Log(Generic[B]):
     def _next_path(self) -> str:
         return self.files.commit_path(len(self._sizes) + 1)
 
-    def _keep(self, number: int, batches: list[pa.RecordBatch]) -> None:
+    def _keep(self, number: int, batches: list[pa.RecordBatch] | None) -> None:
         """Hold on to small commits, so that the next checkpoint need not read them back."""
-        if sum(batch.get_total_buffer_size() for batch in batches) < 1 << 16:
+        if batches and sum(batch.get_total_buffer_size() for batch in batches) < 1 << 16:
             self._written[number] = batches
         for old in [kept for kept in self._written if kept <= number - COMMITS_PER_CHECKPOINT]:
             del self._written[old]
 
     async def _checkpoint(self) -> None:
         last = len(self._sizes)
-        if last % COMMITS_PER_CHECKPOINT or last not in self._written:
+        if last % COMMITS_PER_CHECKPOINT:
             return
-        with contextlib.suppress(LedgerError):  # A checkpoint only saves time.
-            await asyncio.to_thread(self._write_checkpoint, last, self.book.compact())
+        # Large commits are as quick to read as a copy of them would be.
+        if (compacted := self.book.compact()) is not None or last in self._written:
+            with contextlib.suppress(LedgerError):  # A checkpoint only saves time.
+                await asyncio.to_thread(self._write_checkpoint, last, compacted)
 
     def _write_checkpoint(self, last: int, compacted: list[Row] | None) -> None:
         files = self.files
         if compacted is not None:
-            first, batches = 1, files.layout.batches(compacted)
+            first, batches = 1, list(files.layout.batches(compacted))
         else:
             first, batches, held = last + 1, [], 0
             while first > last - COMMITS_PER_CHECKPOINT + 1 and held < _CHECKPOINT_MAX_BYTES:

@@ -1,25 +1,43 @@
 """Rows to and from the bytes of one ledger file."""
 
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.json
 import pyarrow.parquet as pq
-from pydantic_core import PydanticSerializationError, to_json
 
 from twoclocks.errors import LedgerDamaged
 from twoclocks.text import storable
 
 FORMAT_VERSION = 1
-_ROWS_PER_GROUP = 4096
-_BATCH_BYTES = 1 << 20
+ROWS_PER_BATCH = 256
+_GROUP_ROWS, _GROUP_BYTES = 4096, 4 << 20
 _COMPRESS_FROM_BYTES = 16_384
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 Row = dict[str, Any]
 """A record. A column that it leaves out is null."""
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def leave_pandas_out() -> None:
+    """Arrow imports pandas at its first conversion, only to ask whether the rows are a data frame.
+
+    That costs 35 MB and 0.15 s. After this it takes pandas for absent, until something needs a data frame.
+    """
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)
 
 
 class Layout:
@@ -28,36 +46,35 @@ class Layout:
     def __init__(self, **columns: type) -> None:
         fields = [(name, _TYPES[kind]) for name, kind in {"commit": int, **columns}.items()]
         self.schema = pa.schema(fields)
-        self._parsing = pyarrow.json.ParseOptions(self.schema, unexpected_field_behavior="ignore")
+        self._struct = pa.struct(fields)
 
-    def batches(self, rows: Sequence[Row]) -> list[pa.RecordBatch]:
-        """By way of JSON lines, since `pa.array` imports pandas. A number that is not finite becomes null."""
-        batches, lines = [], bytearray()
-        for row in rows:
-            lines += _line(row)
-            if len(lines) >= _BATCH_BYTES:
-                batches += self._parsed(lines)
-                lines = bytearray()
-        return batches + self._parsed(lines) if lines else batches
+    def batches(self, rows: Sequence[Row]) -> Iterator[pa.RecordBatch]:
+        return (self._batch(rows[i : i + ROWS_PER_BATCH]) for i in range(0, len(rows), ROWS_PER_BATCH))
 
-    def _parsed(self, lines: bytearray) -> list[pa.RecordBatch]:
-        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
-        return list(pyarrow.json.read_json(pa.BufferReader(lines), reading, self._parsing).to_batches())
+    def _batch(self, rows: Sequence[Row]) -> pa.RecordBatch:
+        try:
+            return pa.RecordBatch.from_struct_array(pa.array(rows, self._struct))
+        except UnicodeEncodeError:
+            return self._batch(
+                [{k: storable(v) if isinstance(v, str) else v for k, v in r.items()} for r in rows]
+            )
 
-    def encode(self, batches: Sequence[pa.RecordBatch]) -> bytes:
+    def encode(self, batches: Iterable[pa.RecordBatch]) -> bytes:
         """The random `write` mark lets a writer know its own file after a lost acknowledgement."""
-        table = pa.Table.from_batches(batches, self.schema)
+        groups = grouped(batches)
+        first = next(groups)
         sink = pa.BufferOutputStream()
         with pq.ParquetWriter(
             sink,
             self.schema,
-            compression="zstd" if table.get_total_buffer_size() >= _COMPRESS_FROM_BYTES else "none",
+            compression="zstd" if first.get_total_buffer_size() >= _COMPRESS_FROM_BYTES else "none",
             use_dictionary=False,
             write_statistics=False,
             write_page_checksum=True,
             store_schema=False,
         ) as writer:
-            writer.write_table(table, row_group_size=_ROWS_PER_GROUP)
+            for group in itertools.chain([first], groups):
+                writer.write_batch(group)
             writer.add_key_value_metadata(
                 {"twoclocks.format": str(FORMAT_VERSION), "twoclocks.write": os.urandom(12).hex()}
             )
@@ -76,16 +93,22 @@ class Layout:
                 )
             if version < 1 or not file.schema_arrow.equals(self.schema):
                 raise ValueError("it is not a file of this log")
-            yield from file.iter_batches(_ROWS_PER_GROUP, columns=columns, use_threads=False)
+            for group in range(file.num_row_groups):
+                yield from file.read_row_group(group, columns, use_threads=False).to_batches()
         except (pa.ArrowException, OSError, ValueError) as error:
             raise LedgerDamaged(
                 f"{name} is damaged ({error}). Restore it from a copy of the ledger."
             ) from error
 
 
-def _line(row: Row) -> bytes:
-    try:
-        return to_json(row, inf_nan_mode="null") + b"\n"
-    except PydanticSerializationError:
-        spelt = {name: storable(value) if isinstance(value, str) else value for name, value in row.items()}
-        return to_json(spelt, inf_nan_mode="null") + b"\n"
+def grouped(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Join small batches, since each has a fixed cost, but never hold much at once."""
+    waiting, rows, size = list[pa.RecordBatch](), 0, 0
+    for batch in batches:
+        if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
+            yield pa.concat_batches(waiting)
+            waiting, rows, size = [], 0, 0
+        waiting.append(batch)
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+    if waiting:
+        yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]

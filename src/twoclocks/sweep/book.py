@@ -11,7 +11,7 @@ from twoclocks.errors import Reason
 from twoclocks.ledger.log import Book
 from twoclocks.ledger.parquet import Row
 from twoclocks.sweep import rules
-from twoclocks.sweep.records import Error, State
+from twoclocks.sweep.records import UNIT_COLUMNS, Error, State
 from twoclocks.sweep.rules import Move, Phase, Refusal
 
 _WITHOUT_OUTPUT = (Error.CASE_REJECTED, Error.FUNCTION_ERROR, Error.REJECTED_BY_USER)
@@ -49,18 +49,7 @@ class Claim:
 
 class SweepBook(Book[Refusal]):
     columns = (
-        *(
-            "commit",
-            "state",
-            "run",
-            "revision",
-            "key",
-            "call_key",
-            "case_id",
-            "variant",
-            "repeat",
-            "position",
-        ),
+        *("commit", "state", "run", "revision", *UNIT_COLUMNS),
         *("attempt", "passed", "truncated", "tokens", "latency_s", "reason", "not_before", "detail"),
     )
 

@@ -16,11 +16,12 @@ from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import checked_name
 from twoclocks.scoring.base import Scorer
 from twoclocks.scoring.judge import Judge
+from twoclocks.scoring.python import Python
 from twoclocks.sweep import keys
 from twoclocks.sweep.book import SweepBook
-from twoclocks.sweep.records import State
+from twoclocks.sweep.records import UNIT_COLUMNS, State
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.sweep.targets import ModelTarget, Target, make_target
+from twoclocks.sweep.targets import FunctionTarget, ModelTarget, Target, make_target
 
 MAX_UNITS = 2_000_000
 
@@ -44,6 +45,12 @@ class Plan:
     scorer: Scorer
     judge: ModelTarget | None
     units: list[Unit]
+
+    @property
+    def runs_user_code(self) -> bool:
+        return any(
+            isinstance(part, FunctionTarget | Python) for part in (self.scorer, *self.targets.values())
+        )
 
 
 def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) -> Plan:
@@ -147,19 +154,7 @@ def stored_revision(files: LogFiles) -> tuple[dict[str, Any], list[Row]]:
         row for row in files.rows(["commit", "state", "revision", "detail"]) if row["state"] == State.PLAN
     ]
     commit = next(row["commit"] for row in plans if row["revision"] == plans[-1]["revision"])
-    columns = [
-        "state",
-        "key",
-        "call_key",
-        "case_id",
-        "variant",
-        "repeat",
-        "position",
-        "expected",
-        "tags",
-        "case",
-    ]
-    rows = files.rows(columns, [files.commit_path(commit)])
+    rows = files.rows(["state", *UNIT_COLUMNS, "expected", "tags", "case"], [files.commit_path(commit)])
     return json.loads(plans[-1]["detail"]), [row for row in rows if row["state"] == State.SCHEDULED]
 
 

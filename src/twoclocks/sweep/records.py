@@ -60,6 +60,7 @@ LAYOUT = Layout(
     case=str,
     detail=str,
 )
+UNIT_COLUMNS = ("key", "call_key", "case_id", "variant", "repeat", "position")
 
 
 def unit_name(case_id: str, variant: str, repeat: int) -> str:

@@ -27,6 +27,17 @@ async def settle(run: SweepRun, unit: Unit) -> Row:
     return await _Attempt(run, unit).settle()
 
 
+async def settle_all(run: SweepRun, units: list[Unit]) -> list[Row]:
+    """A failure is raised only once the other units' answers have landed."""
+    outcomes = await asyncio.gather(*(settle(run, unit) for unit in units), return_exceptions=True)
+    records = []
+    for outcome in outcomes:
+        if isinstance(outcome, BaseException):
+            raise outcome
+        records.append(outcome)
+    return records
+
+
 class _Attempt:
     def __init__(self, run: SweepRun, unit: Unit) -> None:
         self.run = run
