@@ -15,7 +15,8 @@ from twoclocks.text import storable
 FORMAT_VERSION = 1
 ROWS_PER_BATCH = 256
 _GROUP_ROWS, _GROUP_BYTES = 4096, 4 << 20
-_COMPRESS_FROM_BYTES = 16_384
+_ZSTD_FROM_BYTES = 1 << 17
+"""zstd packs better than Snappy, but doubles the time of a small commit."""
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 Row = dict[str, Any]
@@ -67,7 +68,7 @@ class Layout:
         with pq.ParquetWriter(
             sink,
             self.schema,
-            compression="zstd" if first.get_total_buffer_size() >= _COMPRESS_FROM_BYTES else "none",
+            compression="zstd" if first.get_total_buffer_size() >= _ZSTD_FROM_BYTES else "snappy",
             use_dictionary=False,
             write_statistics=False,
             write_page_checksum=True,
