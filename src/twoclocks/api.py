@@ -131,6 +131,7 @@ def run_sweep(
         file = read_yaml(path := Path(sweep).expanduser())
         spec = file.validate(SweepSpec, _named_source({"name": default_name(path)} | defaults | file.data))
         root = path.parent.absolute()
+    spec.check_model_limits()
     launch = Launch(spec, root, "twoclocks.run_sweep(...), with the same arguments", started)
     if cases is not None:
         launch.cases = cases_from_rows(_rows(cases), spec.cases)

@@ -68,3 +68,13 @@ def test_a_limit_in_a_flag_is_read_as_in_a_file(planned):
 def test_an_unknown_flag_gives_its_json_object(bare_cli):
     refused = bare_cli("list", "--nonsense", "--json", status=2)
     assert json.loads(refused.out) == {"error": "There is no flag --nonsense. See `twoclocks list --help`."}
+
+
+def test_a_cap_under_a_misspelt_model_is_refused(planned):
+    endpoint = "{url: 'http://127.0.0.1:1/v1', model_limits: {%s: {tokens_total: 5}}}"
+    for file, model in (("wrong", "A"), ("right", "a")):
+        Path(f"{file}.yaml").write_text(SWEEP.replace("http://127.0.0.1:1/v1", endpoint % model))
+    with pytest.raises(BadInput, match=r"names 'A', which this sweep does not call\. Write it as one of 'a'"):
+        planned("sweep wrong.yaml")
+    assert planned("sweep right.yaml").units
+    assert planned("sweep right.yaml --model other").units

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from engine import plan_of, sweep, until, with_log
+from engine import plan_of, records, sweep, until, with_log
 from twoclocks.sweep import resolve
 
 
@@ -80,3 +80,12 @@ def test_a_function_that_raises_is_that_units_error():
     plan = plan_of(None, 2, variants={"f": lambda case: 1 // int(case["id"][1:]) * 2}, params={})
     variant = sweep(plan)["variants"]["f"]
     assert (variant["passed"], variant["error_reasons"]) == (1, {"function_error": 1})
+
+
+def test_thinking_in_a_functions_text_is_kept_and_not_graded():
+    function = {"ref": lambda case: "<think>5</think>0", "version": "1"}
+    assert (
+        sweep(plan_of(None, 1, variants={"f": {"function": function}}, params={}))["variants"]["f"]["passed"]
+        == 1
+    )
+    assert [(row["output"], row["thinking"]) for row in records("terminal")] == [("0", "5")]

@@ -93,6 +93,8 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
             f"The flags name an endpoint that nothing would use: each variant in {source} has its own, "
             "or is a function. Change the file, or give --model too."
         )
+    if not args.model:
+        spec.check_model_limits()
     spec = spec.with_endpoints(lambda endpoint: with_limits(args, endpoint))
     if args.max_tokens is not None:
         spec = _with_cap(spec, args.max_tokens)

@@ -67,7 +67,9 @@ def _checked(params: Mapping[str, Any], refused: Mapping[str, str]) -> dict[str,
 def _cap(given: list[Any]) -> int:
     caps = [cap for cap in given if cap is not None] or [DEFAULT_MAX_TOKENS]
     if not all(type(cap) in (int, float) and cap >= 1 and cap == int(cap) for cap in caps):
-        raise BadInput("params: max_tokens must be a whole number above 0, since every call reserves it.")
+        raise BadInput(
+            "params: max_tokens must be a whole number above 0, with no quotes, since every call reserves it."
+        )
     if len(set(caps)) > 1:
         raise BadInput("params: max_tokens and max_completion_tokens differ. Keep one; either name works.")
     return int(caps[0])

@@ -12,6 +12,7 @@ from twoclocks.budget.meter import Charge
 from twoclocks.clock import format_duration
 from twoclocks.endpoints.config import Endpoint
 from twoclocks.endpoints.exchange import Kind, Reply, Request
+from twoclocks.endpoints.thinking import split_thinking
 from twoclocks.errors import Deferral, LedgerError, Reason
 from twoclocks.ledger.parquet import Row
 from twoclocks.sweep.plan import Unit
@@ -130,9 +131,10 @@ class _Attempt:
         try:
             async with deadline:
                 value = await target.function.call(copy.deepcopy(argument))
-            output = (
-                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_plain)
-            )
+            if isinstance(value, str):
+                output, thinking = split_thinking(value)
+            else:
+                output, thinking = json.dumps(value, ensure_ascii=False, default=_plain), ""
         except Exception as error:
             if not deadline.expired():
                 return {"reason": Error.FUNCTION_ERROR, "message": _describe(error)}
@@ -142,7 +144,7 @@ class _Attempt:
             )
             raise Deferral(Reason.HELD if target.holds else reason, message) from None
         run.function_latency.real.append(latency_s := run.clock.monotonic() - began)
-        return {"output": output, "truncated": False, "latency_s": latency_s}
+        return {"output": output, "thinking": thinking or None, "truncated": False, "latency_s": latency_s}
 
     def _was_tried(self) -> bool:
         return self.number > 1 or self.run.status(self.unit).failed_with is not None

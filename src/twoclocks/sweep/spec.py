@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 
 from twoclocks.cases.source import CaseSource
 from twoclocks.endpoints.config import Endpoint
+from twoclocks.errors import BadInput
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.registry import AnyScorer
 from twoclocks.settings import Seconds, Settings
@@ -128,6 +129,20 @@ class SweepSpec(Prompting):
         """Whether a variant or the judge has no endpoint of its own."""
         callers = [*(v for v in self.variants.values() if v.model is not None), self.scorer]
         return any(isinstance(caller, Variant | Judge) and not caller.endpoint for caller in callers)
+
+    def check_model_limits(self) -> None:
+        """A cap under a misspelt name would hold nothing back."""
+        callers: list[Variant | Judge] = [
+            *self.variants.values(),
+            *([self.scorer] if isinstance(self.scorer, Judge) else []),
+        ]
+        models = sorted({caller.model for caller in callers if caller.model})
+        for endpoint in self.endpoints():
+            if unused := [model for model in endpoint.model_limits if model not in models]:
+                raise BadInput(
+                    f"model_limits names {unused[0]!r}, which this sweep does not call. Write it as one of "
+                    f"{', '.join(map(repr, models))}, or remove it: the ledger remembers a declared limit."
+                )
 
     @property
     def names_a_block(self) -> bool:
