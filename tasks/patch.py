@@ -10,6 +10,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed
 
 from twoclocks.blocks.endpoint import resolve
+from twoclocks.blocks.scrubbing import scrub_saved_secrets
 from twoclocks.errors import Deferral
 from twoclocks.patch import show
 from twoclocks.patch.job import PatchJob
@@ -22,6 +23,7 @@ _RUN: ContextVar[PatchRun] = ContextVar("patch")
 @contextlib.asynccontextmanager
 async def started(job: PatchJob) -> AsyncIterator[PatchRun]:
     """The run that the steps work on. Its id is the flow run's."""
+    await scrub_saved_secrets(job.endpoint)
     if job.endpoint:
         job = job.model_copy(update={"endpoint": await resolve(job.endpoint)})
     async with patching(job, str(flow_run.id), CALLER.get()) as run:

@@ -21,6 +21,7 @@ KEY_BLOCK_CHARS = 32_768
 
 Span = tuple[int, int]
 
+_REMEMBERED: set[str] = set()
 _UNSEEN = re.compile(
     r"[\x00-\x08\x0e-\x1f\x7f\x9b\u200b](?:(?<=\x1b)(?:\[[0-?]*[ -/]*[@-~]"
     r"|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B]|[=>78M])|(?<=\x9b)[0-?]*[ -/]*[@-~])?"
@@ -96,6 +97,11 @@ _SECRET_VARIABLE = re.compile(
     re.I,
 )
 _ABOUT_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|TYPE|ENV|LIMIT|ENABLED)$", re.I)
+
+
+def remember(secrets: Iterable[str]) -> None:
+    """Mask these for the rest of this process, like the secrets in its environment."""
+    _REMEMBERED.update(secrets)
 
 
 def scrub_text(text: str, known: Iterable[str] = ()) -> str:
@@ -189,7 +195,7 @@ def _literal(text: str, known: Iterable[str]) -> Iterator[Span]:
         for name, value in os.environ.items()
         if _SECRET_VARIABLE.search(name) and not _ABOUT_A_SECRET.search(name)
     ]
-    for value in {line.strip() for whole in [*values, *known] for line in whole.splitlines()}:
+    for value in {line.strip() for whole in [*values, *_REMEMBERED, *known] for line in whole.splitlines()}:
         if len(value) < 4 or re.fullmatch(r"true|false|none|null|\W+", value, re.I):
             continue
         raw = value.encode(errors="replace")

@@ -30,8 +30,8 @@ def test_error_handling(n):
     assert {"total": n}["totl" if n == 21 else "total"] == n"""
 
 
-def read(log, known=()):
-    return reader.read_log(io.BytesIO(log.encode() if isinstance(log, str) else log), "ci.log", known)
+def read(log):
+    return reader.read_log(io.BytesIO(log.encode() if isinstance(log, str) else log), "ci.log")
 
 
 def first_slice(log):

@@ -60,10 +60,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _run_flow(job: "PatchJob", args: argparse.Namespace, store: "Store") -> tuple[Exit, "Receipt"]:
+    from twoclocks.blocks.scrubbing import scrub_saved_secrets
     from twoclocks.flows.patch import patch
     from twoclocks.patch.receipts import open_receipts
     from twoclocks.tasks.runtime import exit_status, run_here
 
+    await scrub_saved_secrets(job.endpoint)  # Before Prefect is handed the job.
     state = await run_here(patch, job=job, label=args.label, ledger=args.ledger)
     return exit_status(state), (await open_receipts(store)).book.runs[str(state.state_details.flow_run_id)]
 

@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from twoclocks.cli.options import endpoint_arguments, endpoint_from
 from twoclocks.cli.output import emit, emit_json, say
@@ -36,23 +36,26 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput("Say where the model is, with --url or --endpoint.")
     if args.max_attempts < 1:
         raise BadInput("--max-attempts must be 1 or more.")
-    from twoclocks.control.running import control_plane
+    from twoclocks.control.running import plane_and_ledger
+    from twoclocks.control.session import Session
 
-    if args.submit:
-        control_plane(None)  # An embedded server has no workers.
-    with command_session() as session:
+    address, ledger = plane_and_ledger(args.ledger) if args.submit else (None, args.ledger)
+    with (
+        _opened(args.log) as stream,
+        Session(address=address) if args.submit else command_session() as session,
+    ):
         from twoclocks.triage import show
+        from twoclocks.triage.reader import read_log
         from twoclocks.triage.records import TriageSettings
         from twoclocks.yamlfile import validated
 
         given = {"endpoint": endpoint_from(args), "models": args.model}
         given |= {name: value for name in ("slice_tokens", "max_tokens") if (value := getattr(args, name))}
         settings = validated(TriageSettings, given, "The triage's flags")
-        endpoint = settings.endpoint
-        if endpoint.block:  # Its key must be known, to be scrubbed.
-            endpoint = session.run(lambda: _resolved(settings.endpoint))
-        extract = _read(args.log, endpoint.key())
-        status, result = session.run(lambda: _triage(args, settings, extract))
+        settings.endpoint.key()
+        session.run(lambda: _learn_secrets(settings.endpoint))
+        extract = read_log(stream, "Standard input" if args.log == "-" else args.log)
+        status, result = session.run(lambda: _triage(args, ledger, settings, extract))
         if args.json:
             emit_json(result)
         else:
@@ -60,26 +63,23 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-async def _resolved(endpoint: "Endpoint") -> "Endpoint":
-    from twoclocks.blocks.endpoint import resolve
+async def _learn_secrets(endpoint: "Endpoint") -> None:
+    from twoclocks.blocks.scrubbing import scrub_saved_secrets
 
-    return await resolve(endpoint)
+    await scrub_saved_secrets(endpoint)
 
 
-def _read(path: str, key: str | None) -> "Extract":
-    from twoclocks.triage.reader import read_log
-
+def _opened(path: str) -> BinaryIO:
     if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise BadInput("Name a log file, or pipe one in.")
     try:
-        with sys.stdin.buffer if path == "-" else open(os.path.expanduser(path), "rb") as stream:
-            return read_log(stream, "Standard input" if path == "-" else path, [key] if key else [])
+        return sys.stdin.buffer if path == "-" else open(os.path.expanduser(path), "rb")
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
 
 async def _triage(
-    args: argparse.Namespace, settings: "TriageSettings", extract: "Extract"
+    args: argparse.Namespace, ledger: str | None, settings: "TriageSettings", extract: "Extract"
 ) -> tuple[Exit, dict[str, Any]]:
     from twoclocks.blocks.endpoint import save_key
     from twoclocks.control.submit import workers_ledger
@@ -90,7 +90,7 @@ async def _triage(
     from twoclocks.triage.records import store_plan
 
     if args.submit:
-        store = await workers_ledger(args.ledger or os.environ.get("TWOCLOCKS_LEDGER"))
+        store = await workers_ledger(ledger)
         saved = await save_key(settings.endpoint)
         if saved.block != settings.endpoint.block:
             say(
@@ -98,13 +98,13 @@ async def _triage(
             )
         settings = settings.model_copy(update={"endpoint": saved})
     else:
-        store = open_store(args.ledger)
+        store = open_store(ledger)
     name = await store_plan(store, args.name, settings, extract)
     parameters = {"name": name, "max_attempts": args.max_attempts, "label": args.label}
     if args.submit:
         state = await _run_on_a_worker(parameters)
     else:
-        state = await run_here(triage, **parameters, ledger=args.ledger)
+        state = await run_here(triage, **parameters, ledger=ledger)
     return exit_status(state), (await Climb.open(store, name)).result()
 
 

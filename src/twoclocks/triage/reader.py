@@ -8,7 +8,7 @@ import math
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -38,8 +38,8 @@ class _Failure:
     numbers: list[int] = field(default_factory=list)
 
 
-def read_log(stream: BinaryIO, name: str, known: Iterable[str] = ()) -> Extract:
-    """`name` is for messages. `known` holds secrets to mask besides those that the scrubber finds."""
+def read_log(stream: BinaryIO, name: str) -> Extract:
+    """`name` is for messages."""
     failures: dict[tuple[int, str], _Failure] = {}
     kept: dict[int, Line] = {}
     scores: dict[int, float] = {}
@@ -68,7 +68,7 @@ def read_log(stream: BinaryIO, name: str, known: Iterable[str] = ()) -> Extract:
     best = sorted(worded, key=lambda line: -scores[line.number])[:KEPT_LINES]
     if not best:
         raise BadInput(f"{name} is empty. If it comes from a pipe, add 2>&1 so that errors are in it too.")
-    return Extract(_scrubbed(best, known), total)
+    return Extract(_scrubbed(best), total)
 
 
 def _weights(failures: dict[tuple[int, str], _Failure]) -> dict[tuple[int, str], float]:
@@ -142,9 +142,9 @@ def _around(line: str, place: int, width: int = _WINDOW, cut: str = _CUT) -> str
     return f"{cut} " * (start > 0) + line[start : start + width] + f" {cut}" * (start + width < len(line))
 
 
-def _scrubbed(lines: list[Line], known: Iterable[str]) -> list[Line]:
+def _scrubbed(lines: list[Line]) -> list[Line]:
     in_order = sorted(lines)
-    scrubbed = scrub_text("\n".join(line.text for line in in_order), known).split("\n")
+    scrubbed = scrub_text("\n".join(line.text for line in in_order)).split("\n")
     texts = [_without_margins(text).rstrip() for text in scrubbed]
     short = {
         line.number: _around(text, place, LINE_CHARS, "…")
