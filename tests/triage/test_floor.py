@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 from hypothesis import given, settings
@@ -99,6 +100,59 @@ def test_one_false_claim_fails_an_answer_that_also_has_a_true_one(claim, reason)
     finding = check_floor(f'L5: "Killed"\n{claim}\nBasis: shown', SENT, 20)
     assert (finding.label, finding.quoted) == (Label.FLOOR_FAILURE, {})
     assert reason in finding.reason
+
+
+QUOTE = 'KeyError: "totl" in basket'
+JSON_FORMS = [
+    lambda quote: {"line": "L4", "quote": quote},
+    lambda quote: {"text": quote, "line_number": 4},
+    lambda quote: {"L4": quote},
+    lambda quote: {"L4": f'"{quote}"'},
+    lambda quote: {"citation": f'L4: "{quote}"'},
+    lambda quote: {"citations": [f"L4: {quote}"]},
+    lambda quote: {"evidence": [{"line": 5, "quote": "Killed"}, {"line": "4", "quote": quote}]},
+    lambda quote: {"lines": [4, 5], "quotes": [quote, "Killed"]},
+    lambda quote: {"citation": {"line": 4}, "quote": quote},
+]
+
+
+@pytest.mark.parametrize("form", JSON_FORMS)
+@pytest.mark.parametrize(("frame", "indent"), [("{}", None), ("Here it is:\n```json\n{}\n```", 2)])
+def test_an_answer_in_json_is_checked_like_any_other(form, frame, indent):
+    def answer(quote, **rest):
+        return frame.format(
+            json.dumps(form(quote) | {"root_cause": "A typo, as shown."} | rest, indent=indent)
+        )
+
+    finding = check_floor(answer(QUOTE, basis="inferred"), SENT, 20)
+    assert (finding.label, finding.quoted[4]) == (Label.INFERRED, SENT[4])
+    assert label(answer(QUOTE, Basis="shown")) is Label.SHOWN
+    assert label(answer("the disk is full", basis="shown")) is Label.FLOOR_FAILURE
+    assert label(answer(QUOTE, basis="shown", also="L21")) is Label.FLOOR_FAILURE
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (
+            '{"line": 5, "quote": "the disk is full", "quote": "Killed", "basis": "shown"}',
+            Label.FLOOR_FAILURE,
+        ),
+        ('{"line": 5, "quote": "Killed", "basis": "shown"}\nL4: "Killed"', Label.FLOOR_FAILURE),
+        ('{"line": 4, "quote": "Killed", "basis": "shown"}', Label.FLOOR_FAILURE),
+        ('{"line": 5, "evidence": "Killed", "shown": true, "inferred": false}', Label.SHOWN),
+        ('{"line": 5, "evidence": "It was stopped.", "basis": "shown"}', Label.NO_CITATION),
+        ('{"line": "L5", "quote": "Killed", "cause": "cut of', Label.NO_CITATION),
+        pytest.param('{"a":' * 100_000, Label.NO_CITATION, id="deep"),
+    ],
+)
+def test_json_hides_no_false_claim_and_broken_json_is_asked_again(answer, expected):
+    assert label(answer) is expected
+
+
+def test_json_under_a_citation_is_a_quote_from_the_log():
+    line = '{"level": "error", "message": "no such table"}'
+    assert check_floor(f"L1:\n```json\n{line}\n```\nBasis: shown", {1: line}, 1).quoted == {1: line}
 
 
 PIECES = [

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from twoclocks.scrub import MASK
 from twoclocks.text import excerpt
+from twoclocks.triage.jsonform import as_lines
 
 MIN_QUOTE_CHARS = 8
 
@@ -50,6 +51,10 @@ _STATED_BASIS = re.compile(rf"\b(?:basis|cause)\W*:\W*{_BASIS.pattern}", re.I)
 
 def check_floor(answer: str, sent: Mapping[int, str], total: int) -> Finding:
     """`sent` gives the lines that the model saw, by number, of a log that has `total` lines."""
+    try:
+        answer = as_lines(answer)
+    except ValueError:
+        return Finding(Label.NO_CITATION, "its JSON cannot be read")
     cited: set[int] = set()
     quotes: list[tuple[int, str]] = []
     prose, loose = [], []
