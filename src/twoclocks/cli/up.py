@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import socket
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,6 +40,7 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.control.environment import prefect_home, up_environment
     from twoclocks.control.running import Up, only_up, running_up
     from twoclocks.ledger.store import open_store
+    from twoclocks.listener import listen, local_url
 
     if up := running_up():
         output.say("`twoclocks up` is already running. To change its settings, stop it first.")
@@ -55,9 +55,8 @@ def run(args: argparse.Namespace) -> int:
         )
     if args.direct and not store.address.startswith("s3://"):
         raise BadInput("--direct is for a ledger on S3. Add --ledger s3://BUCKET/PREFIX.")
-    with only_up() as announce, _listen(args.host, args.port) as listener:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound := listener.getsockname()[0], bound)
-        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    with only_up() as announce, listen(args.host, args.port) as listener:
+        url = local_url(listener)
         # Through the service, a local command needs no S3 keys.
         up = Up(url, url if "://" in store.address else store.address)
         environment = up_environment(up.address)
@@ -72,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
                 output.say(f"The deployments are those of {file}.")
             if args.direct:
                 output.say("Your AWS keys are saved in the ledger block, where every worker can read them.")
-            if not bound.startswith(("127.", "::1")):
+            if not listener.getsockname()[0].startswith(("127.", "::1")):
                 output.say(
                     "Plain HTTP shows the secret to the network. Prefer loopback and a tunnel with TLS."
                 )
@@ -92,16 +91,6 @@ def _own_file() -> Path | None:
     return file if file.is_file() and b"twoclocks.flows." in file.read_bytes() else None
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except (OSError, OverflowError, TypeError) as error:
-        raise BadInput(f"Cannot listen on {host}, port {port}: {error}. Choose another --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
 def _show(up: "Up", as_json: bool) -> None:
     from twoclocks.control.running import secret_file
 
@@ -112,7 +101,7 @@ def _show(up: "Up", as_json: bool) -> None:
         return
     output.emit(
         f"UI:      {up.url}\n"
-        f"Secret:  in {secret_file()}; it is the UI's password too\n"
+        f"Secret:  in {secret_file()}; its whole line is the UI's password too\n"
         f"Ledger:  {up.ledger}\n"
         f"Worker:  {worker}\n"
         "         (on another machine, with your tunnel's address)"
