@@ -15,6 +15,7 @@ from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.flows import load_flow_from_entrypoint
+from prefect.settings import temporary_settings
 from prefect.utilities.callables import parameter_schema
 from prefect.workers.process import ProcessWorker
 from rich.console import Console
@@ -62,18 +63,20 @@ async def _deploy(client: PrefectClient, file: Path) -> None:
         try:
             flow: Any = load_flow_from_entrypoint(entry["entrypoint"])
             described = [entry, actions, flow.description, parameter_schema(flow).model_dump(mode="json")]
-            version = f"{source}-{hashlib.sha256(json.dumps(described).encode()).hexdigest()[:12]}"
+            written = entry.get("schedules") or []
+            version = "-".join([source, _digest(described), *map(_mark, written)])
             old = await _deployment(client, f"{flow.name}/{entry['name']}")
             # Starting `up` in another folder must not drop the pull steps of the user's own file.
             if old and (
                 old.version == version or (file == PACKAGED and not str(old.version).startswith(source))
             ):
                 continue
-            schedules = _schedules(entry.get("schedules") or [], old, file_wins=file != PACKAGED)
+            schedules = merged_schedules(written, old, file_wins=file != PACKAGED)
             entry |= {"version": version, "schedules": schedules}
-            await _run_single_deploy(
-                entry, actions, client=client, console=console, is_interactive=lambda: False
-            )
+            with temporary_settings({"deployments.clear_schedules_on_empty": True}):
+                await _run_single_deploy(
+                    entry, actions, client=client, console=console, is_interactive=lambda: False
+                )
         except Exception as error:
             raise BadInput(
                 f"{file}: the deployment {entry.get('name')} cannot be applied: {error!r}"
@@ -87,15 +90,28 @@ async def _deployment(client: PrefectClient, name: str) -> DeploymentResponse | 
         return None
 
 
-def _schedules(written: list[Any], old: DeploymentResponse | None, *, file_wins: bool) -> list[Any]:
-    """Prefect would delete the schedules that were made in the UI. One with the same slug or time is replaced."""
-    kept = [
-        saved.schedule.model_dump(mode="json") | saved.model_dump(include={"slug", "active", "parameters"})
-        for saved in (old.schedules if old else ())
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:8]
+
+
+def _identity(schedule: dict[str, Any]) -> str:
+    when = schedule.get("cron") or schedule.get("rrule") or schedule.get("interval")
+    return _digest(schedule.get("slug") or (float(when) if isinstance(when, int) else when))
+
+
+def _mark(schedule: dict[str, Any]) -> str:
+    """A deployment's version lists these, to tell later what its file said."""
+    return f"{_identity(schedule)}.{_digest(schedule)}"
+
+
+def merged_schedules(written: list[Any], old: DeploymentResponse | None, *, file_wins: bool) -> list[Any]:
+    """Only what the file has added, edited or dropped changes. The rest stays as the UI or a command left it."""
+    marks = str(old and old.version).split("-")
+    dropped = {mark.partition(".")[0] for mark in marks} - set(map(_identity, written))
+    saved = [
+        each.schedule.model_dump(mode="json") | each.model_dump(include={"slug", "active", "parameters"})
+        for each in (old.schedules if old else ())
     ]
-    ordered = [*kept, *written] if file_wins else [*written, *kept]
-    return list(
-        {
-            s.get("slug") or str([s.get(kind) for kind in ("cron", "interval", "rrule")]): s for s in ordered
-        }.values()
-    )
+    kept = [schedule for schedule in saved if _identity(schedule) not in dropped]
+    edited = [schedule for schedule in written if file_wins and _mark(schedule) not in marks]
+    return list({_identity(schedule): schedule for schedule in (*written, *kept, *edited)}.values())

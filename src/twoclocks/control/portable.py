@@ -1,7 +1,10 @@
 """Whether a sweep's own Python would reach a worker, and by what name."""
 
 import importlib.util
+import inspect
+import re
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 from typing import Any
@@ -38,22 +41,64 @@ def _ref(ref: str, root: Path, pull_steps: list[Any]) -> str:
     place, _, function = ref.rpartition(":")
     module = None if place.endswith(".py") else importlib.util.find_spec(place)
     file = Path(module.origin or "").resolve() if module else (root / place).resolve()
-    if module and (not module.has_location or any(map(file.is_relative_to, _INSTALLED))):
+    if module and (not module.has_location or _is_installed(file)):
         return ref
     if not pull_steps:
         raise refusal(
             "Add a `pull` step for your repository to prefect.yaml, or install it as a package on both."
         )
-    if not any("git_clone" in name for step in pull_steps for name in step):
+    clones = [given or {} for step in pull_steps for name, given in step.items() if "git_clone" in name]
+    if not clones:
         return ref
     top = _git(file.parent, "rev-parse", "--show-toplevel")
-    pushed = _git(file.parent, "rev-parse", f"@{{upstream}}:./{file.name}")
-    if not top or not pushed or pushed != _git(file.parent, "hash-object", "--", file.name):
+    if not top:
         raise refusal(f"Workers clone your repository: commit {file} and push it.")
+    if unpushed := _unpushed(Path(top).resolve(), file, clones):
+        branches = " or ".join(str(clone["branch"]) for clone in clones if clone.get("branch"))
+        raise refusal(
+            f"Workers clone your repository: commit {unpushed} and push it{branches and f' to {branches}'}."
+        )
     path = file.relative_to(Path(top).resolve())
     if module and path.with_suffix("").as_posix().removesuffix("/__init__") != place.replace(".", "/"):
         raise refusal("A worker imports from the top of your repository. Name it as file.py:function.")
     return ref if module else f"{path.as_posix()}:{function}"
+
+
+def _is_installed(file: Path) -> bool:
+    return any(map(file.is_relative_to, _INSTALLED))
+
+
+def _unpushed(top: Path, file: Path, clones: list[dict[str, Any]]) -> Path | None:
+    """The file, or one of the repository's that it has imported, if a worker would get another text of it."""
+    theirs = (module for name, module in list(sys.modules.items()) if not re.match(r"twoclocks\b|__", name))
+    loaded = {Path(source).resolve() for module in theirs if (source := _source_of(module))}
+    own = [file, *sorted(path for path in loaded if path.is_relative_to(top) and not _is_installed(path))]
+    revisions = [revision for clone in clones for revision in _cloned(top, clone)]
+    for path in own:
+        name = path.relative_to(top).as_posix()
+        pushed = {_git(top, "rev-parse", f"{revision}:{name}") for revision in revisions}
+        if _git(top, "hash-object", "--", name) not in pushed - {None}:
+            return path
+    return None
+
+
+def _source_of(module: object) -> str | None:
+    """A lazy module would load if it were asked for the attribute."""
+    path = inspect.getattr_static(module, "__file__", None)
+    return path if isinstance(path, str) and path.endswith(".py") else None
+
+
+def _cloned(top: Path, clone: dict[str, Any]) -> list[str]:
+    """This repository's names for what the pull step checks out."""
+    wanted = str(clone.get("commit_sha") or clone.get("branch") or "HEAD")
+    if "{{" in wanted:  # Only the worker fills it in.
+        return ["@{upstream}"]
+    if clone.get("commit_sha"):
+        return [wanted]
+    found = _git(
+        top, "for-each-ref", "--format=%(refname)", f"refs/remotes/*/{wanted}", f"refs/tags/{wanted}"
+    )
+    return (found or ("@{upstream}" if wanted == "HEAD" else "")).split()
 
 
 def _git(folder: Path, *words: str) -> str | None:

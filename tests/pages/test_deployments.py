@@ -1,0 +1,58 @@
+"""What a user's own prefect.yaml means for schedules, and for the code that workers get."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+from prefect.client.schemas.objects import DeploymentSchedule
+
+from repositories import commit, git
+from twoclocks.control.install import _mark, merged_schedules
+from twoclocks.control.portable import portable
+from twoclocks.errors import BadInput
+from twoclocks.sweep.spec import SweepSpec
+
+NIGHTLY = {"slug": "nightly", "cron": "0 3 * * *"}
+
+
+def times_after(file, *, applied, saved):
+    schedules = [DeploymentSchedule(schedule=when, slug=slug) for slug, when in saved]
+    old = SimpleNamespace(version="-".join(["own", "0", *map(_mark, applied)]), schedules=schedules)
+    return [each.get("cron") or each["interval"] for each in merged_schedules(file, old, file_wins=True)]
+
+
+def test_only_what_the_file_changes_is_changed_on_the_server():
+    moved = {
+        "applied": [NIGHTLY],
+        "saved": [("nightly", {"cron": "30 5 * * *"}), (None, {"cron": "0 9 * * *"})],
+    }
+    assert times_after([NIGHTLY], **moved) == ["30 5 * * *", "0 9 * * *"]
+    assert times_after([NIGHTLY | {"cron": "0 1 * * *"}], **moved) == ["0 1 * * *", "0 9 * * *"]
+    assert times_after([], **moved) == ["0 9 * * *"]
+    hourly = {"interval": 3600}
+    assert times_after([hourly], applied=[hourly], saved=[(None, hourly)]) == [3600]
+
+
+def test_submit_compares_a_scorer_and_its_imports_with_the_branch_that_workers_clone(tmp_path, monkeypatch):
+    def submitted():
+        settings = {"name": "s", "cases": "c", "endpoint": "groq", "variants": {"m": "m"}}
+        spec = SweepSpec.model_validate(
+            settings | {"scorer": {"type": "python", "function": "mine.py:score"}}
+        )
+        spec.scorer.function.load(root)
+        step = {"prefect.deployments.steps.git_clone": {"repository": "anywhere", "branch": "main"}}
+        return portable(spec, root, [step]).scorer.function.ref
+
+    root = tmp_path / "evals"
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    commit(root, {"mine.py": "from pushed_rules import score\n", "pushed_rules.py": "score = min\n"})
+    git(tmp_path, "init", "-q", "--bare", "remote")
+    git(root, "remote", "add", "origin", tmp_path / "remote")
+    git(root, "push", "-q", "origin", "main")
+    assert submitted() == "mine.py:score"
+
+    git(root, "checkout", "-qb", "draft")
+    commit(root, {"pushed_rules.py": "score = max\n"})
+    git(root, "push", "-qu", "origin", "draft")
+    with pytest.raises(BadInput, match=r"pushed_rules\.py and push it to main"):
+        submitted()
