@@ -1,7 +1,7 @@
 # The deployments of twoclocks. `twoclocks up` applies this file. On your own server or Prefect Cloud:
 #
 #     prefect work-pool create twoclocks --type process
-#     prefect deploy --all
+#     prefect deploy --all --no-prompt
 #     prefect worker start --pool twoclocks --limit 1
 name: twoclocks
 

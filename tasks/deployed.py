@@ -29,7 +29,7 @@ async def deployment_of(client: PrefectClient, flow: str) -> DeploymentResponse:
     except ObjectNotFound:
         raise BadInput(
             f"This Prefect server has no deployment {flow}/{flow}. Start `twoclocks up`, or run "
-            "`twoclocks init` and `prefect deploy --all`."
+            "`twoclocks init` and `prefect deploy --all --no-prompt`."
         ) from None
 
 

@@ -1,6 +1,7 @@
 """`twoclocks submit`: store a sweep in the ledger, and queue it for the workers."""
 
 import argparse
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,16 @@ def run(args: argparse.Namespace) -> int:
     sweep = args.source if _is_name(args) else Launch(*read_sweep(args), "", PROCESS_START)
     address, ledger = plane_and_ledger(args.ledger)
 
-    async def send() -> dict[str, Any]:
+    async def send() -> tuple[str, dict[str, Any]]:
         from twoclocks.control.submit import submit, workers_ledger
 
         store = await workers_ledger(ledger)
-        return await submit(store, sweep, options, share_keys=not args.key_from_worker, say=say)
+        return store.address, await submit(
+            store, sweep, options, share_keys=not args.key_from_worker, say=say
+        )
 
     with Session(address=address) as session:
-        result = session.run(send)
+        stored_at, result = session.run(send)
     if result["workers"] < options.shards:
         say(f"{count(result['workers'], 'worker')} online. A run waits until `twoclocks worker` takes it.")
     if args.json:
@@ -46,9 +49,9 @@ def run(args: argparse.Namespace) -> int:
     page = f"{address.api_url.removesuffix('/api')}/v2/runs/flow-run/" if address else ""
     for run_id in result["runs"]:
         emit(f"  {page}{run_id}")
-    emit(
-        f"Follow it with: twoclocks summary {result['sweep']}{f' --ledger {args.ledger}' if args.ledger else ''}"
-    )
+    # Only this machine's own `up` makes its ledger the default.
+    where = ["--ledger", stored_at] if args.ledger or not address else []
+    emit(f"Follow it with: {shlex.join(['twoclocks', 'summary', result['sweep'], *where])}")
     return Exit.DONE
 
 

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -76,7 +77,7 @@ def control_plane(url: str | None) -> Address | None:
 
     if not url.startswith(("http://", "https://")):
         raise BadInput("Write the control plane's URL in full, such as http://127.0.0.1:4200.")
-    url = url.rstrip("/").removesuffix("/v2")
+    url = re.sub(r"(?<!/)/v2(/.*)?$", "", url).rstrip("/")  # As a browser shows any page of the UI.
     secret = find_secret(url)
     store = HttpStore(url, secret)
     store.list("control")  # Refuses a wrong address or secret now, with the remedy.

@@ -26,6 +26,11 @@ async def workers_ledger(address: str | None) -> Store:
     """The ledger that deployed runs use. On a server that has none yet, it becomes the one at `address`."""
     block = await LedgerBlock.saved()
     if block is None:
+        if not address:  # This machine's own folder would be saved for good, and no other could reach it.
+            raise BadInput(
+                "This Prefect server has no ledger block yet. Say where the workers keep their records, "
+                "with --ledger s3://BUCKET/PREFIX."
+            )
         store = open_store(address)
         await LedgerBlock.of(store).asave(LEDGER_BLOCK)
         return store

@@ -19,6 +19,7 @@ from prefect.client.schemas.responses import WorkerFlowRunResponse
 from prefect.exceptions import ObjectNotFound
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
+from twoclocks.clock import format_duration
 from twoclocks.errors import BadInput
 from twoclocks.tasks.deployed import POOL, drop_backlog
 from twoclocks.tasks.runtime import LEASE_ENDS
@@ -58,7 +59,10 @@ class LeasedWorker(ProcessWorker):
             loop.call_later(self._ends - time.monotonic(), self._signal_run, signal.SIGTERM)
             loop.call_later(self._ends + GRACE_S - time.monotonic(), self._signal_run, signal.SIGKILL)
         async with self:
-            self._say(f"Worker {self.name} is waiting for runs.")
+            await self._check_pool()
+            left_s = self._ends - time.monotonic()
+            lease = f" Its lease ends in {format_duration(left_s)}." if left_s < math.inf else ""
+            self._say(f"Worker {self.name} is waiting for runs.{lease}")
             polling = asyncio.create_task(self._poll())
             await asyncio.wait(
                 [polling, asyncio.create_task(self._stopping.wait())], return_when="FIRST_COMPLETED"
@@ -68,6 +72,18 @@ class LeasedWorker(ProcessWorker):
                 await asyncio.sleep(0.1)
             with contextlib.suppress(asyncio.CancelledError):
                 await polling
+        if not self._signalled:
+            self._say("The lease has no room for another run.")
+
+    async def _check_pool(self) -> None:
+        """Prefect's worker would wait for it in silence."""
+        try:
+            await self.client.read_work_pool(POOL)
+        except ObjectNotFound:
+            raise BadInput(
+                f"This Prefect server has no work pool {POOL}. Check PREFECT_API_URL, or run "
+                f"`prefect work-pool create {POOL} --type process`."
+            ) from None
 
     async def _poll(self) -> None:
         """Prefect's own loop gives up after some minutes, and at the first 404 from a tunnel."""
