@@ -14,13 +14,19 @@ _SLOW_IMPORTS += [f"twoclocks.flows.{flow}" for flow in ("patch", "probe", "swee
 
 
 class Forks:
-    def __init__(self, folder, env):
+    def __init__(self, folder, prefect, env=None):
+        """Prefect reads its settings once, so they go in this `env` and not in a command's."""
         self.folder = folder
+        own = {"TWOCLOCKS_HOME": str(folder / "home"), "PREFECT_HOME": str(folder / "prefect")}
+        env = own | prefect.client_settings() | (env or {})
         self._host = subprocess.Popen(
             [sys.executable, __file__], env=os.environ | env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
 
-    def close(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
         self._host.communicate()
 
     def __call__(self, words, status=0, cwd=".", stdin=os.devnull, env=None):

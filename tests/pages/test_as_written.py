@@ -21,11 +21,9 @@ SUITE = "from src.calc import add\nassert add(2, 2) == 4\n"
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, prefect_server):
     folder = tmp_path_factory.mktemp("pages")
-    own = {"TWOCLOCKS_HOME": str(folder / "home"), "PREFECT_HOME": str(folder / "prefect")}
-    forks = Forks(folder, own | prefect_server.client_settings())
-    forks.api = Commands(folder, prefect_server).api
-    yield forks
-    forks.close()
+    with Forks(folder, prefect_server) as forks:
+        forks.api = Commands(folder, prefect_server).api
+        yield forks
 
 
 def shown(page, witness, **places):

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from commands import eventually
+from forks import Forks
 from witness import too_many
 
 SECRETS = {"MODEL_ACCESS": "an-odd-model-key", "DEPLOY_TOKEN": "from-the-environment"}
@@ -16,18 +17,29 @@ LOG = """+ fetch postgres://app:hunter22@db/main with an-odd-model-key and from-
 ANSWER = "L2: \"KeyError: 'total'\"\nCause: a missing key.\nBasis: "
 
 
-def test_a_triage_is_deferred_resumes_from_standard_input_and_leaks_nothing(cli, witness):
+@pytest.fixture(scope="module")
+def forks(tmp_path_factory, prefect_server):
+    retries = {"PREFECT_TASKS_DEFAULT_RETRIES": "3", "PREFECT_FLOWS_DEFAULT_RETRIES": "3"}
+    with Forks(tmp_path_factory.mktemp("triage"), prefect_server, retries | SECRETS) as forks:
+        yield forks
+
+
+@pytest.fixture
+def triage(forks, cli):
     (cli.folder / "ci.log").write_text(LOG)
+    own = {"cwd": cli.folder, "env": {"TWOCLOCKS_LEDGER": cli.ledger}}
+    return lambda *words, **options: forks(["twoclocks", "triage", *words], **own, **options)
+
+
+def test_a_triage_is_deferred_resumes_from_standard_input_and_leaks_nothing(cli, triage, witness):
     witness.answer = lambda model, _: ANSWER + ("inferred" if model == "cheap" else "shown")
     witness.override = lambda model, _: too_many("requests per day", 43200) if model == "strong" else None
     flags = ["--url", witness.url, "--model", "cheap", "--model", "strong", "--api-key-env", "MODEL_ACCESS"]
-    env = SECRETS | {"PREFECT_TASKS_DEFAULT_RETRIES": "3", "PREFECT_FLOWS_DEFAULT_RETRIES": "3"}
 
-    stopped = cli("triage", "ci.log", *flags, "--json", env=env, status=75).json
+    stopped = json.loads(triage("ci.log", *flags, "--json", status=75).out)
     assert [step["label"] for step in stopped["steps"]] == ["inferred", "quota"]
     witness.override = None
-    with (cli.folder / "ci.log").open() as log:
-        printed = cli("triage", *flags, env=env, stdin=log).out
+    printed = triage(*flags, stdin=cli.folder / "ci.log").out
     assert "| Cause: a missing key." in printed and "  L2: E   KeyError: 'total'" in printed
     assert (witness.stats()["served"], witness.stats()["refused"]) == (2, 1)
 
@@ -43,18 +55,16 @@ def test_a_triage_is_deferred_resumes_from_standard_input_and_leaks_nothing(cli,
     assert not [secret for secret in ("hunter22", "odd-model", "from-the-") if secret in everything]
 
 
-def test_a_made_up_line_exits_1_and_its_answer_is_not_printed(cli, witness):
-    (cli.folder / "ci.log").write_text(LOG)
+def test_a_made_up_line_exits_1_and_its_answer_is_not_printed(triage, witness):
     witness.answer = lambda *_: 'L40: "disk full"\nCause: buy a disk.\nBasis: shown'
-    printed = cli("triage", "ci.log", "--url", witness.url, "--model", "a", "--model", "b", status=1).out
+    printed = triage("ci.log", "--url", witness.url, "--model", "a", "--model", "b", status=1).out
     assert "there is no L40" in printed and "buy a disk" not in printed
     assert witness.stats()["served"] == 1
 
 
-def test_a_wrong_key_exits_2_and_says_to_correct_it(cli, witness):
-    (cli.folder / "ci.log").write_text(LOG)
+def test_a_wrong_key_exits_2_and_says_to_correct_it(triage, witness):
     witness.override = lambda *_: (401, {}, b'{"error": {"message": "Bad key."}}')
-    printed = cli("triage", "ci.log", "--url", witness.url, "--model", "a", status=2).out
+    printed = triage("ci.log", "--url", witness.url, "--model", "a", status=2).out
     assert "Correct the key" in printed and witness.stats()["refused"] == 1
 
 
@@ -62,6 +72,6 @@ def test_a_wrong_key_exits_2_and_says_to_correct_it(cli, witness):
     ("words", "message"),
     [(["gone.log"], "gone.log cannot be read"), (["--slice-tokens", "9"], "slice_tokens")],
 )
-def test_bad_input_exits_2_before_any_call(cli, witness, words, message):
-    assert message in cli("triage", *words, "--url", witness.url, "--model", "a", status=2).err
+def test_bad_input_exits_2_before_any_call(triage, witness, words, message):
+    assert message in triage(*words, "--url", witness.url, "--model", "a", status=2).err
     assert not witness.served
