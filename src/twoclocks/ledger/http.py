@@ -63,7 +63,9 @@ class HttpStore:
             ) from None
         status = response.status_code
         if status == 401:
-            raise LedgerError(f"The ledger at {self.address} refuses the secret. Check TWOCLOCKS_SECRET.")
+            raise LedgerError(
+                f"The ledger at {self.address} refuses the secret. Set TWOCLOCKS_SECRET to its whole line."
+            )
         # A tunnel whose far end is asleep answers too, often with 404, which must not read as an absent file.
         if "twoclocks-ledger" not in response.headers:
             raise StoreUnavailable(f"{self.address} answers {status}, but not as `twoclocks up` does.")
