@@ -13,7 +13,6 @@ import psutil
 from fleet import until
 from witness import arithmetic_cases
 
-eventually = until
 # It keeps no connection, which the server could close just as it is used again.
 _HTTP = httpx.Client(timeout=60, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
 

@@ -5,7 +5,6 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from commands import eventually
 from forks import Forks
 from witness import too_many
 
@@ -45,7 +44,6 @@ def test_a_triage_is_deferred_resumes_from_standard_input_and_leaks_nothing(cli,
 
     runs = cli.flow_runs(stopped["triage"])
     assert [run["state_name"] for run in runs] == ["Deferred", "Completed"]
-    eventually(lambda: len(cli.task_runs(runs[0], last="step 2")) == 2)
     tasks = cli.task_runs(runs[0], last="step 2")
     assert {run["name"]: run["state_name"] for run in tasks} == {"step 1": "Completed", "step 2": "Deferred"}
     assert "KeyError" not in json.dumps([run["parameters"] for run in runs])

@@ -101,7 +101,9 @@ class LeasedWorker(ProcessWorker):
                 reachable = True
             except Exception as error:
                 if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 401:
-                    raise BadInput("The control plane refuses the secret. Check TWOCLOCKS_SECRET.") from None
+                    raise BadInput(
+                        "The control plane refuses the secret. Set TWOCLOCKS_SECRET to its whole line."
+                    ) from None
                 if reachable:
                     self._say(
                         f"The control plane cannot be reached ({type(error).__name__}). Waiting for it."
