@@ -87,7 +87,7 @@ class SpendBook(Book[Refused]):
         """The limits that a call to this model is under, each with its scope."""
         declared = self.account["limits"]
         return [
-            (scope, declared[scope]) for scope in dict.fromkeys((ALL_MODELS, model)) if declared.get(scope)
+            (scope, limits) for scope, limits in declared.items() if limits and scope in (ALL_MODELS, model)
         ]
 
     def used(self, limit: str, scope: str, day: str) -> int:

@@ -1,15 +1,16 @@
 """The one path of every model call: wait for a turn, reserve, send once, settle."""
 
 import asyncio
+import contextlib
 import json
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 
 from twoclocks.budget.book import ALL_MODELS, Refused
 from twoclocks.budget.health import Health
 from twoclocks.budget.latency import Latency
-from twoclocks.budget.meter import Charge, Meter, prompt_tokens
+from twoclocks.budget.meter import Charge, Meter
 from twoclocks.budget.pacer import Pacer, Ticket
 from twoclocks.budget.slots import Slots
 from twoclocks.clock import Lease
@@ -54,6 +55,8 @@ class Line:
         self._lease = lease
         self._clock = lease.clock
         self._turn = asyncio.Lock()
+        self._next_up = Slots(self.slots.most)
+        self._ahead: dict[str, Row] = {}
         self._latency: dict[str, Latency] = {}
 
     def latency(self, model: str) -> Latency:
@@ -67,6 +70,28 @@ class Line:
         if stopped := self.health[model].stopped:
             return Deferral(*stopped.args)
         return self._lease.refusal(after_s + self._lease.allowance_s(self.latency(model)))
+
+    @contextlib.asynccontextmanager
+    async def slot(self, request: Request, charge: Charge) -> AsyncIterator[None]:
+        """A slot for this call. Those next in line reserve as they wait, which saves each a commit's delay.
+
+        Not under a declared limit, where that would keep room from calls that are ready to go.
+        """
+        try:
+            async with self._next_up:
+                if not (self.meter.book.limits(request.model) or self.refusal(request.model)):
+                    self._ahead[charge.attempt_id] = await self._reserve(request, charge)
+                await self.slots.take()
+            try:
+                yield
+            finally:
+                self.slots.give_back()
+        finally:
+            self._release_ahead(charge)
+
+    def _release_ahead(self, charge: Charge) -> None:
+        if self._ahead.pop(charge.attempt_id, None):
+            self.meter.release(charge.attempt_id)
 
     async def call(
         self,
@@ -134,16 +159,17 @@ class Line:
 
         Otherwise it is left to the caller, so that many reservations share a commit.
         """
-        model, health, reservation = request.model, self.health[request.model], None
-        tokens = prompt_tokens(request)[0] + request.max_tokens
+        model, health = request.model, self.health[request.model]
+        tokens = request.prompt_tokens[0] + request.max_tokens
         async with self._turn:
             while delay := max(self.pacer.delay(now := self._clock.monotonic(), tokens), health.delay(now)):
                 await self._pause(model, delay)
             self._raise_refusal(model)
             if self.meter.limit("requests_per_minute", model) or self.meter.limit("tokens_per_minute", model):
-                reservation = await self._reserve(request, charge)
+                self._release_ahead(charge)  # Another run has declared the rate meanwhile.
+                self._ahead[charge.attempt_id] = await self._reserve(request, charge)
             health.in_flight += 1
-            return self.pacer.sent(self._clock.monotonic(), tokens), reservation
+            return self.pacer.sent(self._clock.monotonic(), tokens), self._ahead.pop(charge.attempt_id, None)
 
     async def _reserve(self, request: Request, charge: Charge) -> Row:
         """Gives the reservation once its time to send has come."""

@@ -33,13 +33,6 @@ def spend_files(store: Store, account: str) -> LogFiles:
     return LogFiles(store, f"spend/{account}", LAYOUT)
 
 
-def prompt_tokens(request: Request) -> tuple[int, int]:
-    """A cautious estimate of the prompt's tokens, and a bound: no token is shorter than a byte."""
-    text = json.dumps(request.body, ensure_ascii=False)
-    size, plain = len(text.encode("utf-8", "replace")), len(text.encode("ascii", "ignore"))
-    return plain // 3 + size - plain, size
-
-
 class Meter:
     def __init__(self, store: Store, endpoint: Endpoint, clock: Clock, label: str | None) -> None:
         account = hashlib.sha256(json.dumps([endpoint.identity, endpoint.key()]).encode()).hexdigest()[:16]
@@ -76,7 +69,7 @@ class Meter:
 
     async def reserve(self, request: Request, charge: Charge) -> Row | Refused:
         """The committed reservation, or why there is none."""
-        likely, most = prompt_tokens(request)
+        likely, most = request.prompt_tokens
         added = request.max_tokens + self._excess[request.model]
         row: Row = {
             "kind": "reserve",

@@ -22,7 +22,7 @@ class Slots:
         self._taken = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
-    async def __aenter__(self) -> None:
+    async def take(self) -> None:
         if self._taken < self.size and not self._waiting:
             self._taken += 1
             return
@@ -32,16 +32,22 @@ class Slots:
             await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
-                await self.__aexit__()
+                self.give_back()
             raise
 
-    async def __aexit__(self, *_: object) -> None:
+    def give_back(self) -> None:
         self._taken -= 1
         while self._waiting and self._taken < self.size:
             turn = self._waiting.popleft()
             if not turn.cancelled():
                 self._taken += 1
                 turn.set_result(None)
+
+    async def __aenter__(self) -> None:
+        await self.take()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.give_back()
 
     def call_took(self, seconds: float, timeout_s: float) -> None:
         if self._fixed:

@@ -13,6 +13,7 @@ MAX_STREAM_EVENTS = 200_000
 _STREAM = re.compile(r"\s*+(?::|data:|event:|id:|retry:|error: ?\{)")
 # Only CR and LF end a line: U+2028 and its kin may sit unescaped inside a JSON string.
 _EVENT_LINE = re.compile(r"^(data|error): ?(.*)|\n\n+", re.MULTILINE)
+_lenient = json.JSONDecoder(strict=False).decode
 _TIMINGS = ("queue", "prompt", "completion", "total")
 
 
@@ -69,7 +70,7 @@ def joined(pieces: list[str]) -> str:
 def parsed(text: str) -> Any:
     """The JSON value, or else the text itself."""
     try:
-        return json.loads(text, strict=False)
+        return _lenient(text)
     except (ValueError, RecursionError):
         return text
 

@@ -1,5 +1,7 @@
 """One call to a model: the request as sent, and what its reply means."""
 
+import functools
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -9,11 +11,12 @@ from twoclocks.endpoints.config import Endpoint
 
 DEFAULT_MAX_TOKENS = 1024
 PREFLIGHT_PROMPT = "Reply with the single word: ready"
+_as_typed = json.JSONEncoder(ensure_ascii=False).encode
 
 Period = Literal["day", "month", "credit", "unstated"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Request:
     """`body` is posted as JSON to the endpoint's URL plus `path`. `max_tokens` is its output cap."""
 
@@ -21,6 +24,13 @@ class Request:
     path: Literal["/chat/completions", "/messages", "/rerank"]
     body: dict[str, Any]
     max_tokens: int
+
+    @functools.cached_property
+    def prompt_tokens(self) -> tuple[int, int]:
+        """A cautious estimate, and a bound: no token is shorter than a byte."""
+        text = _as_typed(self.body)
+        size, plain = len(text.encode("utf-8", "replace")), len(text.encode("ascii", "ignore"))
+        return plain // 3 + size - plain, size
 
 
 class Kind(StrEnum):

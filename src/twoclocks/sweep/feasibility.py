@@ -10,7 +10,6 @@ from typing import Any
 from twoclocks.budget.book import RATE_HEADROOM
 from twoclocks.budget.latency import Latency
 from twoclocks.budget.line import Line
-from twoclocks.budget.meter import prompt_tokens
 from twoclocks.clock import format_duration
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.targets import ModelTarget
@@ -176,7 +175,7 @@ def _tokens(run: SweepRun, variant: str, target: ModelTarget) -> float:
         return fmean(measured)
     some = itertools.islice((unit for unit in run.units if unit.variant == variant), 100)
     requests = [target.request(unit.case) for unit in some]
-    return fmean(prompt_tokens(r)[0] + min(r.max_tokens, _OUTPUT_GUESS) for r in requests)
+    return fmean(r.prompt_tokens[0] + min(r.max_tokens, _OUTPUT_GUESS) for r in requests)
 
 
 def _path(run: SweepRun, name: str, demands: list[Demand], concurrency: int, calls_today: int) -> Path:

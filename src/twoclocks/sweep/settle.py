@@ -72,10 +72,19 @@ class _Attempt:
         """Ask the variant, in one of its slots. A quick scorer's result goes into the same record."""
         run, unit = self.run, self.unit
         target = run.plan.targets[unit.variant]
-        async with run.lines[unit.variant].slots if isinstance(target, ModelTarget) else run.function_slots:
+        slot: contextlib.AbstractAsyncContextManager[None] = run.function_slots
+        if isinstance(target, ModelTarget):
+            request = target.request(unit.case)
+            attempt_id = run.attempt_id(unit, self.number)
+            charge = Charge(attempt_id, "case", run.plan.spec.name, run.id, unit.key, self.number)
+            slot = run.lines[unit.variant].slot(request, charge)
+        async with slot:
             if refusal := run.refusal(unit):
                 raise refusal
-            answer = await (self._ask(target) if isinstance(target, ModelTarget) else self._apply(target))
+            if isinstance(target, ModelTarget):
+                answer = await self._ask(target.endpoint, request, charge)
+            else:
+                answer = await self._apply(target)
             if "output" not in answer:
                 return State.TERMINAL, answer
             if run.plan.scorer.slow:
@@ -92,14 +101,8 @@ class _Attempt:
             )
         self.marks = marks
 
-    async def _ask(self, target: ModelTarget) -> Row:
-        run, unit = self.run, self.unit
-        charge = Charge(
-            run.attempt_id(unit, self.number), "case", run.plan.spec.name, run.id, unit.key, self.number
-        )
-        call = await run.lines[unit.variant].call(
-            target.endpoint, target.request(unit.case), charge, self._intend
-        )
+    async def _ask(self, endpoint: Endpoint, request: Request, charge: Charge) -> Row:
+        call = await self.run.lines[self.unit.variant].call(endpoint, request, charge, self._intend)
         self.tokens += call.tokens
         if call.deferral:
             raise call.deferral
@@ -155,14 +158,14 @@ class _Attempt:
 
     async def _scored(self, answer: Row) -> Row:
         scorer, usable_s = self.run.plan.scorer, self.run.lease.usable_s
-        deadline = asyncio.timeout(usable_s if scorer.slow and usable_s != math.inf else None)
+        deadline = asyncio.timeout(usable_s) if scorer.slow and usable_s != math.inf else None
         try:
-            async with deadline:
+            async with deadline or contextlib.nullcontext():
                 score = await scorer.score(self.unit.case, answer["output"], self._ask_judge)
         except (Deferral, LedgerError):
             raise
         except Exception as error:
-            if deadline.expired():
+            if deadline and deadline.expired():
                 raise Deferral(Reason.LEASE_ENDING, "The lease ended before the answer was scored.") from None
             return answer | {"reason": Error.SCORER_ERROR, "message": _describe(error)}
         return answer | {
