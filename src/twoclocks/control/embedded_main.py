@@ -50,7 +50,6 @@ def main() -> None:
     from twoclocks.control.server import prefect_app
 
     app = prefect_app(embedded=True)
-    gc.freeze()
     gc.enable()
     serving.set()
     asyncio.run(_serve(app, socket.socket(fileno=int(sys.argv[1])), orphaned))

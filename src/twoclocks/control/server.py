@@ -1,22 +1,29 @@
 """Prefect's own server, inside a process started with `server_environment`."""
 
 import asyncio
+import contextlib
 import copy
+import gc
 import re
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
+from typing import Any
 
 import filelock
 import prefect
 from fastapi import FastAPI
 from prefect.server.api.server import create_app
 from prefect.server.database import provide_database_interface
+from prefect.server.events.services import event_persister
+from prefect.server.utilities.messaging import Message, MessageHandler
 from prefect.server.utilities.messaging.memory import MemoryMessage, Topic
 
 from twoclocks.control.environment import prefect_home
 
 _FROM_A_CLIENT = re.compile(r'"prefect.orchestration": ?"client"')
 _CLIENT_BACKLOG = 5000
+_ROUTINE = {f"prefect.task-run.{state}" for state in ("Pending", "Running", "Completed", "Cached")}
+_persister = event_persister.create_handler
 
 
 class LosslessTopic(Topic):
@@ -46,11 +53,27 @@ class LosslessTopic(Topic):
 EVENTS = LosslessTopic("events")
 
 
+@contextlib.asynccontextmanager
+async def _sparing_persister(**settings: Any) -> AsyncIterator[MessageHandler]:
+    """A task run's routine states are in its history. A second copy in the event feed would triple its size."""
+    async with _persister(**settings) as persist:
+
+        async def handle(message: Message) -> None:
+            if message.attributes.get("event") not in _ROUTINE:
+                await persist(message)
+
+        yield handle
+
+
 def prefect_app(*, embedded: bool) -> FastAPI:
     """An embedded server has no UI, and runs no scheduler."""
     _migrate(prefect_home())
     Topic._topics[EVENTS.name] = EVENTS
-    return create_app(ephemeral=embedded, final=True)
+    event_persister.create_handler = _sparing_persister  # type: ignore[assignment]
+    app = create_app(ephemeral=embedded, final=True)
+    gc.freeze()
+    gc.set_threshold(50_000)  # Thousands of events wait in memory, and each collection walks them.
+    return app
 
 
 def _migrate(folder: Path) -> None:
