@@ -18,11 +18,11 @@ async def _serve(app: object, listener: socket.socket, orphaned: threading.Event
     import uvicorn
 
     from twoclocks.control.live import LiveRuns
-    from twoclocks.control.server import EVENTS
+    from twoclocks.control.server import EVENTS, server_config
 
     live = LiveRuns()
     EVENTS.listener = live.hear
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_keep_alive=60))  # type: ignore[arg-type]
+    server = uvicorn.Server(server_config(app))  # type: ignore[arg-type]
     serving = asyncio.create_task(server.serve([listener]))
     await asyncio.wait(
         [serving, asyncio.create_task(asyncio.to_thread(orphaned.wait))], return_when="FIRST_COMPLETED"

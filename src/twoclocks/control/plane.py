@@ -23,7 +23,7 @@ from starlette.routing import Mount, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from twoclocks.control.install import install
-from twoclocks.control.server import EVENTS, prefect_app
+from twoclocks.control.server import EVENTS, prefect_app, server_config
 from twoclocks.control.watch import Watch
 from twoclocks.errors import TwoclocksError
 from twoclocks.ledger.service import RequireSecret, ledger_app
@@ -79,12 +79,9 @@ async def serve(
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    config = uvicorn.Config(
-        app, log_config=None, access_log=False, timeout_keep_alive=60, timeout_graceful_shutdown=5
-    )
     for name in ("prefect.server", "uvicorn.error"):
         logging.getLogger(name).addFilter(_not_a_hang_up)
-    server = _Server(config)
+    server = _Server(server_config(app))
     serving = asyncio.create_task(server.serve([listener]))
     try:
         while not server.started:

@@ -11,12 +11,14 @@ from typing import Any
 
 import filelock
 import prefect
+import uvicorn
 from fastapi import FastAPI
 from prefect.server.api.server import create_app
 from prefect.server.database import provide_database_interface
 from prefect.server.events.services import event_persister
 from prefect.server.utilities.messaging import Message, MessageHandler
 from prefect.server.utilities.messaging.memory import MemoryMessage, Topic
+from starlette.types import ASGIApp
 
 from twoclocks.control.environment import prefect_home
 
@@ -74,6 +76,18 @@ def prefect_app(*, embedded: bool) -> FastAPI:
     gc.freeze()
     gc.set_threshold(50_000)  # Thousands of events wait in memory, and each collection walks them.
     return app
+
+
+def server_config(app: ASGIApp) -> uvicorn.Config:
+    """Compressing each event would cost a sweep's process more than sending it does."""
+    return uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=60,
+        timeout_graceful_shutdown=5,
+        ws_per_message_deflate=False,
+    )
 
 
 def _migrate(folder: Path) -> None:
