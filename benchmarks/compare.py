@@ -21,6 +21,7 @@ from harnesses import HERE, PEERS, TWOCLOCKS, Endpoint, Measured, case_file, com
 
 GROUPED = ("--cases-per-task", 100)
 PATIENCE_S = 30
+REPEAT_UNDER_S = 30
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,17 @@ def paid_twice(run: Measured, stats: dict[str, float]) -> str:
 JOBS = {
     "40": Job("40 cases, embedded server", 40, seconds, embedded=True, runs=3),
     "320": Job("320 cases, embedded server", 320, seconds, embedded=True, runs=3),
-    "2000": Job("2,000 cases, a task run each", 2000, seconds),
-    "10000": Job("10,000 cases, grouped", 10_000, seconds, flags=GROUPED),
+    "2000": Job("2,000 cases, a task run each", 2000, seconds, runs=3),
+    "10000": Job("10,000 cases, grouped", 10_000, seconds, flags=GROUPED, runs=5),
     "each": Job("10,000 cases, a task run each", 10_000, seconds, peers=False),
     "100000": Job("100,000 cases, grouped", 100_000, seconds, flags=GROUPED, peers=False),
     "latency": Job(
-        "2,000 at 200 ms, 64 at once: span (ideal 6.25 s)", 2000, span, ("--latency-ms", 200), concurrency=64
+        "2,000 at 200 ms, 64 at once: span (ideal 6.25 s)",
+        2000,
+        span,
+        ("--latency-ms", 200),
+        concurrency=64,
+        runs=3,
     ),
     "throttle": Job("300 at 20 a second: span (ideal 15 s)", 300, throttled, ("--rps", 20)),
     "declared": Job(
@@ -90,15 +96,31 @@ JOBS = {
 class Bench:
     def __init__(self, work: Path, port: int, plane: Plane) -> None:
         self.work, self.port, self.plane = work, port, plane
-        self.last: dict[str, Path] = {}
+        self.ours: dict[str, Path] = {}
 
-    def cell(self, name: str, harness: str) -> str:
+    def row(self, name: str, peers: list[str]) -> list[str]:
+        """The harnesses take turns, so that a slow spell of the machine falls on all. Each gives its median."""
         job = JOBS[name]
-        results = sorted((self._run(name, job, harness) for _ in range(job.runs)), key=lambda r: r[0].seconds)
-        return job.show(*results[len(results) // 2])
+        results: dict[str, list[tuple[Measured, dict[str, float]]]] = {
+            harness: [] for harness in ["twoclocks", *peers * job.peers]
+        }
+        for _ in range(job.runs):
+            for harness, runs in results.items():
+                if not runs or runs[0][0].seconds < REPEAT_UNDER_S:
+                    runs.append(self._run(name, job, harness))
+        cells = [
+            job.show(
+                *sorted(runs, key=lambda r: r[1]["span_s"] if job.show is span else r[0].seconds)[
+                    len(runs) // 2
+                ]
+            )
+            for runs in results.values()
+        ]
+        return cells + [""] * (1 + len(peers) - len(cells))
 
     def _run(self, name: str, job: Job, harness: str) -> tuple[Measured, dict[str, float]]:
-        folder = self.last[name] = Path(tempfile.mkdtemp(prefix=f"{harness}-{name}-", dir=self.work))
+        folder = Path(tempfile.mkdtemp(prefix=f"{harness}-{name}-", dir=self.work))
+        self.ours.setdefault(name, folder)  # twoclocks goes first.
         os.environ["TWOCLOCKS_HOME"] = str(
             self.work / "embedded" if job.embedded else self.plane.folder / "home"
         )
@@ -147,14 +169,13 @@ def main() -> None:
             f"| | twoclocks |{''.join(f' {peer} |' for peer in args.peers)}\n|---|---|{'---|' * len(args.peers)}"
         )
         for name in (name for name in args.jobs if name in JOBS):
-            peers = [bench.cell(name, peer) if JOBS[name].peers else "" for peer in args.peers]
-            print(f"| {' | '.join([JOBS[name].title, bench.cell(name, 'twoclocks'), *peers])} |", flush=True)
+            print(f"| {' | '.join([JOBS[name].title, *bench.row(name, args.peers)])} |", flush=True)
         if "reading" in args.jobs:
             JOBS["serial"] = Job("", 10_000, seconds, flags=GROUPED, concurrency=1)
-            bench.cell("serial", "twoclocks")
+            bench.row("serial", [])
             titles = {"100000": "`summary` of 100,000 units", "serial": "`summary` of 10,000, a commit each"}
             for name, title in titles.items():
-                if folder := bench.last.get(name):
+                if folder := bench.ours.get(name):
                     took = bench.reading(["summary", folder.name, "--ledger", folder / "ledger"])
                     print(f"| {title} | {took} |{' |' * len(args.peers)}")
             print(f"| `--help` | {bench.reading(['--help'])} |{' |' * len(args.peers)}")

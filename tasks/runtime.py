@@ -25,6 +25,7 @@ from twoclocks import PROCESS_START
 from twoclocks.blocks.ledger import deployed_ledger
 from twoclocks.budget.caller import Caller, calling
 from twoclocks.clock import Clock, Lease, format_time
+from twoclocks.collector import rare_collections
 from twoclocks.errors import Deferral, Exit, Reason, TwoclocksError
 from twoclocks.ledger.store import Store, open_store
 from twoclocks.text import printable
@@ -69,7 +70,7 @@ async def metered(
     """A flow's `Caller`, which also holds its store and lease. SIGTERM or Ctrl-C stops that lease."""
     ends = min(started + (lease_s or math.inf), float(os.environ.get(LEASE_ENDS, math.inf)))
     lease = Lease(Clock(), ends, margin_s)
-    with _stop_on_signals(lease), _no_log_for_each_task():
+    with _stop_on_signals(lease), _no_log_for_each_task(), rare_collections():
         async with calling(await open_ledger(ledger), lease, label=label, concurrency=concurrency) as caller:
             CALLER.set(caller)
             yield caller

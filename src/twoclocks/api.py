@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import pandas as pd
+import pyarrow as pa
 
 from twoclocks.errors import BadInput, Deferral, Exit, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.report.text import render
-from twoclocks.sweep.records import State, existing_sweep
+from twoclocks.sweep.records import existing_sweep
 from twoclocks.sweep.shape import Summary
+from twoclocks.sweep.standing import units_table
 from twoclocks.sweep.summary import summarize
 
 Ledger = str | os.PathLike[str] | None
@@ -69,10 +71,7 @@ def read_summary(name: str, ledger: Ledger = None) -> Summary:
 
 def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:
     """Every record of the sweep's log, in order."""
-    table = existing_sweep(open_store(ledger), name).table()
-    # By default, one missing value turns a column's whole numbers into floats, and its booleans into objects.
-    kinds = {"int32": pd.Int64Dtype(), "int64": pd.Int64Dtype(), "bool": pd.BooleanDtype()}
-    records: pd.DataFrame = table.to_pandas(types_mapper=lambda kind: kinds.get(str(kind)))
+    records = _frame(existing_sweep(open_store(ledger), name).table())
     return records.assign(
         **{column: pd.to_datetime(records[column], unit="s", utc=True) for column in ("at", "not_before")}
     )
@@ -80,26 +79,19 @@ def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:
 
 def read_units(name: str, ledger: Ledger = None) -> pd.DataFrame:
     """One row for each unit of the latest revision, with its last record. Unscored units are there too."""
-    records = read_records(name, ledger)
-    scheduled = records[records["state"] == State.SCHEDULED]
-    latest = scheduled[scheduled["revision"] == scheduled["revision"].max()]
-    planned = latest[["key", "case_id", "variant", "repeat"]].assign(
-        **{column: latest[column].map(json.loads) for column in ("case", "expected", "tags")}
+    return _frame(units_table(existing_sweep(open_store(ledger), name))).assign(
+        **{
+            column: lambda units, name=column: units[name].map(json.loads)
+            for column in ("case", "expected", "tags")
+        }
     )
-    outcome = [
-        "state",
-        "passed",
-        "score",
-        "output",
-        "extracted",
-        "truncated",
-        "reason",
-        "message",
-        "latency_s",
-    ]
-    last = records[records["state"] != State.SCHEDULED].drop_duplicates("key", keep="last")
-    units: pd.DataFrame = planned.merge(last[["key", *outcome]], on="key", how="left")
-    return units.fillna({"state": str(State.SCHEDULED)})
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    """By default, one missing value turns a column's whole numbers into floats, and its booleans into objects."""
+    kinds = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    frame: pd.DataFrame = table.to_pandas(types_mapper=kinds.get)
+    return frame
 
 
 def run_sweep(

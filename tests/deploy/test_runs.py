@@ -142,3 +142,21 @@ def test_a_local_sweep_finds_the_control_plane_and_a_second_up_only_shows_it(pla
     (run,) = plane.runs("local")
     assert "c1 · m" in [task["name"] for task in recorded_task_runs(plane.api, run["id"])]
     assert laptop("up", "--json").json["url"] == plane.url
+
+
+def test_the_event_feed_holds_deferrals_and_each_task_run_keeps_its_states(plane, laptop, witness):
+    witness.override = lambda model, prompt: too_many("slow down", 1) if "is 1 " in prompt else None
+    flags = ["--url", witness.url, "--model", "m", "--name", "feed", "--max-attempts", 1]
+    laptop("sweep", laptop.cases(2), *flags, status=75)
+    (run,) = plane.runs("feed")
+    query = {"event": {"prefix": ["prefect.task-run."]}, "related": {"id": [f"prefect.flow-run.{run['id']}"]}}
+    events = until(lambda: plane.api("/events/filter", {"filter": query})["events"])
+    assert [event["event"] for event in events] == ["prefect.task-run.Deferred"]
+
+    def history():
+        units = [task for task in plane.task_runs(run["id"]) if task["name"] == "c0 · m"]
+        return units and {
+            state["name"] for state in plane.api(f"/task_run_states/?task_run_id={units[0]['id']}")
+        }
+
+    until(lambda: history() == {"Pending", "Running", "Completed"})

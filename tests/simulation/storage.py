@@ -96,9 +96,6 @@ class _Batch(list):
     def to_pylist(self):
         return [dict(row) for row in self]
 
-    def to_batches(self):
-        return [self]
-
 
 def cheap_codec():
     """Replacements, as (owner, name, value). A file's bytes are only a name for its rows."""
@@ -116,15 +113,4 @@ def cheap_codec():
     def decode(layout, data, name, columns=None):
         yield _Batch(({name: row[name] for name in columns} for row in kept[data]) if columns else kept[data])
 
-    def read(files, columns=None, paths=None):
-        for path in files.listing().paths if paths is None else paths:
-            yield from files.decode(path, files._get(path), columns)
-
-    def table(files, columns=None, paths=None):
-        return _Batch(row for batch in read(files, columns, paths) for row in batch)
-
-    return [
-        *((Layout, function.__name__, function) for function in (batches, encode, decode)),
-        (LogFiles, "batches", read),
-        (LogFiles, "table", table),
-    ]
+    return [(Layout, function.__name__, function) for function in (batches, encode, decode)]

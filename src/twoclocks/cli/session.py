@@ -1,7 +1,6 @@
 """The Prefect session of a command."""
 
 import contextlib
-import gc
 import math
 import signal
 import sys
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from twoclocks import PROCESS_START
 from twoclocks.cli import output
+from twoclocks.collector import rare_collections
 
 if TYPE_CHECKING:
     from twoclocks.control.session import Session
@@ -32,10 +32,9 @@ def command_session(lease: str | None = None) -> Iterator["Session"]:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, interrupt)
-    gc.set_threshold(50_000, 20, 100)
     session = Session(PROCESS_START + parse_duration(lease) if lease else math.inf)
     try:
-        with contextlib.redirect_stdout(sys.stderr), session:
+        with contextlib.redirect_stdout(sys.stderr), rare_collections(), session:
             yield session
     except Exception:
         if signals:  # A library has wrapped the interruption in an error of its own.

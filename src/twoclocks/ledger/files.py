@@ -18,7 +18,7 @@ from twoclocks.ledger.store import Store
 
 _COMMIT = re.compile(r"(\d{10})\.parquet")
 _CHECKPOINT = re.compile(r"(\d{10})-(\d{10})-(\d+)\.parquet")
-_READ_AHEAD = 8
+READ_AHEAD = 8
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,13 @@ class LogFiles:
             )
         return data
 
+    def fetch(self, paths: Sequence[str]) -> list[bytes]:
+        """Over a network, all at once."""
+        if "://" not in self.store.address or len(paths) == 1:
+            return list(map(self._get, paths))
+        with ThreadPoolExecutor(READ_AHEAD) as pool:
+            return list(pool.map(self._get, paths))
+
     def decode(self, path: str, data: bytes, columns: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
         what = "The checkpoint (safe to delete) " if "/_checkpoints/" in path else ""
         return self.layout.decode(data, f"{what}{self.store.address}/{path}", columns)
@@ -90,12 +97,10 @@ class LogFiles:
     ) -> Iterator[pa.RecordBatch]:
         """Every record in order, a few files in memory at a time. `paths` defaults to the whole log."""
         paths = self.listing().paths if paths is None else paths
-        with ThreadPoolExecutor(_READ_AHEAD) as pool:
-            fetch = pool.map if "://" in self.store.address else map
-            for start in range(0, len(paths), _READ_AHEAD):
-                some = paths[start : start + _READ_AHEAD]
-                for path, data in zip(some, fetch(self._get, some), strict=True):
-                    yield from self.decode(path, data, columns)
+        for start in range(0, len(paths), READ_AHEAD):
+            some = paths[start : start + READ_AHEAD]
+            for path, data in zip(some, self.fetch(some), strict=True):
+                yield from self.decode(path, data, columns)
 
     def rows(self, columns: Sequence[str] | None = None, paths: Sequence[str] | None = None) -> Iterator[Row]:
         for batch in self.batches(columns, paths):

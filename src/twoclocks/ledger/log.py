@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from twoclocks.clock import Clock
 from twoclocks.errors import LedgerError, LedgerUnwritable, StoreUnavailable
-from twoclocks.ledger.files import LogFiles
+from twoclocks.ledger.files import READ_AHEAD, LogFiles
 from twoclocks.ledger.parquet import ROWS_PER_BATCH, Row
 
 COMMITS_PER_CHECKPOINT = 128
@@ -72,10 +72,10 @@ class Log(Generic[B]):
 
     async def open(self) -> "Log[B]":
         listing = await self.io(self.files.listing)
-        for start in range(0, len(listing.paths), 16):
-            table = await self.io(self.files.table, self.book.columns, listing.paths[start : start + 16])
-            for batch in table.to_batches():
-                self.book.apply(batch.to_pylist())
+        for start in range(0, len(listing.paths), READ_AHEAD):
+            some = listing.paths[start : start + READ_AHEAD]
+            for path, data in zip(some, await self.io(self.files.fetch, some), strict=True):
+                self._take_in(path, data)
         self._sizes, self._reached = listing.sizes, True
         return self
 
@@ -192,10 +192,13 @@ class Log(Generic[B]):
     async def _catch_up(self) -> bool:
         before = len(self._sizes)
         while (data := await self.io(self.files.store.get, path := self._next_path())) is not None:
-            for batch in self.files.decode(path, data, self.book.columns):
-                self.book.apply(batch.to_pylist())
+            self._take_in(path, data)
             self._sizes.append(len(data))
         return len(self._sizes) > before
+
+    def _take_in(self, path: str, data: bytes) -> None:
+        for batch in self.files.decode(path, data, self.book.columns):
+            self.book.apply(batch.to_pylist())
 
     def _next_path(self) -> str:
         return self.files.commit_path(len(self._sizes) + 1)

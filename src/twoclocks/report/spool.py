@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from twoclocks.errors import Reason
@@ -53,7 +54,10 @@ class Unit:
 
     def latest(self, column: str) -> Any:
         """An answer that waits for its judge is in an earlier record than the deferral."""
-        return next((record[column] for record in self.history[::-1] if record[column] is not None), None)
+        for record in reversed(self.history):
+            if (value := record[column]) is not None:
+                return value
+        return None
 
     def listed(self, column: str) -> list[str]:
         """The case's `expected` values or `tags`."""
@@ -67,19 +71,23 @@ class Spool:
         self.query = database.execute
         self.summary = summary
         places = {name: place for place, name in enumerate(summary["variants"])}
-        planned = self.query("SELECT case_id, variant, repeat, rowid FROM records WHERE state = 'scheduled'")
-        self._order = sorted(
-            (_natural(case), places[name], repeat, row) for case, name, repeat, row in planned
+        database.create_function("natural_order", 1, _natural)
+        database.create_function("place", 1, places.get)
+        self.query(
+            """CREATE TABLE units AS SELECT variant, key FROM records WHERE state = 'scheduled'
+            ORDER BY natural_order(case_id), case_id, place(variant), repeat"""
         )
 
     def units(self, variant: str | None = None) -> Iterator[Unit]:
         """By case id, then variant, then repeat."""
-        place = None if variant is None else list(self.summary["variants"]).index(variant)
-        for _, own, _, row in self._order:
-            if place in (None, own):
-                scheduled = self.query("SELECT * FROM records WHERE rowid = ?", [row]).fetchone()
-                history = "SELECT * FROM records WHERE key = ? AND state != 'scheduled' ORDER BY rowid"
-                yield Unit(scheduled, self.query(history, [scheduled["key"]]).fetchall())
+        records = self.query(
+            """SELECT records.* FROM units CROSS JOIN records USING (key)
+            WHERE units.variant = coalesce(?, units.variant) ORDER BY units.rowid, records.rowid""",
+            [variant],
+        )
+        for _, own in groupby(records, itemgetter("key")):
+            scheduled, *history = sorted(own, key=lambda record: record["state"] != State.SCHEDULED)
+            yield Unit(scheduled, history)
 
     def cases(self) -> Iterator[Iterator[Unit]]:
         return (units for _, units in groupby(self.units(), lambda unit: unit.scheduled["case_id"]))
@@ -89,6 +97,7 @@ class Spool:
 def spooled(files: LogFiles, summary: Summary) -> Iterator[Spool]:
     with contextlib.closing(sqlite3.connect("")) as database:
         database.row_factory = sqlite3.Row
+        database.execute("PRAGMA cache_size = -16000")
         database.execute(f"CREATE TABLE records ({', '.join(map(json.dumps, _COLUMNS))})")
         insert = f"INSERT INTO records VALUES ({', '.join('?' * len(_COLUMNS))})"
         database.executemany(insert, _rows(files, summary))
@@ -108,9 +117,9 @@ def _rows(files: LogFiles, summary: Summary) -> Iterator[tuple[Any, ...]]:
                     yield row
 
 
-def _natural(case_id: str) -> tuple[str, str]:
+def _natural(case_id: str) -> str:
     """Sorts `q2` before `q10`."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), case_id), case_id
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), case_id)
 
 
 def as_text(value: Any) -> str:

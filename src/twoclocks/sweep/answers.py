@@ -1,8 +1,8 @@
 """Answers that were paid for before: by this unit, by an earlier revision, or by another sweep."""
 
+import asyncio
 import functools
 from collections import defaultdict
-from collections.abc import Callable
 
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
@@ -18,7 +18,8 @@ class Answers:
 
     def __init__(self, log: Log[SweepBook], plan: Plan, other: Log[SweepBook] | None) -> None:
         self._log, self._plan, self._other = log, plan, other
-        self._read: Callable[[Log[SweepBook], int], dict[str, Row]] = functools.lru_cache(16)(_answers_in)
+        # Neighbours in the order were answered together, so they share the reading of one commit.
+        self._reading = functools.lru_cache(16)(_start_reading)
         self._earlier: dict[str, Place] = {}
 
     def match(self) -> None:
@@ -26,17 +27,16 @@ class Answers:
         log, plan, other = self._log, self._plan, self._other
         self._earlier.clear()
         in_plan = {unit.key for unit in plan.units}
-        by_call: dict[str, dict[str, Place]] = defaultdict(dict)
+        by_variant: dict[str, dict[str, Place]] = defaultdict(dict)
         for source in filter(None, (other, log)):
             for key, status in source.book.units.items():
                 if status.answer_at and (source is other or key not in in_plan):
-                    by_call[status.call_key][status.variant] = source, status.answer_at, key
+                    by_variant[status.variant][status.call_key] = source, status.answer_at, key
         for same_name in (True, False):
-            for unit in plan.units if by_call else ():
-                offered = by_call.get(unit.call_key, {})
-                name = unit.variant if same_name else next(iter(offered), "")
-                if name in offered and unit.key not in self._earlier:
-                    self._earlier[unit.key] = offered.pop(name)
+            for unit in plan.units if by_variant else ():
+                for name in (unit.variant,) if same_name else by_variant:
+                    if unit.key not in self._earlier and (place := by_variant[name].pop(unit.call_key, None)):
+                        self._earlier[unit.key] = place
 
     def place(self, unit: Unit) -> Place | None:
         status = self._log.book.units.get(unit.key)
@@ -48,7 +48,11 @@ class Answers:
         if (place := self.place(unit)) is None:
             return None
         log, commit, key = place
-        return dict((await log.io(self._read, log, commit))[key])
+        return dict((await asyncio.shield(self._reading(log, commit)))[key])
+
+
+def _start_reading(log: Log[SweepBook], commit: int) -> asyncio.Task[dict[str, Row]]:
+    return asyncio.create_task(log.io(_answers_in, log, commit))
 
 
 def _answers_in(log: Log[SweepBook], commit: int) -> dict[str, Row]:

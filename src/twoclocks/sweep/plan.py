@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -105,30 +105,31 @@ async def write_plan(log: Log[SweepBook], plan: Plan, at: float, command: str, *
     }
     while True:
         follow_reopened(plan, log.book)
-        if await write_revision(log, _scheduled(plan.units), at, detail):
+        if await write_revision(log, lambda: _scheduled(plan.units), at, detail):
             return
 
 
 async def write_revision(
-    log: Log[SweepBook], scheduled: list[Row], at: float, detail: dict[str, Any]
+    log: Log[SweepBook], scheduled: Callable[[], Iterable[Row]], at: float, detail: dict[str, Any]
 ) -> bool:
-    """False if another writer changed the plan first."""
+    """False if another writer changed the plan first. The rows of an unchanged plan are never held at once."""
     book, digest = log.book, hashlib.sha256()
-    for row in scheduled:
+    rows = [] if book.plan else list(scheduled())
+    for row in rows or scheduled():
         digest.update(f"{row['key']}{row['tags']}{row['case']}".encode())
     detail = {"reopened": []} | book.plan | detail | {"digest": digest.hexdigest()}
     if json.dumps(detail) == json.dumps(book.plan):
         return True
     is_new = detail["digest"] != book.plan.get("digest")
     common = {"at": at, "revision": book.revision + is_new}
-    for row in scheduled:
+    rows = (rows or list(scheduled())) if is_new else []
+    for row in rows:
         row |= common
     header = {"state": State.PLAN, **common, "detail": json.dumps(detail), "follows": book.plan}
-    return (await log.submit([header, *scheduled] if is_new else [header]))[0] is None
+    return (await log.submit([header, *rows]))[0] is None
 
 
-def _scheduled(units: list[Unit]) -> list[Row]:
-    rows: list[Row] = []
+def _scheduled(units: list[Unit]) -> Iterator[Row]:
     shared: Row = {}
     for unit in units:
         if unit.position != shared.get("position"):
@@ -136,16 +137,13 @@ def _scheduled(units: list[Unit]) -> list[Row]:
             shared = {"state": State.SCHEDULED, "case_id": case.id, "position": unit.position}
             shared |= {"expected": json.dumps(case.expected), "case": json.dumps(case.fields)}
             shared["tags"] = json.dumps(case.tags) if case.tags else "[]"
-        rows.append(
-            {
-                **shared,
-                "key": unit.key,
-                "call_key": unit.call_key,
-                "variant": unit.variant,
-                "repeat": unit.repeat,
-            }
-        )
-    return rows
+        yield {
+            **shared,
+            "key": unit.key,
+            "call_key": unit.call_key,
+            "variant": unit.variant,
+            "repeat": unit.repeat,
+        }
 
 
 def stored_revision(files: LogFiles) -> tuple[dict[str, Any], list[Row]]:

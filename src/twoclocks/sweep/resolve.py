@@ -61,6 +61,6 @@ async def reopen(log: Log[SweepBook], units: dict[str, Status], at: float) -> in
         if row["key"] in errors:
             row["key"] = reopened_key(row["key"])
     reopened = {"reopened": [*detail["reopened"], *sorted(errors)]}
-    if detail != log.book.plan or not await write_revision(log, scheduled, at, reopened):
+    if detail != log.book.plan or not await write_revision(log, lambda: scheduled, at, reopened):
         raise BadInput("The sweep's plan changed meanwhile. Run this command again.")
     return len(errors)

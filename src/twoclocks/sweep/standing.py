@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from twoclocks.errors import BadInput
-from twoclocks.ledger.columns import Columns, read_columns
+from twoclocks.ledger.columns import Array, Columns, read_columns
 from twoclocks.ledger.files import LogFiles
 from twoclocks.sweep.records import State
 
@@ -18,6 +18,8 @@ _NUMBERS: dict[str, type] = {
     **dict.fromkeys(("revision", "position", "attempt", "passed", "truncated"), np.float32),
     **dict.fromkeys(("score", "tokens", "not_before"), np.float64),
 }
+_PLANNED = ("key", "case_id", "variant", "repeat", "case", "expected", "tags")
+_OUTCOME = ("state", "passed", "score", "output", "extracted", "truncated", "reason", "message", "latency_s")
 _MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
 
 
@@ -25,12 +27,15 @@ _MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
 class Standing:
     """`records` is the whole log in order, with `key` as a number alone, and true and false as 1 and 0.
 
-    `units` holds the last record of each unit of the latest revision, with the unit's position and tags.
+    `planned` are the latest revision's `scheduled` records. `units` holds the last record of each, with the
+    unit's position and tags.
     """
 
     name: str
+    paths: list[str]
     commit: int
     records: Columns
+    planned: Columns
     units: Columns
     revision: int
     plan: dict[str, Any]
@@ -60,10 +65,29 @@ def read_standing(files: LogFiles) -> Standing:
     units = records.where(np.where(moved >= 0, moved, planned.rows))
     for column in ("position", "tags"):
         records.arrays[column][units.rows] = planned[column]
-    return Standing(name, len(listing.sizes), records, units, revision, plan, list(plan["spec"]["variants"]))
+    variants = list(plan["spec"]["variants"])
+    return Standing(
+        name, listing.paths, len(listing.sizes), records, planned, units, revision, plan, variants
+    )
 
 
 def _light(batch: pa.RecordBatch) -> pa.RecordBatch:
     """A scorer's explanation can be long, and only the messages of deferrals and errors are needed."""
     message = pc.if_else(batch["passed"].is_null(), batch["message"], pa.nulls(len(batch), pa.string()))
     return batch.set_column(batch.schema.get_field_index("message"), "message", message)
+
+
+def units_table(files: LogFiles) -> pa.Table:
+    """Each unit of the latest revision, with the outcome in its last record. No other record's text is held."""
+    standing = read_standing(files)
+
+    def taken(columns: tuple[str, ...], rows: Array) -> pa.Table:
+        wanted, start, parts = np.zeros(len(standing.records), bool), 0, []
+        wanted[rows] = True
+        for batch in files.batches(columns, standing.paths):
+            parts.append(batch.filter(wanted[start : (start := start + len(batch))]))
+        return pa.Table.from_batches(parts)
+
+    planned = taken(_PLANNED, standing.planned.rows)
+    outcomes = taken(_OUTCOME, standing.units.rows).take(standing.units.rows.argsort().argsort())
+    return pa.table([*planned.columns, *outcomes.columns], [*_PLANNED, *_OUTCOME])
