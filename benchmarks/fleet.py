@@ -74,11 +74,7 @@ class Plane(Machine):
 
     def api(self, path, body=None, method=None):
         method = method or ("GET" if body is None else "POST")
-        for _ in range(20):  # Prefect answers 503 when two writes meet in SQLite, and its own client repeats.
-            response = self._client.request(method, f"{self.url}/api{path}", json=body)
-            if response.status_code != 503:
-                break
-            time.sleep(0.25)
+        response = self._client.request(method, f"{self.url}/api{path}", json=body)
         return response.json() if response.raise_for_status().content else None
 
     def deployment(self, flow):

@@ -101,14 +101,9 @@ class Commands:
         return pd.read_parquet(self.ledger / "sweeps" / sweep)
 
     def api(self, path, body=None):
-        """Prefect answers 503 when two writes meet in SQLite, and its own client repeats."""
         method, url = "GET" if body is None else "POST", self.prefect.api_url + path
-
-        def answered():
-            response = _HTTP.request(method, url, json=body, auth=tuple(self.prefect.secret.split(":")))
-            return response.status_code != 503 and response
-
-        return until(answered).raise_for_status().json()
+        response = _HTTP.request(method, url, json=body, auth=tuple(self.prefect.secret.split(":")))
+        return response.raise_for_status().json()
 
     def flow_runs(self, name):
         """Oldest first."""

@@ -50,5 +50,5 @@ def skip_exit_handlers() -> None:
 def leave(status: int) -> NoReturn:
     if _skip_exit_handlers:
         os._exit(status)
-    gc.freeze()  # The last collections would walk everything that Prefect and pandas imported.
+    gc.freeze()  # The last collections would walk everything that Prefect imported.
     sys.exit(status)

@@ -12,7 +12,6 @@ from typing import Any
 import filelock
 import prefect
 import uvicorn
-from fastapi import FastAPI
 from prefect.server.api.server import create_app
 from prefect.server.database import provide_database_interface
 from prefect.server.events.services import event_persister
@@ -20,6 +19,7 @@ from prefect.server.utilities.messaging import Message, MessageHandler
 from prefect.server.utilities.messaging.memory import MemoryMessage, Topic
 from starlette.types import ASGIApp
 
+from twoclocks.control.busy import patient
 from twoclocks.control.environment import prefect_home
 
 _FROM_A_CLIENT = re.compile(r'"prefect.orchestration": ?"client"')
@@ -67,7 +67,7 @@ async def _sparing_persister(**settings: Any) -> AsyncIterator[MessageHandler]:
         yield handle
 
 
-def prefect_app(*, embedded: bool) -> FastAPI:
+def prefect_app(*, embedded: bool) -> ASGIApp:
     """An embedded server has no UI, and runs no scheduler."""
     _migrate(prefect_home())
     Topic._topics[EVENTS.name] = EVENTS
@@ -75,7 +75,7 @@ def prefect_app(*, embedded: bool) -> FastAPI:
     app = create_app(ephemeral=embedded, final=True)
     gc.freeze()
     gc.set_threshold(50_000)  # Thousands of events wait in memory, and each collection walks them.
-    return app
+    return patient(app)
 
 
 def server_config(app: ASGIApp) -> uvicorn.Config:
