@@ -37,7 +37,7 @@ from twoclocks.tasks.sweep import with_blocks
 
 _NEEDED_LATER = (
     *("prefect.flow_engine", "prefect.task_engine", "prefect.utilities.visualization", "fastapi", "httpcore"),
-    *("anyio._backends._asyncio", "pyarrow.pandas_compat", "scipy.special"),
+    "anyio._backends._asyncio",
     *("twoclocks.flows.sweep", "twoclocks.endpoints.client", "twoclocks.scoring.matching"),
 )
 
