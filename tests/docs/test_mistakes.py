@@ -78,3 +78,18 @@ def test_a_cap_under_a_misspelt_model_is_refused(planned):
         planned("sweep wrong.yaml")
     assert planned("sweep right.yaml").units
     assert planned("sweep right.yaml --model other").units
+
+
+def test_a_function_gets_no_reference_answer_and_never_the_id_alone(planned):
+    Path("f.py").write_text("def f(case): return ''\n")
+    Path("sums.csv").write_text("id,a,b\n7,1,2\n")
+    Path("judged.csv").write_text("input,reference\nq,gold\n")
+    function = "endpoint: http://127.0.0.1:1/v1\nvariants: {f: {function: 'f.py:f'}}\n"
+    Path("j.yaml").write_text(
+        function + "cases: judged.csv\nscorer: {type: judge, model: j, rubric: '{{ reference }}'}"
+    )
+    Path("d.yaml").write_text(function + "cases: {file: sums.csv, derive: a + b}")
+    plan = planned("sweep j.yaml")
+    assert plan.targets["f"].argument(plan.units[0].case) == {"input": "q"}
+    with pytest.raises(BadInput, match="would get none"):
+        planned("sweep d.yaml")

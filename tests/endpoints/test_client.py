@@ -354,3 +354,9 @@ def test_which_hosts_skip_the_proxy(monkeypatch, host, no_proxy, direct):
     monkeypatch.setenv("HTTP_PROXY", "proxy.invalid:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
     assert (proxy_for(httpx.URL(f"http://{host}/v1")) is None) == direct
+
+
+def test_a_long_header_and_a_repeated_one_lose_nothing():
+    headers = f"set-cookie: {'x' * 20_000}\r\nretry-after: 7\r\nretry-after: 7\r\n"
+    reply, _ = call(http({"error": {"message": "slow down"}}, 429, headers))
+    assert (reply.kind, reply.wait_s) == (Kind.THROTTLED, 7)

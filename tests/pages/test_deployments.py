@@ -51,6 +51,18 @@ def test_submit_compares_a_scorer_and_its_imports_with_the_branch_that_workers_c
     git(root, "push", "-q", "origin", "main")
     assert submitted() == "mine.py:score"
 
+    commit(library := root / "library", {"inner_rules.py": "score = min\n"})
+    (root / "made_by_a_build.py").touch()
+    imports = "import made_by_a_build, library.inner_rules\nfrom pushed_rules import score\n"
+    commit(root, {"mine.py": imports, ".gitignore": "made_by_a_build.py\n"})
+    git(root, "push", "-q", "origin", "main")
+    assert submitted() == "mine.py:score"
+    assert "library.inner_rules" in sys.modules
+    commit(library, {"inner_rules.py": "score = max\n"})
+    with pytest.raises(BadInput, match=r"inner_rules\.py and push it"):
+        submitted()
+    git(library, "reset", "-q", "--hard", "HEAD~")
+
     git(root, "checkout", "-qb", "draft")
     commit(root, {"pushed_rules.py": "score = max\n"})
     git(root, "push", "-qu", "origin", "draft")

@@ -5,8 +5,10 @@ import itertools
 
 import pytest
 
-from engine import failure, on_cases, plan_of, records, work
+from engine import case_calls, failure, on_cases, plan_of, records, until, work
 from twoclocks.budget.book import Use
+from twoclocks.budget.meter import Meter
+from twoclocks.endpoints.config import Endpoint
 
 
 def test_a_result_and_the_next_intent_share_a_commit(witness):
@@ -40,3 +42,19 @@ def test_only_unlimited_calls_reserve_early_and_unsent_ones_give_it_back(witness
     assert not meter.book.open
     cases = [use for (*_, purpose), use in meter.book.totals.items() if purpose == "case"]
     assert cases == [Use(requests=witness.stats()["refused"])]
+
+
+def test_a_cap_that_another_process_declares_holds_back_calls_that_reserved_early(witness):
+    witness.holds = lambda number: True
+
+    async def declare(run):
+        await until(lambda: case_calls(witness) == 4)
+        await run.lines["a"].meter.log.flush()
+        endpoint = Endpoint(url=witness.url, limits={"requests_per_day": 7})
+        other = Meter(run.caller.store, endpoint, run.clock, None)
+        await other.log.open()
+        await other.declare(endpoint)
+        witness.holds = None
+
+    asyncio.run(work(plan_of(witness.url, 20), during=declare, concurrency=4, cases_per_task=20))
+    assert witness.stats()["served"] == 7

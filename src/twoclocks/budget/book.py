@@ -83,6 +83,10 @@ class SpendBook(Book[Refused]):
         self._recent: dict[str, Row] = {}
         self._last_slot: dict[str, float] = {}
 
+    @property
+    def limited(self) -> bool:
+        return any(self.account["limits"].values())
+
     def limits(self, model: str) -> list[tuple[str, dict[str, int]]]:
         """The limits that a call to this model is under, each with its scope."""
         declared = self.account["limits"]

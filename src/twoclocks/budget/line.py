@@ -79,7 +79,7 @@ class Line:
         """
         try:
             async with self._next_up:
-                if not (self.meter.book.limits(request.model) or self.refusal(request.model)):
+                if not (self.meter.book.limited or self.refusal(request.model)):
                     self._ahead[charge.attempt_id] = await self._reserve(request, charge)
                 await self.slots.take()
             try:
@@ -87,11 +87,14 @@ class Line:
             finally:
                 self.slots.give_back()
         finally:
-            self._release_ahead(charge)
+            if self._ahead.pop(charge.attempt_id, None):
+                self.meter.release(charge.attempt_id)
 
-    def _release_ahead(self, charge: Charge) -> None:
-        if self._ahead.pop(charge.attempt_id, None):
-            self.meter.release(charge.attempt_id)
+    async def _release_early(self) -> None:
+        """Returns once they have landed, so that their room counts for the next reservation."""
+        while self._ahead:
+            self.meter.release(self._ahead.popitem()[0])
+        await self.meter.log.submit([])
 
     async def call(
         self,
@@ -105,10 +108,19 @@ class Line:
         ticket, reservation = await self._take_turn(request, charge)
         try:
             try:
-                reservation = reservation or await self._reserve(request, charge)
+                # An early reservation stands only if no other run has declared a limit since.
+                caught_up = self.meter.log.submit([]) if charge.attempt_id in self._ahead else None
+                if not caught_up:
+                    reservation = reservation or await self._reserve(request, charge)
                 self._raise_refusal(request.model)
                 if before_send:
                     await before_send()
+                if caught_up:
+                    await caught_up
+                    if self.meter.book.limited:
+                        await self._release_early()
+                    reservation = self._ahead.pop(charge.attempt_id, None)
+                reservation = reservation or await self._reserve(request, charge)
                 for _ in range(_REBOOKINGS):
                     if not self.meter.lapsed(reservation):
                         break
@@ -159,17 +171,18 @@ class Line:
 
         Otherwise it is left to the caller, so that many reservations share a commit.
         """
-        model, health = request.model, self.health[request.model]
+        model, health, reservation = request.model, self.health[request.model], None
         tokens = request.prompt_tokens[0] + request.max_tokens
         async with self._turn:
             while delay := max(self.pacer.delay(now := self._clock.monotonic(), tokens), health.delay(now)):
                 await self._pause(model, delay)
             self._raise_refusal(model)
             if self.meter.limit("requests_per_minute", model) or self.meter.limit("tokens_per_minute", model):
-                self._release_ahead(charge)  # Another run has declared the rate meanwhile.
-                self._ahead[charge.attempt_id] = await self._reserve(request, charge)
+                if self._ahead:
+                    await self._release_early()
+                reservation = await self._reserve(request, charge)
             health.in_flight += 1
-            return self.pacer.sent(self._clock.monotonic(), tokens), self._ahead.pop(charge.attempt_id, None)
+            return self.pacer.sent(self._clock.monotonic(), tokens), reservation
 
     async def _reserve(self, request: Request, charge: Charge) -> Row:
         """Gives the reservation once its time to send has come."""

@@ -72,14 +72,23 @@ def _unpushed(top: Path, file: Path, clones: list[dict[str, Any]]) -> Path | Non
     """The file, or one of the repository's that it has imported, if a worker would get another text of it."""
     theirs = (module for name, module in list(sys.modules.items()) if not re.match(r"twoclocks\b|__", name))
     loaded = {Path(source).resolve() for module in theirs if (source := _source_of(module))}
-    own = [file, *sorted(path for path in loaded if path.is_relative_to(top) and not _is_installed(path))]
+    own = sorted(path for path in loaded if path.is_relative_to(top) and not _is_installed(path))
     revisions = [revision for clone in clones for revision in _cloned(top, clone)]
-    for path in own:
-        name = path.relative_to(top).as_posix()
-        pushed = {_git(top, "rev-parse", f"{revision}:{name}") for revision in revisions}
-        if _git(top, "hash-object", "--", name) not in pushed - {None}:
+    # An ignored file is never stale on a worker: a pull step makes it, or its import fails.
+    for path in [file, *(path for path in own if not _git(path.parent, "check-ignore", "--", path.name))]:
+        pushed = {_object_at(top, revision, path) for revision in revisions}
+        if _git(path.parent, "hash-object", "--", path.name) not in pushed - {None}:
             return path
     return None
+
+
+def _object_at(top: Path, revision: str, path: Path) -> str | None:
+    """The id of the path's content in a revision, through any submodule on the way."""
+    inner = next(
+        (f for f in path.parents if f != top and f.is_relative_to(top) and (f / ".git").exists()), top
+    )
+    pinned = revision if inner == top else _object_at(top, revision, inner)
+    return pinned and _git(inner, "rev-parse", f"{pinned}:{path.relative_to(inner).as_posix()}")
 
 
 def _source_of(module: object) -> str | None:

@@ -19,6 +19,7 @@ from prefect.server.utilities.messaging import Message, MessageHandler
 from prefect.server.utilities.messaging.memory import MemoryMessage, Topic
 from starlette.types import ASGIApp
 
+from twoclocks.collector import RARELY
 from twoclocks.control.busy import patient
 from twoclocks.control.environment import prefect_home
 
@@ -74,7 +75,7 @@ def prefect_app(*, embedded: bool) -> ASGIApp:
     event_persister.create_handler = _sparing_persister  # type: ignore[assignment]
     app = create_app(ephemeral=embedded, final=True)
     gc.freeze()
-    gc.set_threshold(50_000)  # Thousands of events wait in memory, and each collection walks them.
+    gc.set_threshold(*RARELY)  # Thousands of events wait in memory, and each collection walks them.
     return patient(app)
 
 

@@ -96,11 +96,11 @@ class Client:
 
 
 def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
-    """A header that comes twice is one list."""
+    """A header that comes twice is one list, unless it only repeats itself."""
     headers: dict[str, str] = {}
     for raw_name, raw_value in response.raw_headers:
         name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        headers[name] = f"{headers[name]}, {value}" if headers.get(name, value) != value else value
     return headers
 
 

@@ -15,6 +15,7 @@ from twoclocks.errors import BadInput
 # Under the idle time after which common servers hang up (2 s at gunicorn, 5 s at uvicorn and llama.cpp).
 # A call that crossed with such a hang-up would be lost, since nothing is sent twice.
 KEEP_ALIVE_S = 1.5
+_MAX_HEADER_BYTES = 1 << 16
 
 
 class Route:
@@ -41,6 +42,7 @@ class Route:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
+            max_field_size=_MAX_HEADER_BYTES,
         )
 
     async def post(self, content: bytes, headers: dict[str, str], connect_s: float) -> aiohttp.ClientResponse:

@@ -85,7 +85,10 @@ class Log(Generic[B]):
             await self._catch_up()
 
     def submit(self, rows: Sequence[Row]) -> asyncio.Future[list[Any]]:
-        """Put the rows that the book accepts in one commit. Once it is durable, gives each row's refusal."""
+        """Put the rows that the book accepts in one commit. Once it is durable, gives each row's refusal.
+
+        With no rows, it is done once the book holds what any writer had committed by now.
+        """
         if self.failure:
             raise self.failure
         outcome: asyncio.Future[list[Any]] = asyncio.get_running_loop().create_future()

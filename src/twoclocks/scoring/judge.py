@@ -61,6 +61,9 @@ class Judge(Scorer):
     def identity(self) -> dict[str, Any]:
         return {**super().identity(), "endpoint": self.endpoint.identity if self.endpoint else None}
 
+    def answer_columns(self) -> list[str]:
+        return list(_template(self.rubric or _DEFAULT_RUBRIC, "rubric").variables)
+
     def reads(self, case: Case) -> Any:
         rubric = _template(self.rubric or _DEFAULT_RUBRIC, "rubric").render(case)
         return [rubric, as_text(case.fields.get("input"))]

@@ -86,7 +86,10 @@ def units_table(files: LogFiles) -> pa.Table:
         wanted[rows] = True
         for batch in files.batches(columns, standing.paths):
             parts.append(batch.filter(wanted[start : (start := start + len(batch))]))
-        return pa.Table.from_batches(parts)
+        table = pa.Table.from_batches(parts)
+        # Reordering joins a column's chunks, and plain strings end at 2 GiB.
+        wide = (f.with_type(pa.large_string()) if f.type == pa.string() else f for f in table.schema)
+        return table.cast(pa.schema(wide))
 
     planned = taken(_PLANNED, standing.planned.rows)
     outcomes = taken(_OUTCOME, standing.units.rows).take(standing.units.rows.argsort().argsort())

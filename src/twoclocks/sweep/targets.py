@@ -6,7 +6,7 @@ from typing import Any
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.template import Template
-from twoclocks.cases.values import listed, variable
+from twoclocks.cases.values import as_text, listed, variable
 from twoclocks.endpoints.config import Endpoint
 from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Request
 from twoclocks.endpoints.wire import chat_request, rerank_request
@@ -82,7 +82,8 @@ class FunctionTarget:
                 )
             return {name: case.cell(name) for name in self.columns}
         given = {name: value for name, value in case.fields.items() if variable(name) not in self.hidden}
-        if not given:
+        only_id = all(name != "input" and as_text(value) == case.id for name, value in given.items())
+        if not given or (only_id and case.fields.keys() - given.keys() - {"expected", "tags"}):
             raise BadInput(
                 f"{case.where}: every column gives the answer or a tag, so the function would get none. "
                 f"List those that it needs under its `columns`, from: {listed(case.fields)}."
