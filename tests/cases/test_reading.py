@@ -169,7 +169,7 @@ def test_rows_from_pandas_become_json():
         ("c.jsonl", '{"input": ' + "[" * 100_000, "nested more than 64"),
         ("c.json", '[\n{"input": "a"},\n', "never closed"),
         ("c.json", pandas.DataFrame(ROWS).to_json(), "one list of objects"),
-        ("c.jsonl.gz", gzip.compress(JSONL.encode())[:-9], "cannot be read"),
+        ("c.jsonl.gz", gzip.compress(JSONL.encode(), mtime=0)[:-9], "cannot be read"),
         ("c.parquet", "PAR1", "not a whole Parquet file"),
         ("c.xlsx", CSV, "not a whole .xlsx file"),
         ("c.xls", "", "name ends in"),

@@ -174,7 +174,7 @@ def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch, filler):
     [
         (b"", "is empty"),
         (b"\n \x1b[0m\n", "is empty"),
-        (gzip.compress(CHATTER.encode()), "is not UTF-8 text"),
+        (gzip.compress(CHATTER.encode(), mtime=0), "is not UTF-8 text"),
     ],
     ids=["empty", "blank", "gzip"],
 )
