@@ -19,7 +19,7 @@ _MAX_HEADER_BYTES = 1 << 16
 
 
 class Route:
-    """It follows no redirect and keeps no cookie. aiohttp takes a third of httpx's time for a call."""
+    """It follows no redirect and keeps no cookie."""
 
     def __init__(self, url: str) -> None:
         try:

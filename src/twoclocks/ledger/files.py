@@ -106,6 +106,5 @@ class LogFiles:
         for batch in self.batches(columns, paths):
             yield from batch.to_pylist()
 
-    def table(self, columns: Sequence[str] | None = None, paths: Sequence[str] | None = None) -> pa.Table:
-        schema = pa.schema(map(self.layout.schema.field, columns or self.layout.schema.names))
-        return pa.Table.from_batches(self.batches(columns, paths), schema)
+    def table(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches(), self.layout.schema)
