@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from prefect.blocks.core import Block
 from pydantic import Field, SecretStr
 
-from twoclocks.endpoints.config import Endpoint, Limits
-from twoclocks.endpoints.providers import PROVIDERS
 from twoclocks.errors import BadInput
+from twoclocks.providers.config import Endpoint, Limits
+from twoclocks.providers.providers import PROVIDERS
 from twoclocks.yamlfile import validated
 
 

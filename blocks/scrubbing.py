@@ -10,8 +10,8 @@ from prefect.settings import get_current_settings
 from twoclocks import scrub
 from twoclocks.blocks.endpoint import EndpointBlock, resolve
 from twoclocks.blocks.ledger import LedgerBlock
-from twoclocks.endpoints.config import Endpoint
 from twoclocks.errors import BadInput
+from twoclocks.providers.config import Endpoint
 
 _FIELDS = ("api_key", "access_key_id", "secret_access_key", "session_token")
 _SHORTEST = 8

@@ -19,10 +19,10 @@ from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, Deferral, LedgerDamaged, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import Store
+from twoclocks.ledger.sweeps import existing_sweep
 from twoclocks.sweep.book import SweepBook
 from twoclocks.sweep.launch import Launch
 from twoclocks.sweep.reconcile import mark_lost
-from twoclocks.sweep.records import existing_sweep
 from twoclocks.tasks.runtime import deferred
 
 AUTOMATION = "twoclocks lease loss"

@@ -5,7 +5,7 @@ from prefect.client.orchestration import PrefectClient, get_client
 from twoclocks.errors import LedgerDamaged
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
-from twoclocks.sweep.records import sweep_files, sweep_names
+from twoclocks.ledger.sweeps import sweep_files, sweep_names
 from twoclocks.sweep.spec import RunOptions
 from twoclocks.sweep.submitted import ResumeBook
 from twoclocks.tasks.deployed import start_shard

@@ -23,7 +23,7 @@ from prefect.states import Failed
 
 from twoclocks import PROCESS_START
 from twoclocks.blocks.ledger import deployed_ledger
-from twoclocks.budget.caller import Caller, calling
+from twoclocks.calls.caller import Caller, calling
 from twoclocks.clock import Clock, Lease, format_time
 from twoclocks.collector import rare_collections
 from twoclocks.errors import Deferral, Exit, Reason, TwoclocksError

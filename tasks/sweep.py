@@ -16,6 +16,7 @@ from twoclocks.ledger.parquet import Row, leave_pandas_out
 from twoclocks.probe.host import host_baseline
 from twoclocks.report import markdown
 from twoclocks.report.wording import by_reason, headline, next_steps
+from twoclocks.results.summary import exit_status, summarize
 from twoclocks.sweep import dispatch as dispatching
 from twoclocks.sweep import reconcile as reconciling
 from twoclocks.sweep.feasibility import assess
@@ -25,7 +26,6 @@ from twoclocks.sweep.preflight import preflight
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.spec import RunOptions, SweepSpec
-from twoclocks.sweep.summary import exit_status, summarize
 from twoclocks.tasks import unit as unit_tasks
 from twoclocks.tasks.runtime import CALLER, Backlog, artifact_key, deferred, failed, publish, step
 from twoclocks.text import count, excerpt, printable

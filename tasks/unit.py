@@ -16,11 +16,11 @@ from prefect.serializers import JSONSerializer
 from prefect.states import Failed
 
 from twoclocks.errors import Deferral, LedgerError, Reason
+from twoclocks.ledger import sweeps as records
 from twoclocks.ledger.parquet import Row
-from twoclocks.sweep import records
+from twoclocks.ledger.sweeps import unit_name
 from twoclocks.sweep.launch import LAUNCH
 from twoclocks.sweep.plan import Unit
-from twoclocks.sweep.records import unit_name
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.settle import settle, settle_all

@@ -6,21 +6,21 @@ import math
 import time
 from pathlib import Path
 
-from twoclocks.budget.caller import calling
+from twoclocks.calls.caller import calling
 from twoclocks.cases.source import cases_from_rows
 from twoclocks.clock import Clock, Lease
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import open_store
+from twoclocks.ledger.sweeps import sweep_files
+from twoclocks.results.summary import summarize
 from twoclocks.sweep.book import SweepBook
 from twoclocks.sweep.dispatch import defer_all, dispatch
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.preflight import preflight
 from twoclocks.sweep.reconcile import reconcile
-from twoclocks.sweep.records import sweep_files
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.settle import settle_all
 from twoclocks.sweep.spec import RunOptions, SweepSpec
-from twoclocks.sweep.summary import summarize
 from witness import arithmetic_cases
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from twoclocks.clock import Clock
 from twoclocks.ledger.log import Book, Log
 from twoclocks.ledger.store import open_store
-from twoclocks.sweep.records import sweep_files
+from twoclocks.ledger.sweeps import sweep_files
 
 
 class Sweep:

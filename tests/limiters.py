@@ -8,8 +8,8 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from statistics import median
 
-from twoclocks.budget.pacer import Pacer
-from twoclocks.endpoints.exchange import Allowance, Kind, Reply, Usage
+from twoclocks.calls.pacer import Pacer
+from twoclocks.providers.exchange import Allowance, Kind, Reply, Usage
 
 LATENCIES_S = (0.001, 0.02, 0.2, 0.7, 2.0)
 IN_FLIGHT, ATTEMPTS = 32, 5

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from twoclocks.budget.caller import calling
+from twoclocks.calls.caller import calling
 from twoclocks.clock import Clock, Lease
 from twoclocks.errors import Deferral
 from twoclocks.ledger.store import open_store

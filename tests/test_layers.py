@@ -43,7 +43,7 @@ from twoclocks import cli
 for command in cli.COMMANDS:
     cli._parser(command)
 assert not {"pandas", "pyarrow", "pydantic", "httpx"} & sys.modules.keys(), "help is slow"
-import twoclocks.sweep.summary, twoclocks.sweep.audit, twoclocks.budget.spend
+import twoclocks.results.summary, twoclocks.results.audit, twoclocks.calls.spend
 assert "prefect" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""

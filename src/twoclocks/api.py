@@ -19,11 +19,11 @@ import pyarrow as pa
 
 from twoclocks.errors import BadInput, Deferral, Exit, Reason
 from twoclocks.ledger.store import open_store
+from twoclocks.ledger.sweeps import existing_sweep
 from twoclocks.report.text import render
-from twoclocks.sweep.records import existing_sweep
-from twoclocks.sweep.shape import Summary
-from twoclocks.sweep.standing import units_table
-from twoclocks.sweep.summary import summarize
+from twoclocks.results.fields import Summary
+from twoclocks.results.standing import units_table
+from twoclocks.results.summary import summarize
 
 Ledger = str | os.PathLike[str] | None
 Rows = pd.DataFrame | Iterable[Mapping[str, Any]]

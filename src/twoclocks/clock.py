@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from twoclocks.budget.latency import Latency
+from twoclocks.calls.latency import Latency
 from twoclocks.errors import BadInput, Deferral, Reason
 
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}

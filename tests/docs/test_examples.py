@@ -14,8 +14,8 @@ import engine
 from manual import DOCS, ROOT, SAMPLE_URL, blocks, commands, quoted, table
 from twoclocks import cli, read_records, read_units
 from twoclocks.cli.sweepfile import read_sweep, run_options
-from twoclocks.endpoints.providers import PROVIDERS
 from twoclocks.errors import BadInput
+from twoclocks.providers.providers import PROVIDERS
 from twoclocks.scoring.registry import SCORERS
 from twoclocks.sweep.plan import make_plan
 from witness import arithmetic_cases

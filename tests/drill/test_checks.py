@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from engine import files, plan_of, records, sweep
-from twoclocks.budget.book import day_of
+from twoclocks.calls.book import day_of
 from twoclocks.clock import Clock
 from twoclocks.drill.checks import Checker
 from twoclocks.drill.legs import Point, Squeeze, seeded

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from engine import files
-from twoclocks.budget.spend import read_spend
+from twoclocks.calls.spend import read_spend
 from twoclocks.ledger.store import open_store
-from twoclocks.sweep.audit import audit
-from twoclocks.sweep.summary import summarize
+from twoclocks.results.audit import audit
+from twoclocks.results.summary import summarize
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format1"
 STATES = {"plan": 2, "scheduled": 9, "claim": 2, "preflight": 2, "intent": 6, "answer": 4, "terminal": 5}

@@ -16,12 +16,12 @@ from starlette.routing import Mount
 
 from engine import answer, case_calls, files, plan_of, records, sweep, until
 from ports import reserved_port
-from twoclocks.budget.spend import read_spend
+from twoclocks.calls.spend import read_spend
 from twoclocks.ledger.service import ledger_app
 from twoclocks.ledger.store import open_store
 from twoclocks.replay import serving
-from twoclocks.sweep.audit import audit
-from twoclocks.sweep.summary import summarize
+from twoclocks.results.audit import audit
+from twoclocks.results.summary import summarize
 from witness import arithmetic
 
 SECRET = "twoclocks:a-secret"

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 import pytest
 
 from browser import chromium, page  # noqa: F401
-from twoclocks.endpoints.config import Endpoint
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import open_store
 from twoclocks.probe.conclude import conclude
@@ -15,6 +14,7 @@ from twoclocks.probe.host import host_baseline
 from twoclocks.probe.nights import missed, next_due, too_late
 from twoclocks.probe.pairs import Pairs, ReplayPath, Sample
 from twoclocks.probe.records import commit, open_probes
+from twoclocks.providers.config import Endpoint
 
 NIGHTLY = "0 3 * * *"
 HOSTILE = "<img src=x onerror=alert(1)>"

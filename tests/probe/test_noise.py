@@ -10,9 +10,8 @@ from collections import Counter
 import pytest
 from starlette.datastructures import Headers
 
-from twoclocks.budget.caller import calling
+from twoclocks.calls.caller import calling
 from twoclocks.clock import Clock, Lease
-from twoclocks.endpoints.config import Endpoint
 from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.probe.conclude import conclude
@@ -20,6 +19,7 @@ from twoclocks.probe.host import host_baseline
 from twoclocks.probe.pairs import ReplayPath, take_pairs
 from twoclocks.probe.records import open_probes, samples
 from twoclocks.probe.show import describe_probe
+from twoclocks.providers.config import Endpoint
 from twoclocks.replay import Replay, serving
 from witness import completion, too_many
 

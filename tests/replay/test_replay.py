@@ -9,11 +9,11 @@ import httpx
 import pytest
 
 from twoclocks.clock import Clock
-from twoclocks.endpoints.client import Client
-from twoclocks.endpoints.config import Endpoint
-from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Kind, Usage
-from twoclocks.endpoints.wire import chat_request
 from twoclocks.errors import BadInput
+from twoclocks.providers.client import Client
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Kind, Usage
+from twoclocks.providers.wire import chat_request
 from twoclocks.replay import FIXED_PATH, Recorded, Replay, fixed_headers, read_recording, serving
 from twoclocks.replay.bodies import MAX_REQUEST_BYTES
 

@@ -5,7 +5,7 @@ import pytest
 import browser
 from ledgers import Sweep
 from twoclocks.report.files import write_reports
-from twoclocks.sweep.summary import summarize
+from twoclocks.results.summary import summarize
 
 chromium, page = browser.chromium, browser.page
 

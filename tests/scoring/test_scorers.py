@@ -8,8 +8,8 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from twoclocks.cases.case import Case
-from twoclocks.endpoints.exchange import Kind, Reply
 from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.providers.exchange import Kind, Reply
 from twoclocks.scoring import matching
 from twoclocks.scoring.base import Score
 from twoclocks.scoring.registry import AnyScorer

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 
 from simulation.scenario import MIDNIGHT
-from twoclocks.budget.book import SpendBook
-from twoclocks.budget.slots import DEFAULT_CONCURRENCY
-from twoclocks.sweep.audit import Auditor
-from twoclocks.sweep.summary import summarize
+from twoclocks.calls.book import SpendBook
+from twoclocks.calls.slots import DEFAULT_CONCURRENCY
+from twoclocks.results.audit import Auditor
+from twoclocks.results.summary import summarize
 
 _CODE = ("function", "undo")
 

@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 
 from limiters import Limit
-from twoclocks.endpoints.exchange import Kind, Reply, Usage
+from twoclocks.providers.exchange import Kind, Reply, Usage
 
 MAX_TOKENS = 40
 

@@ -17,18 +17,18 @@ from simulation.machine import Process, World
 from simulation.provider import Provider
 from simulation.scenario import EDITS, planned, scenario_of
 from simulation.storage import Disk, FaultyStore, cheap_codec
-from twoclocks.budget.caller import Caller
+from twoclocks.calls.caller import Caller
 from twoclocks.cases.template import Template
 from twoclocks.clock import Lease
 from twoclocks.errors import BadInput, Deferral, LedgerUnwritable, Reason
 from twoclocks.ledger import log
+from twoclocks.ledger.sweeps import sweep_files
 from twoclocks.sweep import resolve, targets
 from twoclocks.sweep.book import SweepBook
 from twoclocks.sweep.dispatch import defer_all, dispatch
 from twoclocks.sweep.feasibility import assess
 from twoclocks.sweep.preflight import preflight
 from twoclocks.sweep.reconcile import mark_lost, reconcile
-from twoclocks.sweep.records import sweep_files
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.settle import settle_all

@@ -3,11 +3,11 @@
 import os
 from collections import defaultdict
 
-from twoclocks.budget.book import LAYOUT as SPEND
+from twoclocks.calls.book import LAYOUT as SPEND
 from twoclocks.errors import LedgerUnwritable, StoreUnavailable
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.parquet import Layout
-from twoclocks.sweep.records import LAYOUT as SWEEP
+from twoclocks.ledger.sweeps import LAYOUT as SWEEP
 
 
 class Disk:

@@ -12,7 +12,7 @@ import pytest
 
 from simulation.scenario import MIDNIGHT, Scenario
 from simulation.schedule import FAULTS, resolve_all, simulate
-from twoclocks.budget.meter import Meter
+from twoclocks.calls.meter import Meter
 from twoclocks.ledger.log import Log
 from twoclocks.sweep import rules, settle
 

@@ -18,9 +18,9 @@ from engine import (
     work,
 )
 from twoclocks.errors import BadInput
+from twoclocks.results.audit import audit
 from twoclocks.scoring.matching import Exact
 from twoclocks.sweep import resolve
-from twoclocks.sweep.audit import audit
 from twoclocks.sweep.plan import make_plan, stored_sweep
 from witness import arithmetic_cases
 

@@ -6,9 +6,9 @@ import itertools
 import pytest
 
 from engine import case_calls, failure, on_cases, plan_of, records, until, work
-from twoclocks.budget.book import Use
-from twoclocks.budget.meter import Meter
-from twoclocks.endpoints.config import Endpoint
+from twoclocks.calls.book import Use
+from twoclocks.calls.meter import Meter
+from twoclocks.providers.config import Endpoint
 
 
 def test_a_result_and_the_next_intent_share_a_commit(witness):

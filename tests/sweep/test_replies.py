@@ -10,8 +10,8 @@ import pytest
 from engine import answer, case_calls, failure, files, on_cases, plan_of, records, reply, sweep, until
 from twoclocks.errors import Deferral, LedgerUnwritable, Reason
 from twoclocks.ledger.store import open_store
-from twoclocks.sweep.audit import audit
-from twoclocks.sweep.summary import exit_status
+from twoclocks.results.audit import audit
+from twoclocks.results.summary import exit_status
 from witness import Witness
 
 

@@ -8,7 +8,7 @@ import re
 import pandas as pd
 import pytest
 
-from twoclocks.budget.caller import calling
+from twoclocks.calls.caller import calling
 from twoclocks.clock import Clock, Lease
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import open_store

@@ -15,8 +15,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.store import open_store
-    from twoclocks.sweep.audit import PROPERTIES, audit
-    from twoclocks.sweep.records import existing_sweep, unit_name
+    from twoclocks.ledger.sweeps import existing_sweep, unit_name
+    from twoclocks.results.audit import PROPERTIES, audit
 
     result = audit(existing_sweep(open_store(args.ledger), args.name))
     if args.json:

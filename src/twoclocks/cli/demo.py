@@ -27,10 +27,10 @@ def run(args: argparse.Namespace) -> int:
     check_report_arguments(args)
     with command_session() as session:
         from twoclocks.ledger.store import open_store
+        from twoclocks.ledger.sweeps import sweep_files, sweep_names
         from twoclocks.replay import Replay, read_recording, serving
         from twoclocks.report.text import render
-        from twoclocks.sweep.records import sweep_files, sweep_names
-        from twoclocks.sweep.summary import summarize
+        from twoclocks.results.summary import summarize
 
         folder = Path(str(files("twoclocks.data") / "demo"))
         recording = read_recording(folder / "replies.jsonl")

@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from twoclocks.blocks.ledger import deployed_ledger
-from twoclocks.budget.caller import Caller, calling
+from twoclocks.calls.caller import Caller, calling
 from twoclocks.cli.session import command_session
 from twoclocks.clock import Lease
 from twoclocks.control.session import Session
@@ -26,9 +26,9 @@ from twoclocks.drill.rig import UNIT, Rig, SharedSpend, die, offline
 from twoclocks.errors import Exit, TwoclocksError
 from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store, open_store
+from twoclocks.ledger.sweeps import sweep_files
 from twoclocks.sweep.launch import Launch
 from twoclocks.sweep.plan import Unit, make_plan, stored_sweep
-from twoclocks.sweep.records import sweep_files
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.settle import settle
 from twoclocks.tasks import runtime
@@ -38,7 +38,7 @@ from twoclocks.tasks.sweep import with_blocks
 _NEEDED_LATER = (
     *("prefect.flow_engine", "prefect.task_engine", "prefect.utilities.visualization", "fastapi", "httpcore"),
     "anyio._backends._asyncio",
-    *("twoclocks.flows.sweep", "twoclocks.endpoints.client", "twoclocks.scoring.matching"),
+    *("twoclocks.flows.sweep", "twoclocks.providers.client", "twoclocks.scoring.matching"),
 )
 
 

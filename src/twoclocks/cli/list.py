@@ -13,9 +13,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.store import open_store
+    from twoclocks.ledger.sweeps import sweep_files, sweep_names
     from twoclocks.report.text import aligned
-    from twoclocks.sweep.records import sweep_files, sweep_names
-    from twoclocks.sweep.summary import summarize
+    from twoclocks.results.summary import summarize
 
     store = open_store(args.ledger)
     sweeps: list[dict[str, Any]] = []

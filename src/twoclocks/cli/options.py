@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from twoclocks.errors import BadInput
 
 if TYPE_CHECKING:
-    from twoclocks.endpoints.config import Endpoint
+    from twoclocks.providers.config import Endpoint
 
 _LIMITS = ("requests_per_minute", "tokens_per_minute", "requests_per_day", "tokens_per_day", "tokens_total")
 _PATH_FLAGS = ("--cases", "--ledger")
@@ -52,7 +52,7 @@ def endpoint_settings(args: argparse.Namespace, written: Any = None) -> Any:
         return settings
     if settings is None:
         raise BadInput("--api-key-env and --endpoint-id need an endpoint: give --url or --endpoint.")
-    from twoclocks.endpoints.config import Endpoint
+    from twoclocks.providers.config import Endpoint
     from twoclocks.yamlfile import validated
 
     return validated(Endpoint, settings, "The endpoint").model_dump(exclude_unset=True) | given
@@ -60,7 +60,7 @@ def endpoint_settings(args: argparse.Namespace, written: Any = None) -> Any:
 
 def with_limits(args: argparse.Namespace, endpoint: "Endpoint") -> "Endpoint":
     """Apply the flags that hold for every endpoint of a command."""
-    from twoclocks.endpoints.config import Endpoint
+    from twoclocks.providers.config import Endpoint
     from twoclocks.yamlfile import validated, whole_number
 
     settings = endpoint.model_dump(exclude_unset=True)
@@ -75,7 +75,7 @@ def with_limits(args: argparse.Namespace, endpoint: "Endpoint") -> "Endpoint":
 
 def endpoint_from(args: argparse.Namespace) -> "Endpoint | None":
     """For a command with no file. One that names a block is resolved by `blocks.endpoint.resolve`."""
-    from twoclocks.endpoints.config import Endpoint
+    from twoclocks.providers.config import Endpoint
     from twoclocks.yamlfile import validated
 
     settings = endpoint_settings(args)

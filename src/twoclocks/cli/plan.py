@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
 async def _assess(
     plan: "Plan", options: "RunOptions", ledger: str | None
 ) -> tuple["Feasibility", list[Deferral]]:
-    from twoclocks.budget.caller import calling
+    from twoclocks.calls.caller import calling
     from twoclocks.clock import Clock, Lease
     from twoclocks.ledger.store import open_store
     from twoclocks.sweep.feasibility import assess

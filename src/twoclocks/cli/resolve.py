@@ -27,7 +27,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from twoclocks.sweep.records import unit_name
+    from twoclocks.ledger.sweeps import unit_name
 
     result = asyncio.run(_resolve(args))
     if args.json:
@@ -51,9 +51,9 @@ async def _resolve(args: argparse.Namespace) -> dict[str, Any]:
     from twoclocks.clock import Clock
     from twoclocks.ledger.log import Log
     from twoclocks.ledger.store import open_store
+    from twoclocks.ledger.sweeps import existing_sweep
     from twoclocks.sweep import resolve
     from twoclocks.sweep.book import SweepBook
-    from twoclocks.sweep.records import existing_sweep
     from twoclocks.sweep.rules import Phase
 
     clock, cases = Clock(), set(args.cases)

@@ -24,10 +24,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.store import open_store
+    from twoclocks.ledger.sweeps import existing_sweep
     from twoclocks.report.wording import headline, next_steps
-    from twoclocks.sweep.history import case_history, sweep_history
-    from twoclocks.sweep.records import existing_sweep
-    from twoclocks.sweep.summary import summarize
+    from twoclocks.results.history import case_history, sweep_history
+    from twoclocks.results.summary import summarize
 
     files = existing_sweep(open_store(args.ledger), args.name)
     summary = summarize(files)
@@ -47,8 +47,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
     from twoclocks.clock import format_duration, format_time
+    from twoclocks.ledger.sweeps import unit_name
     from twoclocks.report.text import aligned
-    from twoclocks.sweep.records import unit_name
 
     table = [["run", "started", "lasted", "calls", "results", "deferrals"]]
     for run in history["runs"]:
@@ -70,7 +70,7 @@ def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
 
 def _case_lines(history: dict[str, Any]) -> Iterator[str]:
     from twoclocks.clock import format_duration, format_time
-    from twoclocks.sweep.records import unit_name
+    from twoclocks.ledger.sweeps import unit_name
 
     for name, value in history["case"].items():
         yield _labelled(name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), "")

@@ -13,7 +13,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from twoclocks.budget.spend import read_spend
+    from twoclocks.calls.spend import read_spend
     from twoclocks.clock import format_time
     from twoclocks.ledger.store import open_store
 

@@ -12,7 +12,7 @@ from twoclocks.errors import BadInput
 
 if TYPE_CHECKING:
     from twoclocks.ledger.files import LogFiles
-    from twoclocks.sweep.summary import Summary
+    from twoclocks.results.summary import Summary
 
 _FORMATS = {
     "html": "write a one-file report with plots and a case browser",
@@ -33,8 +33,8 @@ def run(args: argparse.Namespace) -> int:
     check_report_arguments(args)
 
     from twoclocks.ledger.store import open_store
-    from twoclocks.sweep.records import existing_sweep
-    from twoclocks.sweep.summary import summarize
+    from twoclocks.ledger.sweeps import existing_sweep
+    from twoclocks.results.summary import summarize
 
     files = existing_sweep(open_store(args.ledger), args.name)
     return report(files, summarize(files), args)
@@ -75,8 +75,8 @@ def check_report_arguments(args: argparse.Namespace, variants: int | None = None
 
 def report(files: "LogFiles", summary: "Summary", args: argparse.Namespace) -> int:
     """Write the files that were asked for, print the summary, and give the exit status."""
-    from twoclocks.report.gate import gated, gated_status
     from twoclocks.report.text import render
+    from twoclocks.results.gates import gated, gated_status
 
     check_report_arguments(args, len(summary["variants"]))
     summary = gated(summary, min_pass_rate=_rate(args.min_pass_rate), fail_if_worse=args.fail_if_worse)

@@ -14,7 +14,7 @@ from twoclocks.errors import BadInput, Exit
 if TYPE_CHECKING:
     from prefect.client.schemas.objects import State
 
-    from twoclocks.endpoints.config import Endpoint
+    from twoclocks.providers.config import Endpoint
     from twoclocks.triage.extract import Extract
     from twoclocks.triage.records import TriageSettings
 

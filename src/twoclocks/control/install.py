@@ -24,8 +24,8 @@ from twoclocks.blocks.endpoint import EndpointBlock
 from twoclocks.blocks.ledger import LEDGER_BLOCK, LedgerBlock
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store
+from twoclocks.ledger.sweeps import sweep_names
 from twoclocks.sweep.plan import make_plan
-from twoclocks.sweep.records import sweep_names
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.submitted import DEMO, store_sweep
 from twoclocks.tasks.deployed import POOL

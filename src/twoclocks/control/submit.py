@@ -12,9 +12,9 @@ from twoclocks.blocks.ledger import LEDGER_BLOCK, LedgerBlock, deployed_ledger, 
 from twoclocks.control.portable import portable
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store, open_store
+from twoclocks.ledger.sweeps import existing_sweep
 from twoclocks.sweep.launch import Launch
 from twoclocks.sweep.plan import make_plan, stored_sweep
-from twoclocks.sweep.records import existing_sweep
 from twoclocks.sweep.spec import RunOptions, SweepSpec
 from twoclocks.sweep.submitted import store_sweep
 from twoclocks.tasks.deployed import POOL, deployment_of, start_shard

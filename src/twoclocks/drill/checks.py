@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from twoclocks.budget.spend import read_spend
+from twoclocks.calls.spend import read_spend
 from twoclocks.drill.rig import Seen
 from twoclocks.errors import Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.parquet import Row
-from twoclocks.sweep.audit import audit
-from twoclocks.sweep.records import State, unit_name
-from twoclocks.sweep.summary import summarize
+from twoclocks.ledger.sweeps import State, unit_name
+from twoclocks.results.audit import audit
+from twoclocks.results.summary import summarize
 from twoclocks.text import count, excerpt
 
 PROPERTIES = {

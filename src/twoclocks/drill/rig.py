@@ -10,12 +10,12 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from twoclocks.budget.book import day_of
+from twoclocks.calls.book import day_of
 from twoclocks.drill.legs import Leg, Point
 from twoclocks.drill.tape import Tape
-from twoclocks.endpoints.config import Endpoint, Limits
-from twoclocks.endpoints.exchange import Kind, Reply, Request, Transport
 from twoclocks.ledger.store import Store
+from twoclocks.providers.config import Endpoint, Limits
+from twoclocks.providers.exchange import Kind, Reply, Request, Transport
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.targets import FunctionTarget, ModelTarget
 from twoclocks.usercode import UserCode

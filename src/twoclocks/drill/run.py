@@ -19,19 +19,19 @@ from twoclocks.drill.host import RunLeg
 from twoclocks.drill.legs import DrillSettings, Leg, RealLedger, Squeeze, seeded
 from twoclocks.drill.rig import Seen
 from twoclocks.drill.tape import Tape
-from twoclocks.endpoints.exchange import Kind, Reply
 from twoclocks.errors import BadInput, Deferral, Exit, Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import open_store
+from twoclocks.ledger.sweeps import State, sweep_files
+from twoclocks.providers.exchange import Kind, Reply
+from twoclocks.results.summary import Summary, summarize
 from twoclocks.sweep import resolve
 from twoclocks.sweep.book import SweepBook
 from twoclocks.sweep.launch import Launch
 from twoclocks.sweep.plan import Plan
-from twoclocks.sweep.records import State, sweep_files
 from twoclocks.sweep.spec import RunOptions
 from twoclocks.sweep.submitted import store_sweep
-from twoclocks.sweep.summary import Summary, summarize
 from twoclocks.sweep.targets import FunctionTarget
 
 CONCURRENCY = 4

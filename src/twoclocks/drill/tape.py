@@ -4,7 +4,7 @@ import json
 from dataclasses import astuple
 from pathlib import Path
 
-from twoclocks.endpoints.exchange import Kind, Reply, Request, Usage
+from twoclocks.providers.exchange import Kind, Reply, Request, Usage
 from twoclocks.sweep.keys import digest
 
 _KEPT = ("kind", "text", "thinking", "message", "served_model")

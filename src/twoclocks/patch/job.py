@@ -5,9 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, WithJsonSchema, field_serializer, model_validator
 
-from twoclocks.endpoints.config import Endpoint
 from twoclocks.errors import BadInput
 from twoclocks.patch.gate import DEFAULT_ALLOW
+from twoclocks.providers.config import Endpoint
 from twoclocks.scrub import scrub_text
 from twoclocks.settings import Seconds, Settings
 

@@ -10,9 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from twoclocks.budget.caller import Caller
-from twoclocks.endpoints.exchange import Kind
-from twoclocks.endpoints.wire import chat_request
+from twoclocks.calls.caller import Caller
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.patch import gate, layers, receipts
@@ -23,6 +21,8 @@ from twoclocks.patch.prompt import build_prompt, named_files, patch_in
 from twoclocks.patch.receipts import Receipt, ReceiptBook
 from twoclocks.patch.suite import Suite
 from twoclocks.probe.host import baseline_hash, host_baseline, reference_timings
+from twoclocks.providers.exchange import Kind
+from twoclocks.providers.wire import chat_request
 from twoclocks.sandbox.account import account, remove
 from twoclocks.sandbox.process import Limits, Outcome
 from twoclocks.scrub import MASK

@@ -6,7 +6,7 @@ from statistics import median, quantiles
 from typing import TYPE_CHECKING, Any
 
 from twoclocks.clock import format_duration
-from twoclocks.endpoints.exchange import Kind
+from twoclocks.providers.exchange import Kind
 
 if TYPE_CHECKING:
     from twoclocks.probe.pairs import Pairs, Sample

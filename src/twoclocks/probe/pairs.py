@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from twoclocks.budget.book import ALL_MODELS
-from twoclocks.budget.caller import Caller
-from twoclocks.budget.line import Line
-from twoclocks.budget.meter import Charge
-from twoclocks.endpoints.allowances import DAY_S
-from twoclocks.endpoints.client import Client
-from twoclocks.endpoints.config import Endpoint
-from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Kind, Reply
-from twoclocks.endpoints.wire import chat_request
+from twoclocks.calls.book import ALL_MODELS
+from twoclocks.calls.caller import Caller
+from twoclocks.calls.line import Line
+from twoclocks.calls.meter import Charge
 from twoclocks.errors import Deferral, Reason
+from twoclocks.providers.allowances import DAY_S
+from twoclocks.providers.client import Client
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Kind, Reply
+from twoclocks.providers.wire import chat_request
 from twoclocks.replay import FIXED_PATH, Replay, fixed_headers, serving
 from twoclocks.text import excerpt
 

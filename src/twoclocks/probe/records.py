@@ -19,12 +19,12 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from twoclocks.clock import Clock
-from twoclocks.endpoints.config import Endpoint
 from twoclocks.errors import BadInput
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Book, Log
 from twoclocks.ledger.parquet import Layout, Row
 from twoclocks.ledger.store import Store
+from twoclocks.providers.config import Endpoint
 from twoclocks.settings import Settings
 from twoclocks.text import excerpt
 

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from twoclocks.endpoints.envelope import number
+from twoclocks.providers.envelope import number
 from twoclocks.replay.bodies import EVENT_STREAM, JSON, Refusal, completion, read_body
 
 FIXED_PATH = "/replay/fixed"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from twoclocks.endpoints.envelope import parsed
 from twoclocks.errors import BadInput
+from twoclocks.providers.envelope import parsed
 from twoclocks.settings import Settings
 
 MAX_RECORDING_BYTES = 512 * 2**20

@@ -14,9 +14,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 
 from twoclocks.clock import Clock
-from twoclocks.endpoints.envelope import mapping, parsed
-from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT
 from twoclocks.errors import BadInput
+from twoclocks.providers.envelope import mapping, parsed
+from twoclocks.providers.exchange import PREFLIGHT_PROMPT
 from twoclocks.replay.bodies import EVENT_STREAM, JSON, Refusal, completion, read_body
 from twoclocks.replay.fixed import FIXED_ROUTES
 from twoclocks.replay.recording import Recorded

@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 from twoclocks.report import wording
 from twoclocks.report.spool import Spool, Unit, as_text, clipped
-from twoclocks.sweep.shape import Summary
+from twoclocks.results.fields import Summary
 from twoclocks.text import printable
 
 JUNIT_TEXT_CHARACTERS = 2000

@@ -11,7 +11,7 @@ from twoclocks.report import markdown
 from twoclocks.report.exports import write_csv, write_junit
 from twoclocks.report.html import write_html
 from twoclocks.report.spool import spooled
-from twoclocks.sweep.shape import Summary
+from twoclocks.results.fields import Summary
 
 _WRITERS = {"html": write_html, "junit": write_junit, "csv": write_csv}
 

@@ -11,7 +11,7 @@ from twoclocks.report import wording
 from twoclocks.report.page import asset, render_page
 from twoclocks.report.spool import Spool, Unit, as_text, clipped
 from twoclocks.report.timeline import FATES, SLOTS, Run, read_runs
-from twoclocks.sweep.shape import Summary
+from twoclocks.results.fields import Summary
 from twoclocks.text import printable
 
 PAGE_TEXT_CHARACTERS = 16_000_000

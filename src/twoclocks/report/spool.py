@@ -12,8 +12,8 @@ from typing import Any
 
 from twoclocks.errors import Reason
 from twoclocks.ledger.files import LogFiles
-from twoclocks.sweep.records import State
-from twoclocks.sweep.shape import Summary
+from twoclocks.ledger.sweeps import State
+from twoclocks.results.fields import Summary
 
 # Long text comes last, so that a query of the other columns need not read past it.
 _COLUMNS = (

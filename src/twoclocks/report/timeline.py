@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from twoclocks.errors import Reason
+from twoclocks.ledger.sweeps import State
 from twoclocks.report.spool import Spool
-from twoclocks.sweep.records import State
 
 SLOTS = 60
 FATES = ("answered", "throttled", "failed", "lost")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from twoclocks.clock import format_time
-from twoclocks.stats.verdicts import Comparison
-from twoclocks.sweep.shape import Rate, Summary
+from twoclocks.results.fields import Rate, Summary
+from twoclocks.results.verdicts import Comparison
 from twoclocks.text import count, excerpt
 
 TAGS_SHOWN = 30

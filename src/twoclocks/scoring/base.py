@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.values import listed
-from twoclocks.endpoints.config import Endpoint
-from twoclocks.endpoints.exchange import Reply, Request
 from twoclocks.errors import BadInput
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import Reply, Request
 from twoclocks.settings import Settings
 
 Ask = Callable[[Endpoint, Request], Awaitable[Reply]]

@@ -11,10 +11,10 @@ from pydantic import Field, JsonValue
 from twoclocks.cases.case import Case
 from twoclocks.cases.template import Template
 from twoclocks.cases.values import as_text
-from twoclocks.endpoints.config import Endpoint
-from twoclocks.endpoints.exchange import Kind, Request
-from twoclocks.endpoints.wire import chat_request
 from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import Kind, Request
+from twoclocks.providers.wire import chat_request
 from twoclocks.scoring.base import Ask, Score, Scorer
 from twoclocks.text import excerpt, storable
 

@@ -1,1 +1,1 @@
-"""Sweeps: the plan, the rules of the ledger, dispatch and the summary."""
+"""What writes a sweep's log: the spec, the plan, the rules and the engine."""

@@ -10,8 +10,8 @@ from typing import Any
 from twoclocks.errors import Reason
 from twoclocks.ledger.log import Book
 from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.sweeps import UNIT_COLUMNS, Error, State
 from twoclocks.sweep import rules
-from twoclocks.sweep.records import UNIT_COLUMNS, Error, State
 from twoclocks.sweep.rules import Move, Phase, Refusal
 
 _WITHOUT_OUTPUT = (Error.CASE_REJECTED, Error.FUNCTION_ERROR, Error.REJECTED_BY_USER)

@@ -7,8 +7,8 @@ import math
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 
-from twoclocks.budget.health import due_in
-from twoclocks.budget.slots import Slots
+from twoclocks.calls.health import due_in
+from twoclocks.calls.slots import Slots
 from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.parquet import Row
 from twoclocks.sweep.plan import Unit

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
-from twoclocks.budget.book import RATE_HEADROOM
-from twoclocks.budget.latency import Latency
-from twoclocks.budget.line import Line
+from twoclocks.calls.book import RATE_HEADROOM
+from twoclocks.calls.latency import Latency
+from twoclocks.calls.line import Line
 from twoclocks.clock import format_duration
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.targets import ModelTarget

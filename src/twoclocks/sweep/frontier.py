@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from twoclocks.stats.sequential import StoppingRule
+from twoclocks.results.sequential import StoppingRule
 from twoclocks.sweep.book import Status
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.rules import Phase

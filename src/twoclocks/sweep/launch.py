@@ -12,9 +12,9 @@ from pathlib import Path
 from twoclocks.cases.case import Case
 from twoclocks.errors import Deferral, Exit
 from twoclocks.ledger.parquet import Row
+from twoclocks.results.fields import Summary
 from twoclocks.sweep.plan import Plan
 from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.shape import Summary
 from twoclocks.sweep.spec import SweepSpec
 
 

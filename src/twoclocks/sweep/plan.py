@@ -14,12 +14,12 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import checked_name
+from twoclocks.ledger.sweeps import UNIT_COLUMNS, State
 from twoclocks.scoring.base import Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.python import Python
 from twoclocks.sweep import keys
 from twoclocks.sweep.book import SweepBook
-from twoclocks.sweep.records import UNIT_COLUMNS, State
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.targets import FunctionTarget, ModelTarget, Target, make_target
 

@@ -3,10 +3,10 @@
 import asyncio
 import json
 
-from twoclocks.budget.line import Line
-from twoclocks.endpoints.exchange import Kind
+from twoclocks.calls.line import Line
 from twoclocks.errors import Deferral, Reason
-from twoclocks.sweep.records import State
+from twoclocks.ledger.sweeps import State
+from twoclocks.providers.exchange import Kind
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.targets import ModelTarget
 

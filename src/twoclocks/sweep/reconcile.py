@@ -1,11 +1,11 @@
 """What a dead run left behind: intents with no outcome, and reservations that were never settled."""
 
-from twoclocks.budget.meter import Meter
+from twoclocks.calls.meter import Meter
 from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.sweeps import State
 from twoclocks.sweep.book import SweepBook, unit_record
-from twoclocks.sweep.records import State
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.targets import FunctionTarget

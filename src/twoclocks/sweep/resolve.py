@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from twoclocks.errors import BadInput, Reason
 from twoclocks.ledger.log import Log
+from twoclocks.ledger.sweeps import Error, State
 from twoclocks.sweep.book import Status, SweepBook, unit_record
 from twoclocks.sweep.keys import reopened_key
 from twoclocks.sweep.plan import stored_revision, write_revision
-from twoclocks.sweep.records import Error, State
 from twoclocks.sweep.rules import Phase
 
 

@@ -10,7 +10,7 @@ from enum import StrEnum
 
 from twoclocks.errors import Reason
 from twoclocks.ledger.parquet import Row
-from twoclocks.sweep.records import State
+from twoclocks.ledger.sweeps import State
 
 
 class Phase(StrEnum):

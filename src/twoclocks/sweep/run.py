@@ -6,18 +6,18 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from twoclocks.budget.caller import Caller
-from twoclocks.budget.latency import Latency
-from twoclocks.budget.line import Line
-from twoclocks.budget.slots import Slots
+from twoclocks.calls.caller import Caller
+from twoclocks.calls.latency import Latency
+from twoclocks.calls.line import Line
+from twoclocks.calls.slots import Slots
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.sweeps import State, existing_sweep, sweep_files
 from twoclocks.sweep.answers import Answers
 from twoclocks.sweep.book import Status, SweepBook, unit_record
 from twoclocks.sweep.frontier import Frontier
 from twoclocks.sweep.plan import Plan, Unit, follow_reopened, write_plan
-from twoclocks.sweep.records import State, existing_sweep, sweep_files
 from twoclocks.sweep.rules import Phase, Refusal
 from twoclocks.sweep.spec import RunOptions
 from twoclocks.sweep.targets import ModelTarget

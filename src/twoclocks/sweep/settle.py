@@ -8,15 +8,15 @@ import math
 import os
 from typing import Any
 
-from twoclocks.budget.meter import Charge
+from twoclocks.calls.meter import Charge
 from twoclocks.clock import format_duration
-from twoclocks.endpoints.config import Endpoint
-from twoclocks.endpoints.exchange import Kind, Reply, Request
-from twoclocks.endpoints.thinking import split_thinking
 from twoclocks.errors import Deferral, LedgerError, Reason
 from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.sweeps import Error, State
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import Kind, Reply, Request
+from twoclocks.providers.thinking import split_thinking
 from twoclocks.sweep.plan import Unit
-from twoclocks.sweep.records import Error, State
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SUPERSEDED, SweepRun
 from twoclocks.sweep.targets import FunctionTarget, ModelTarget

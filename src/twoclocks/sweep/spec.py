@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from twoclocks.cases.source import CaseSource
-from twoclocks.endpoints.config import Endpoint
 from twoclocks.errors import BadInput
+from twoclocks.providers.config import Endpoint
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.registry import AnyScorer
 from twoclocks.settings import Seconds, Settings

@@ -12,10 +12,10 @@ from twoclocks.errors import BadInput, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store
+from twoclocks.ledger.sweeps import State, existing_sweep, sweep_files
 from twoclocks.sweep.book import Status, SweepBook
 from twoclocks.sweep.launch import Launch
 from twoclocks.sweep.plan import Plan, stored_sweep, write_plan
-from twoclocks.sweep.records import State, existing_sweep, sweep_files
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.yamlfile import validated

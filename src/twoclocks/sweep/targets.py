@@ -7,10 +7,10 @@ from typing import Any
 from twoclocks.cases.case import Case
 from twoclocks.cases.template import Template
 from twoclocks.cases.values import as_text, listed, variable
-from twoclocks.endpoints.config import Endpoint
-from twoclocks.endpoints.exchange import PREFLIGHT_PROMPT, Request
-from twoclocks.endpoints.wire import chat_request, rerank_request
 from twoclocks.errors import BadInput
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Request
+from twoclocks.providers.wire import chat_request, rerank_request
 from twoclocks.sweep.spec import Rerank, SweepSpec
 from twoclocks.usercode import UserCode
 

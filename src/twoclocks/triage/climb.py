@@ -3,15 +3,15 @@
 import json
 from typing import Any
 
-from twoclocks.budget.caller import Caller
-from twoclocks.budget.health import due_in
+from twoclocks.calls.caller import Caller
+from twoclocks.calls.health import due_in
 from twoclocks.clock import Clock, Lease
-from twoclocks.endpoints.exchange import Kind, Reply
-from twoclocks.endpoints.wire import chat_request
 from twoclocks.errors import BadInput, Deferral
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store
+from twoclocks.providers.exchange import Kind, Reply
+from twoclocks.providers.wire import chat_request
 from twoclocks.triage.extract import Extract
 from twoclocks.triage.floor import Finding, Label, check_floor
 from twoclocks.triage.ladder import Ladder, Move, Rung

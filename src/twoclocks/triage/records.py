@@ -16,12 +16,12 @@ from collections.abc import Iterable, Sequence
 from pydantic import Field
 
 from twoclocks.clock import Clock
-from twoclocks.endpoints.config import Endpoint
-from twoclocks.endpoints.exchange import DEFAULT_MAX_TOKENS
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Book, Log
 from twoclocks.ledger.parquet import Layout, Row
 from twoclocks.ledger.store import Store, checked_name
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import DEFAULT_MAX_TOKENS
 from twoclocks.settings import Settings
 from twoclocks.triage.extract import DEFAULT_SLICE_TOKENS, MAX_SLICE_TOKENS, MIN_SLICE_TOKENS, Extract
 

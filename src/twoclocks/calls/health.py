@@ -1,0 +1,71 @@
+"""When to call a model again, and when to stop for this run. Free of I/O."""
+
+from twoclocks.clock import Lease
+from twoclocks.errors import Deferral, Reason
+from twoclocks.providers.exchange import Kind
+
+LONGEST_WAIT_S = 120.0
+"""A run waits this long for an endpoint. A longer wait ends it, with the time to come back."""
+_COMES_DUE = {
+    Reason.THROTTLED,
+    Reason.TIMEOUT,
+    Reason.SERVER_ERROR,
+    Reason.JUDGE_UNREADABLE,
+    Reason.INTERRUPTED,
+}
+_STRIKES = {Kind.SERVER_ERROR: 1, Kind.TIMEOUT: 3, Kind.MISCONFIGURED: 3}
+_STRIKES_IF_NEVER_ANSWERED = 5
+_STRIKES_IF_ANSWERED = 7
+
+
+def due_in(reason: str | None, not_before: float | None, tries: int, lease: Lease) -> float | None:
+    """The wait before a call, deferred `tries` times, is dispatched anew. None leaves it to a later run."""
+    wait_s = min(2.0 ** min(tries - 1, 6), 60.0) if not_before is None else not_before - lease.clock.wall()
+    return wait_s if reason in _COMES_DUE and wait_s <= LONGEST_WAIT_S and wait_s < lease.usable_s else None
+
+
+class Health:
+    """Failures count once for each round of calls, and any answer clears them.
+
+    While it is `suspect`, calls go one at a time with a doubling pause, so that a dead endpoint draws a few
+    calls rather than one for every case.
+    """
+
+    def __init__(self) -> None:
+        self.stopped: Deferral | None = None
+        self.in_flight = 0
+        self._answered = False
+        self._strikes = 0
+        self._rounds = 0
+        self._failed_at = float("-inf")
+        self._throttled_since: float | None = None
+
+    @property
+    def suspect(self) -> bool:
+        return self._rounds > int(self._answered)
+
+    def delay(self, now: float) -> float:
+        if not self.suspect:
+            return 0.0
+        return 0.05 if self.in_flight else max(self._failed_at + 0.125 * 2.0**self._rounds - now, 0.0)
+
+    def answered(self) -> None:
+        self._answered, self._strikes, self._rounds, self._throttled_since = True, 0, 0, None
+
+    def failed(self, kind: Kind, why: Deferral, wait_s: float | None, sent_at: float, now: float) -> None:
+        if kind is Kind.THROTTLED and self._throttled_since is None:
+            self._throttled_since = now
+        if kind in _STRIKES and sent_at >= self._failed_at:
+            self._strikes += _STRIKES[kind]
+            self._rounds += 1
+            self._failed_at = now
+        throttled_s = 0.0 if self._throttled_since is None else sent_at - self._throttled_since
+        if (
+            why.reason is Reason.QUOTA
+            or max(wait_s or 0.0, throttled_s) > LONGEST_WAIT_S
+            or self._strikes >= (_STRIKES_IF_ANSWERED if self._answered else _STRIKES_IF_NEVER_ANSWERED)
+        ):
+            self.stop(why)
+
+    def stop(self, why: Deferral) -> None:
+        self.stopped = self.stopped or why

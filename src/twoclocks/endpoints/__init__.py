@@ -1,1 +1,0 @@
-"""Model endpoints: how to reach one, and how to read what it answers."""

@@ -1,0 +1,1 @@
+"""Model providers: how to reach an endpoint, and how to read what it answers."""

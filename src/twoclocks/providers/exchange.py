@@ -1,0 +1,99 @@
+"""One call to a model: the request as sent, and what its reply means."""
+
+import functools
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, Protocol
+
+from twoclocks.providers.config import Endpoint
+
+DEFAULT_MAX_TOKENS = 1024
+PREFLIGHT_PROMPT = "Reply with the single word: ready"
+_as_typed = json.JSONEncoder(ensure_ascii=False).encode
+
+Period = Literal["day", "month", "credit", "unstated"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """`body` is posted as JSON to the endpoint's URL plus `path`. `max_tokens` is its output cap."""
+
+    model: str
+    path: Literal["/chat/completions", "/messages", "/rerank"]
+    body: dict[str, Any]
+    max_tokens: int
+
+    @functools.cached_property
+    def prompt_tokens(self) -> tuple[int, int]:
+        """A cautious estimate, and a bound: no token is shorter than a byte."""
+        text = _as_typed(self.body)
+        size, plain = len(text.encode("utf-8", "replace")), len(text.encode("ascii", "ignore"))
+        return plain // 3 + size - plain, size
+
+
+class Kind(StrEnum):
+    ANSWER = "answer"
+    TRUNCATED = "truncated"
+    REJECTED = "case_rejected"
+    THROTTLED = "throttled"
+    QUOTA = "quota"
+    MISCONFIGURED = "misconfigured"
+    SERVER_ERROR = "server_error"
+    TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """As the provider reported it. `total` includes thinking tokens."""
+
+    prompt: int
+    completion: int
+    total: int
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """One limit that a reply's headers or message state. `window_s` is None if they do not say."""
+
+    of: Literal["requests", "tokens"]
+    limit: float | None = None
+    remaining: float | None = None
+    reset_s: float | None = None
+    window_s: float | None = None
+
+
+@dataclass(slots=True)
+class Reply:
+    """No field holds the API key.
+
+    `text` is the answer without thinking; for a rerank, the documents' indices as a JSON list, best first.
+    `message` is what the provider or the network said of a failure.
+    `wait_s` is the stated wait. `may_have_run` is False when the call was definitely refused or never
+    arrived, so that its tokens can be released. `quota_period` says which kind of quota is spent.
+    `cause` names what is at fault in a refusal, such as `key` or `model`, where that is known.
+    """
+
+    kind: Kind
+    text: str = ""
+    thinking: str = ""
+    message: str = ""
+    usage: Usage | None = None
+    served_model: str | None = None
+    wait_s: float | None = None
+    may_have_run: bool = True
+    allowances: tuple[Allowance, ...] = ()
+    status: int | None = None
+    content_type: str = ""
+    size_bytes: int = 0
+    first_byte_s: float | None = None
+    latency_s: float = 0.0
+    provider_timings_s: Mapping[str, float] = field(default_factory=dict)
+    quota_period: Period | None = None
+    cause: str = ""
+
+
+class Transport(Protocol):
+    async def send(self, endpoint: Endpoint, request: Request, timeout_s: float) -> Reply:
+        """Send once, never again, and return within `timeout_s`. A failure is a `Reply` too."""

@@ -1,0 +1,93 @@
+"""A reply read beside its request: does it answer what was asked, and what should the user change?"""
+
+import json
+import re
+from urllib.parse import urlsplit
+
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import Kind, Reply, Request
+from twoclocks.providers.wire import CAP_FIELDS
+
+_OLLAMA_PORT = 11434
+_SMALLEST_CONTEXT = 1000
+_LIMIT_WITH_OUTPUT = re.compile(
+    r"Limit (\d{1,12}), Requested"
+    r"|^(?=.*(?:completion|output|max_tokens)).*?maximum context length is (\d{1,12}) "
+)
+
+
+def texts_sent(request: Request) -> list[str]:
+    body = request.body
+    texts = [message.get("content") for message in body.get("messages", ())]
+    texts += [body.get("system"), body.get("query"), *_documents(request)]
+    return [text for text in texts if isinstance(text, str)]
+
+
+def _documents(request: Request) -> list[str]:
+    return list(request.body.get("documents") or request.body.get("texts") or ())
+
+
+def review(reply: Reply, endpoint: Endpoint, request: Request) -> None:
+    if reply.kind not in (Kind.ANSWER, Kind.TRUNCATED):
+        if reply.cause == "size" and _cap_alone_is_too_big(reply, request):
+            reply.kind, reply.cause = Kind.MISCONFIGURED, "cap_size"
+        if remedy := _remedy(reply, endpoint, request):
+            reply.message = f"{reply.message.rstrip('. ')}. {remedy}"
+    elif request.path == "/rerank":
+        if not _ranks_its_documents(reply, request):
+            reply.kind, reply.text = Kind.SERVER_ERROR, ""
+            reply.message = "The reply does not rank the documents that were sent."
+    elif _cut_by_ollama(reply, endpoint, request):
+        reply.kind, reply.text = Kind.REJECTED, ""
+        reply.message = "Ollama cut the prompt to fit its context. Raise OLLAMA_CONTEXT_LENGTH on the server."
+
+
+def _cap_alone_is_too_big(reply: Reply, request: Request) -> bool:
+    """Then no case could fit, and none should be written off."""
+    limit = _LIMIT_WITH_OUTPUT.search(reply.message)
+    return limit is not None and int(limit[1] or limit[2]) <= request.max_tokens
+
+
+def _ranks_its_documents(reply: Reply, request: Request) -> bool:
+    try:
+        ranking = json.loads(reply.text)
+        return bool(ranking) and set(ranking) <= set(range(len(_documents(request))))
+    except (ValueError, TypeError, RecursionError):
+        return False
+
+
+def _cut_by_ollama(reply: Reply, endpoint: Endpoint, request: Request) -> bool:
+    """Ollama reports no overflow. A word is a token at least, so fewer tokens than words means a cut."""
+    if reply.usage is None or reply.usage.prompt < _SMALLEST_CONTEXT:
+        return False
+    ollama = endpoint.provider == "ollama" or urlsplit(endpoint.url).port == _OLLAMA_PORT
+    return ollama and reply.usage.prompt < sum(len(text.split()) for text in texts_sent(request))
+
+
+def _remedy(reply: Reply, endpoint: Endpoint, request: Request) -> str:
+    if endpoint.api_key is not None:
+        key = "Check the key in the endpoint's block."
+    elif endpoint.api_key_env:
+        key = f"Check the key in the environment variable {endpoint.api_key_env}."
+    else:
+        key = "No key was sent. Name its environment variable in api_key_env, or with --api-key-env."
+    model = f"Check the model name {request.model!r} against those that {endpoint.url} serves."
+    path = f"Check that {endpoint.url}{request.path} is the right address."
+    if "/v1" not in urlsplit(endpoint.url).path:
+        path = f"The URL may lack /v1: try {endpoint.url}/v1."
+    other_cap = next(name for name in CAP_FIELDS if name != endpoint.cap_field)
+    return {
+        "key": key,
+        "access": f"{key} It must be allowed to use {request.model!r} from this network.",
+        "model": model,
+        "path": f"{path} {model}",
+        "plan": f"This key's plan allows no calls to {request.model!r}. Choose another model or plan.",
+        "cap": f"Set `cap_field: {other_cap}` on the endpoint.",
+        "params": "Check the model name and `params` against what this endpoint accepts.",
+        "redirect": "Redirects are never followed, to protect the key. Use the final address as the URL.",
+        "cap_size": f"Lower max_tokens: at {request.max_tokens}, no prompt fits this limit.",
+        "proxy": "Check the login in HTTPS_PROXY or HTTP_PROXY, or list the host in NO_PROXY.",
+        "size": f"Shorten the case, or lower max_tokens (now {request.max_tokens})."
+        if request.max_tokens
+        else "",
+    }.get(reply.cause, "")

@@ -1,0 +1,89 @@
+"""What `summary --json` prints. docs/reports.md explains each field."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from twoclocks.results.verdicts import Comparison
+
+
+class Rate(TypedDict):
+    scheduled: int
+    scored: int
+    passed: int
+    pass_rate: float | None
+    bounds: list[float]
+
+
+class PassAtK(TypedDict):
+    cases: int
+    rate: float | None
+    bounds: list[float]
+
+
+class VariantSummary(Rate):
+    cases: int
+    terminal: int
+    errors: int
+    deferred: int
+    intent_without_commit: int
+    pending: int
+    not_needed: int
+    deferrals: dict[str, int]
+    error_reasons: dict[str, int]
+    interval: list[float] | None
+    mean_score: float | None
+    truncated: int
+    max_tokens: int | None
+    default_cap: bool
+    served_models: dict[str, int]
+    tokens: int
+    pass_at_k: dict[str, PassAtK]
+    tags: dict[str, Rate]
+
+
+class Cause(TypedDict):
+    """The units that wait, or are in error, for one reason, and the latest message among them."""
+
+    units: int
+    message: str
+    not_before: float | None
+
+
+class Check(TypedDict):
+    gate: Literal["min_pass_rate", "fail_if_worse"]
+    variant: str
+    status: Literal["passed", "failed", "open"]
+    message: str
+
+
+class Gate(TypedDict):
+    status: Literal["passed", "failed", "open"]
+    checks: list[Check]
+
+
+class Summary(TypedDict):
+    sweep: str
+    complete: bool
+    commit: int
+    revision: int
+    added: int
+    dropped: int
+    cases: int
+    repeats: int
+    stop: str
+    scheduled: int
+    unfinished: int
+    variants: dict[str, VariantSummary]
+    comparisons: list[Comparison]
+    deferrals: dict[str, Cause]
+    errors: dict[str, Cause]
+    not_before: float | None
+    runs: int
+    lost_leases: int
+    lost_runs: list[str]
+    calls: int
+    redispatches: dict[str, int]
+    tokens: int
+    warnings: list[str]
+    command: str | None
+    resolve_command: str | None
+    gate: NotRequired[Gate]

@@ -1,0 +1,70 @@
+"""The CI gate. It is judged on the bounds, so a missing result never helps a sweep through."""
+
+from typing import Literal
+
+from twoclocks.errors import Exit
+from twoclocks.report import wording
+from twoclocks.results.fields import Check, Gate, Summary
+from twoclocks.results.summary import exit_status
+from twoclocks.results.verdicts import Comparison
+
+Status = Literal["passed", "failed", "open"]
+
+
+def gated(summary: Summary, *, min_pass_rate: float | None, fail_if_worse: bool) -> Summary:
+    """The summary with its `gate`, if one is asked for. The baseline is judged only when it stands alone."""
+    checks: list[Check] = []
+    if min_pass_rate is not None:
+        names = list(summary["variants"])
+        checks += [_rate_check(summary, name, min_pass_rate) for name in names[1:] or names]
+    if fail_if_worse:
+        checks += [_worse_check(summary, comparison) for comparison in summary["comparisons"]]
+    if not checks:
+        return summary
+    statuses = {check["status"] for check in checks}
+    status: Status = "failed" if "failed" in statuses else "open" if "open" in statuses else "passed"
+    return {**summary, "gate": Gate(status=status, checks=checks)}
+
+
+def gated_status(summary: Summary) -> Exit:
+    return (
+        Exit.FAILED if "gate" in summary and summary["gate"]["status"] == "failed" else exit_status(summary)
+    )
+
+
+def _status(summary: Summary, *, passed: bool, failed: bool) -> Status:
+    return "passed" if passed else "failed" if failed or summary["complete"] else "open"
+
+
+def _rate_check(summary: Summary, name: str, needed: float) -> Check:
+    variant = summary["variants"][name]
+    (low, high), basis = variant["bounds"], "bounds"
+    if variant["not_needed"] and low < needed <= high and variant["interval"]:
+        # The cases that were not needed leave the bounds wide. This interval holds wherever a sweep stops.
+        (low, high), basis = variant["interval"], "95% interval"
+    finding = "meets" if low >= needed else "is below" if high < needed else "is not sure to meet"
+    return Check(
+        gate="min_pass_rate",
+        variant=name,
+        status=_status(summary, passed=low >= needed, failed=high < needed),
+        message=f"{name} {finding} the minimum pass rate of {needed * 100:g}%: "
+        f"{variant['passed']:,} passed of {variant['scored']:,} scored and {variant['scheduled']:,} scheduled, "
+        f"{basis} {wording.span([low, high])}.",
+    )
+
+
+def _worse_check(summary: Summary, comparison: Comparison) -> Check:
+    worse, could_be = comparison["verdict"] == "worse", comparison["could_be_worse"]
+    if worse:
+        finding = "is worse than {}"
+    elif could_be:
+        finding = "could be worse than {}, depending on unscored or cut-off units"
+    else:
+        finding = "is not found worse than {}"
+    return Check(
+        gate="fail_if_worse",
+        variant=comparison["candidate"],
+        status=_status(summary, passed=not could_be, failed=worse),
+        message=f"{comparison['candidate']} {finding.format(comparison['baseline'])}: "
+        f"{comparison['wins']:,} won and {comparison['losses']:,} lost of {comparison['pairs']:,} paired.",
+    )

@@ -1,0 +1,103 @@
+"""Tests and intervals that stay valid wherever a sweep stops.
+
+A gambler stakes a fixed share of their wealth on each case's difference, in the shuffled order. With no true
+difference the game is fair, so by Ville's inequality the chance that wealth ever grows N-fold is at most 1/N.
+Wealth is averaged over many shares; for whole wins and losses, that is the uniform Beta-mixture test.
+
+An unscored unit is taken at its worst for the bet. Wealth is then never above what the full results would
+give, whatever decided which units are missing, and a result that comes later can only add to it.
+"""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from twoclocks.results.fixed import ALPHA, Range, Values
+
+_STAKES = (np.arange(32) + 0.5) / 32
+_CASES_AT_ONCE = 2048
+_LOOKS = 200
+
+
+def _log_mean(log_wealth: Values) -> Values:
+    top = log_wealth.max(axis=-1)
+    mean: Values = top + np.log(np.exp(log_wealth - top[..., None]).mean(axis=-1))
+    return mean
+
+
+class StoppingRule:
+    """One candidate against the baseline. `candidates` is how many share the 5%."""
+
+    def __init__(self, candidates: int) -> None:
+        self.verdict: Literal["better", "worse"] | None = None
+        self.decided_after: int | None = None
+        self._cases = 0
+        self._needed = math.log(2 * candidates / ALPHA)
+        self._log_wealth = np.zeros((2, len(_STAKES)))
+        self._peaks = np.zeros(2)
+
+    def add(self, baseline: Range, candidate: Range) -> None:
+        """Take the next case: each variant's lowest and highest possible mean over its repeats."""
+        self.extend(np.array([candidate[0] - baseline[1]]), np.array([candidate[1] - baseline[0]]))
+
+    def extend(self, lowest: Values, highest: Values) -> None:
+        """Take the next cases' lowest and highest possible differences."""
+        gains = np.stack([lowest, -highest], axis=1)
+        for start in range(0, len(gains), _CASES_AT_ONCE):
+            steps = np.log1p(gains[start : start + _CASES_AT_ONCE, :, None] * _STAKES)
+            steps[0] += self._log_wealth
+            paths = steps.cumsum(axis=0)
+            wealth = _log_mean(paths)
+            if self.verdict is None and len(crossed := np.argwhere(wealth >= self._needed)):
+                case, side = crossed[0]
+                self.verdict = "worse" if side else "better"
+                self.decided_after = self._cases + int(case) + 1
+            self._log_wealth = paths[-1]
+            self._peaks = np.maximum(self._peaks, wealth.max(axis=0))
+            self._cases += len(steps)
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, and not yet multiplied by the number of candidates."""
+        return min(1.0, 2 * math.exp(-self._peaks.max()))
+
+    @property
+    def reached(self) -> set[str]:
+        """Each verdict whose bet has won so far. `verdict` is the first."""
+        return {
+            name for name, peak in zip(("better", "worse"), self._peaks, strict=True) if peak >= self._needed
+        }
+
+    def z_needed(self, differences: Values) -> float:
+        """About the normal score at which the rule stops, for differences as spread as these."""
+        return math.sqrt(2 * self._needed + math.log(max(float((differences**2).sum()) / math.tau, 1)))
+
+
+def anytime_interval(lowest: Values, highest: Values, alpha: float, stopped: int | None = None) -> Range:
+    """The means that no bet has ruled out, for cases in the shuffled order with values from 0 to 1.
+
+    Looking at fewer moments only widens it, so it looks at a few hundred, and always at `stopped`.
+    """
+    known = np.flatnonzero(highest - lowest < 1)
+    if not len(known):
+        return 0.0, 1.0
+    spaced = np.rint(np.geomspace(1, known[-1] + 1, _LOOKS)).astype(int)
+    looks = np.unique([*spaced, stopped or 1])
+    low, high = _lower_end(lowest, looks, alpha), 1 - _lower_end(1 - highest, looks, alpha)
+    return min(low, high), max(low, high)
+
+
+def _lower_end(values: Values, looks: np.ndarray, alpha: float) -> float:
+    distinct, kinds = np.unique(values[: looks[-1]], return_inverse=True)
+    seen = np.array([np.bincount(part, minlength=len(distinct)) for part in np.split(kinds, looks[:-1])])
+    seen = seen.cumsum(axis=0).astype(float)
+    ruled_out, possible = 0.0, 1.0
+    for _ in range(20):
+        mean = (ruled_out + possible) / 2
+        steps = np.log1p(np.outer(distinct / mean - 1, _STAKES))
+        if _log_mean(np.einsum("lv,vs->ls", seen, steps)).max() >= math.log(2 / alpha):
+            ruled_out = mean
+        else:
+            possible = mean
+    return ruled_out

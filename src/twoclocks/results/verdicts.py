@@ -1,0 +1,155 @@
+"""Candidates against the baseline, with a verdict only where no missing result could change it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+import numpy as np
+
+from twoclocks.results import fixed
+from twoclocks.results.fixed import ALPHA, Values
+from twoclocks.results.sequential import StoppingRule, anytime_interval
+
+Verdict = Literal["better", "worse", "no_difference_found", "undecided"]
+
+
+@dataclass(frozen=True)
+class Results:
+    """One variant's cases, in the shuffled order.
+
+    `passed` and `scored` count repeats. `lowest` and `highest` are the case's mean if every unit in doubt
+    failed, or passed.
+    """
+
+    passed: Values
+    scored: Values
+    lowest: Values
+    highest: Values
+
+
+class Comparison(TypedDict):
+    baseline: str
+    candidate: str
+    pairs: int
+    wins: int
+    losses: int
+    difference: float | None
+    interval: list[float] | None
+    bounds: list[float]
+    p_value: float | None
+    p_adjusted: float | None
+    detectable_difference: float | None
+    test: Literal["mcnemar", "paired_score", "anytime"]
+    decided_after: int | None
+    could_be_worse: bool
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    """The differences that were seen, and each scheduled case's lowest and highest possible one."""
+
+    seen: Values
+    lowest: Values
+    highest: Values
+
+
+def _pairings(results: Mapping[str, Results]) -> tuple[list[Comparison], list[_Pairing]]:
+    """The first variant is the baseline."""
+    baseline, *candidates = results
+    pairings = [_pair(results[baseline], results[name]) for name in candidates]
+    return [_describe(baseline, name, p) for name, p in zip(candidates, pairings, strict=True)], pairings
+
+
+def _pair(baseline: Results, candidate: Results) -> _Pairing:
+    both = (baseline.scored > 0) & (candidate.scored > 0)
+    seen = candidate.passed[both] / candidate.scored[both] - baseline.passed[both] / baseline.scored[both]
+    return _Pairing(seen, candidate.lowest - baseline.highest, candidate.highest - baseline.lowest)
+
+
+def _describe(baseline: str, candidate: str, pairing: _Pairing) -> Comparison:
+    seen = pairing.seen
+    return Comparison(
+        baseline=baseline,
+        candidate=candidate,
+        pairs=len(seen),
+        wins=int((seen > 0).sum()),
+        losses=int((seen < 0).sum()),
+        difference=float(seen.mean()) if len(seen) else None,
+        interval=None,
+        bounds=[float(pairing.lowest.mean()), float(pairing.highest.mean())],
+        p_value=None,
+        p_adjusted=None,
+        detectable_difference=None,
+        test="mcnemar" if np.array_equal(seen, np.rint(seen)) else "paired_score",
+        decided_after=None,
+        could_be_worse=True,
+        verdict="undecided",
+    )
+
+
+def _toward(sign: int, differences: Values) -> float:
+    """The p-value if the differences lean the way of `sign`, else 1."""
+    return fixed.paired_p_value(differences) if sign * differences.sum() > 0 else 1.0
+
+
+def compare_at_end(results: Mapping[str, Results]) -> list[Comparison]:
+    """Holm's correction never falls when a p-value rises, so the two extremes bound every outcome."""
+    rows, pairings = _pairings(results)
+    seen = [fixed.paired_p_value(pairing.seen) for pairing in pairings]
+    highest = fixed.holm([min(_toward(1, p.lowest), _toward(-1, p.highest)) for p in pairings])
+    lowest = [min(_toward(1, p.highest), _toward(-1, p.lowest)) for p in pairings]
+    for index, (row, pairing) in enumerate(zip(rows, pairings, strict=True)):
+        if not row["pairs"]:
+            continue
+        row["p_value"], row["p_adjusted"] = seen[index], fixed.holm(seen)[index]
+        row["interval"] = list(fixed.difference_interval(pairing.seen))
+        row["detectable_difference"] = fixed.detectable_difference(
+            pairing.seen, fixed.z_score(ALPHA / len(rows))
+        )
+        at_worst = [*lowest[:index], _toward(-1, pairing.lowest), *lowest[index + 1 :]]
+        row["could_be_worse"] = fixed.holm(at_worst)[index] <= ALPHA
+        if highest[index] <= ALPHA:
+            row["verdict"] = "better" if pairing.lowest.sum() > 0 else "worse"
+        elif fixed.holm(lowest)[index] > ALPHA:
+            row["verdict"] = "no_difference_found"
+    return rows
+
+
+def compare_anytime(
+    results: Mapping[str, Results], at_stop: Callable[[str], Mapping[str, Results]]
+) -> list[Comparison]:
+    """For a sweep that may stop once it is decided. `at_stop` gives the results when a candidate stopped."""
+    rows, pairings = _pairings(results)
+
+    def played(lowest: Values, highest: Values) -> StoppingRule:
+        rule = StoppingRule(len(rows))
+        rule.extend(lowest, highest)
+        return rule
+
+    for row, pairing in zip(rows, pairings, strict=True):
+        row["test"] = "anytime"
+        if row["difference"] is None:
+            continue
+        rule = played(pairing.lowest, pairing.highest)
+        if len(rule.reached) > 1:
+            # Late results cannot undo a bet that won, but they can let the opposite one win before it.
+            then = at_stop(row["candidate"])
+            before = _pair(then[row["baseline"]], then[row["candidate"]])
+            rule = stopped if (stopped := played(before.lowest, before.highest)).verdict else rule
+        low, high = anytime_interval(
+            (pairing.lowest + 1) / 2, (pairing.highest + 1) / 2, ALPHA / len(rows), rule.decided_after
+        )
+        row["interval"] = [min(2 * low - 1, row["difference"]), max(2 * high - 1, row["difference"])]
+        row["p_value"], row["p_adjusted"] = rule.p_value, min(1.0, rule.p_value * len(rows))
+        row["detectable_difference"] = fixed.detectable_difference(pairing.seen, rule.z_needed(pairing.seen))
+        row["decided_after"] = rule.decided_after
+        if rule.verdict:
+            row["verdict"], row["could_be_worse"] = rule.verdict, rule.verdict == "worse"
+            continue
+        # Swapping the extremes takes every unit in doubt at its best for each bet.
+        possible = played(pairing.highest, pairing.lowest).reached
+        row["could_be_worse"] = "worse" in possible
+        if not possible:
+            row["verdict"] = "no_difference_found"
+    return rows

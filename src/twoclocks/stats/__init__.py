@@ -1,1 +1,0 @@
-"""Intervals, paired tests and the stopping rule."""
