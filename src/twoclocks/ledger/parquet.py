@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from twoclocks.errors import LedgerDamaged
 from twoclocks.text import storable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ROWS_PER_BATCH = 256
 _GROUP_ROWS, _GROUP_BYTES = 4096, 4 << 20
 _ZSTD_FROM_BYTES = 1 << 17
@@ -92,10 +92,13 @@ class Layout:
                     f"{name} has ledger format {version}, and this twoclocks reads up to format "
                     f"{FORMAT_VERSION}. Upgrade twoclocks."
                 )
-            if version < 1 or not file.schema_arrow.equals(self.schema):
+            if version < 1 or not set(self.schema.names[:2]) <= set(file.schema_arrow.names):
                 raise ValueError("it is not a file of this log")
+            wanted = pa.schema(map(self.schema.field, columns)) if columns else self.schema
             for group in range(file.num_row_groups):
-                yield from file.read_row_group(group, columns, use_threads=False).to_batches()
+                table = file.read_row_group(group, wanted.names, use_threads=False)
+                table = pa.concat_tables([wanted.empty_table(), table], promote_options="default")
+                yield from table.to_batches()
         except (pa.ArrowException, OSError, ValueError) as error:
             raise LedgerDamaged(
                 f"{name} is damaged ({error}). Restore it from a copy of the ledger."

@@ -15,6 +15,8 @@ class State(StrEnum):
     CLAIM = "claim"
     PREFLIGHT = "preflight"
     INTENT = "intent"
+    CALL = "call"
+    REPLY = "reply"
     ANSWER = "answer"
     TERMINAL = "terminal"
     DEFERRED = "deferred"
@@ -59,6 +61,10 @@ LAYOUT = Layout(
     tags=str,
     case=str,
     detail=str,
+    cluster=int,
+    purpose=str,
+    found=bool,
+    answered_at=float,
 )
 UNIT_COLUMNS = ("key", "call_key", "case_id", "variant", "repeat", "position")
 

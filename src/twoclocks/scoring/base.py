@@ -19,12 +19,18 @@ Ask = Callable[[Endpoint, Request], Awaitable[Reply]]
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """`extracted` is what the scorer took to be the answer. `value` is a graded measure, such as nDCG."""
+    """A scorer's result for one output.
+
+    `extracted` is what the scorer took to be the answer, and `found` is False if it looked for one and saw none.
+    `value` is a graded measure, such as nDCG. `details` is whatever else the scorer wants kept, as JSON.
+    """
 
     passed: bool
     why: str
     extracted: str | None = None
     value: float | None = None
+    found: bool = True
+    details: dict[str, Any] | None = None
 
 
 class Scorer(Settings):
@@ -32,6 +38,8 @@ class Scorer(Settings):
 
     type: str
 
+    version: ClassVar[int] = 1
+    """Raise it whenever some output would get another score. Stored answers are then scored again."""
     slow: ClassVar[bool] = False
     """If true, the answer is committed before it is scored, so that it is never bought twice."""
 
@@ -49,6 +57,10 @@ class Scorer(Settings):
     def identity(self) -> dict[str, Any]:
         """The settings that the unit key covers. Defaults stay out, so that a new setting changes no key."""
         return {**self.model_dump(mode="json", exclude_defaults=True), "type": self.type}
+
+    def score_range(self) -> tuple[float, float] | None:
+        """The lowest and highest `Score.value`, if verdicts go by that value where there is one, not by passes."""
+        return None
 
     def answer_columns(self) -> list[str]:
         """The columns that give the answer away, besides the expected value's."""

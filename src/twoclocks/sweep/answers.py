@@ -9,7 +9,7 @@ from twoclocks.ledger.parquet import Row
 from twoclocks.sweep.book import SweepBook
 from twoclocks.sweep.plan import Plan, Unit
 
-_COLUMNS = ("output", "thinking", "truncated", "served_model")
+_COLUMNS = ("output", "thinking", "truncated", "served_model", "answered_at", "at")
 Place = tuple[Log[SweepBook], int, str]
 
 
@@ -57,4 +57,7 @@ def _start_reading(log: Log[SweepBook], commit: int) -> asyncio.Task[dict[str, R
 
 def _answers_in(log: Log[SweepBook], commit: int) -> dict[str, Row]:
     rows = log.files.rows(["key", *_COLUMNS], [log.files.commit_path(commit)])
-    return {row.pop("key"): row for row in rows if row["output"] is not None}
+    answers = {row.pop("key"): row for row in rows if row["output"] is not None}
+    for row in answers.values():
+        row["answered_at"] = min(filter(None, (row.pop("at"), row["answered_at"])))
+    return answers

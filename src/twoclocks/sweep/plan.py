@@ -34,6 +34,8 @@ class Unit:
     variant: str
     repeat: int
     position: int
+    cluster: int | None = None
+    """The position of the first case that asks every variant the same as this one, if that is another."""
 
 
 @dataclass(frozen=True)
@@ -70,19 +72,31 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
         scorer = scorer.model_copy(update={"endpoint": endpoint})
         judge = ModelTarget(endpoint, scorer.model, dict(scorer.params))
     scorer.load(root)
-    settings = scorer.identity()
+    settings = scorer.identity() | ({"version": scorer.version} if scorer.version > 1 else {})
     units = []
+    first_asked: dict[bytes, int] = {}
     for position, case in enumerate(order):
         scorer.check(case)
         reads = scorer.reads(case)
         asked = {name: target.asked(case) for name, target in targets.items()}
+        first = first_asked.setdefault(_question(case, asked, spec), position)
+        cluster = None if first == position else first
         for repeat in range(spec.repeats):
             for name in targets:
                 call = keys.call_key(case, repeat, asked[name])
-                units.append(
-                    Unit(keys.unit_key(call, name, case, settings, reads), call, case, name, repeat, position)
-                )
+                key = keys.unit_key(call, name, case, settings, reads)
+                units.append(Unit(key, call, case, name, repeat, position, cluster))
     return Plan(spec, targets, scorer, judge, units)
+
+
+def _question(case: Case, asked: dict[str, Any], spec: SweepSpec) -> bytes:
+    """A digest of what every variant is asked. An id that a function is given beside the question is no part of it."""
+    id_column = case.column(spec.cases.id or "id")
+    parts = [
+        {c: v for c, v in what[1].items() if c != id_column} or what if spec.variants[name].function else what
+        for name, what in asked.items()
+    ]
+    return bytes.fromhex(keys.digest(parts))[:16]
 
 
 def follow_reopened(plan: Plan, book: SweepBook) -> None:
@@ -101,6 +115,7 @@ async def write_plan(log: Log[SweepBook], plan: Plan, at: float, command: str, *
     detail |= {
         "spec": plan.spec.model_dump(mode="json", exclude_unset=True),
         "command": command,
+        "score_range": plan.scorer.score_range(),
         "default_cap": [n for n, t in plan.targets.items() if isinstance(t, ModelTarget) and t.default_cap],
     }
     while True:
@@ -116,7 +131,9 @@ async def write_revision(
     book, digest = log.book, hashlib.sha256()
     rows = [] if book.plan else list(scheduled())
     for row in rows or scheduled():
-        digest.update(f"{row['key']}{row['tags']}{row['case']}".encode())
+        digest.update(
+            f"{row['key']}{row['tags']}{row['case']}{'' if row['cluster'] is None else row['cluster']}".encode()
+        )
     detail = {"reopened": []} | book.plan | detail | {"digest": digest.hexdigest()}
     if json.dumps(detail) == json.dumps(book.plan):
         return True
@@ -135,6 +152,7 @@ def _scheduled(units: list[Unit]) -> Iterator[Row]:
         if unit.position != shared.get("position"):
             case = unit.case
             shared = {"state": State.SCHEDULED, "case_id": case.id, "position": unit.position}
+            shared["cluster"] = unit.cluster
             shared |= {"expected": json.dumps(case.expected), "case": json.dumps(case.fields)}
             shared["tags"] = json.dumps(case.tags) if case.tags else "[]"
         yield {
@@ -152,7 +170,9 @@ def stored_revision(files: LogFiles) -> tuple[dict[str, Any], list[Row]]:
         row for row in files.rows(["commit", "state", "revision", "detail"]) if row["state"] == State.PLAN
     ]
     commit = next(row["commit"] for row in plans if row["revision"] == plans[-1]["revision"])
-    rows = files.rows(["state", *UNIT_COLUMNS, "expected", "tags", "case"], [files.commit_path(commit)])
+    rows = files.rows(
+        ["state", *UNIT_COLUMNS, "cluster", "expected", "tags", "case"], [files.commit_path(commit)]
+    )
     return json.loads(plans[-1]["detail"]), [row for row in rows if row["state"] == State.SCHEDULED]
 
 

@@ -53,6 +53,7 @@ class _Attempt:
             answer = await run.answers.fetch(unit)
             if answer is None:
                 state, answer = await self._obtain()
+                answer["answered_at"] = run.clock.wall()
                 # No other task has run since the slot came free, so this record precedes the slot's next
                 # intent in the log. That is why a kill loses at most one answer for each slot.
                 record = await self._commit(state, answer)
@@ -173,6 +174,8 @@ class _Attempt:
             "score": score.value,
             "extracted": score.extracted,
             "message": score.why,
+            "found": score.found,
+            "detail": json.dumps(score.details) if score.details else None,
         }
 
     async def _ask_judge(self, endpoint: Endpoint, request: Request) -> Reply:
@@ -183,8 +186,16 @@ class _Attempt:
         if run.book.owner(status.position) != run.id:
             raise Deferral(Reason.INTERRUPTED, SUPERSEDED)
         line = await run.caller.line(endpoint)
-        call = await line.call(endpoint, request, Charge(os.urandom(12).hex(), "judge"))
-        self.tokens += call.tokens
+        marks = {"attempt_id": os.urandom(12).hex(), "purpose": "judge"}
+
+        async def announce() -> None:
+            await run.commit([run.record(State.CALL, self.unit, **marks)])
+
+        call = await line.call(endpoint, request, Charge(marks["attempt_id"], "judge"), announce)
+        failure = call.deferral.reason if call.deferral else None
+        failure = Error.CASE_REJECTED if call.reply.kind is Kind.REJECTED else failure
+        outcome = {"tokens": call.tokens, "latency_s": call.reply.latency_s, "reason": failure}
+        await run.commit([run.record(State.REPLY, self.unit, **marks, **outcome)])
         if call.deferral:
             raise call.deferral
         return call.reply
