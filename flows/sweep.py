@@ -20,7 +20,7 @@ async def sweep(
     name: str,
     new_name: str = "",
     model: str = "",
-    limit: int = 0,
+    limit: int | None = None,
     lease: str = "",
     partial: bool = False,
     concurrency: int = 0,
@@ -28,6 +28,8 @@ async def sweep(
     cases_per_task: int = 1,
     label: str = "",
     reuse: str = "",
+    fresh: bool = False,
+    replace: bool = False,
     margin: str = "",
     shard: int = 0,
     shards: int = 1,
@@ -39,7 +41,7 @@ async def sweep(
         name: A sweep that was submitted or has run before.
         new_name: Run a copy under this name, which calls the model again. {date} becomes today's date.
         model: For the copy: this model in place of the last variant's.
-        limit: For the copy: only this many cases. 0 takes them all.
+        limit: For the copy: only this many cases. 0 takes them all, and None as many as the sweep has.
         lease: The longest that this run may take, such as 20m. A worker's own lease applies too.
         partial: Run what fits the lease, rather than refuse a sweep that does not.
         concurrency: Calls in flight at each endpoint. With 0, it finds its own.
@@ -47,6 +49,8 @@ async def sweep(
         cases_per_task: Units in one task run, for endpoints that are faster than Prefect.
         label: A word for this run's charges in `twoclocks spend`.
         reuse: Another sweep, whose answers to identical requests are taken rather than bought.
+        fresh: Call again, rather than keep the answers. Asked for again while unfinished, it resumes.
+        replace: Take the name from a sweep of other cases.
         margin: Time kept free at the end of the lease. Left empty, it follows the time of a commit.
         shard: Which share of the cases this run takes, from 0.
         shards: How many shares there are.
@@ -56,6 +60,7 @@ async def sweep(
     optional = {"lease": lease, "margin": margin, "concurrency": concurrency, "label": label, "reuse": reuse}
     given: dict[str, Any] = {field: value or None for field, value in optional.items()}
     given |= {"partial": partial, "max_attempts": max_attempts, "cases_per_task": cases_per_task}
+    given |= {"fresh": fresh, "replace": replace}
     options = validated(RunOptions, given | {"shard": shard, "shards": shards}, "The run's settings")
     launch = LAUNCH.get(None)
     async with metered(
@@ -66,7 +71,7 @@ async def sweep(
         label=options.label,
         concurrency=options.concurrency,
     ) as caller:
-        launch = launch or deployed_launch(caller.store, name, model=model, limit=limit)
+        launch = launch or deployed_launch(caller.store, name, model=model, limit=limit, replace=replace)
         token = LAUNCH.set(launch)
         try:
             await tasks.plan(options)

@@ -90,8 +90,12 @@ def sweep_name() -> str:
     return str((parameters.get("new_name") or parameters["name"]).strip().replace("{date}", day))
 
 
-def deployed_launch(store: Store, name: str, *, model: str, limit: int) -> Launch:
-    launch = submitted_launch(store, name.strip(), new_name=sweep_name(), model=model.strip(), limit=limit)
+def deployed_launch(
+    store: Store, name: str, *, model: str = "", limit: int | None = None, replace: bool = False
+) -> Launch:
+    launch = submitted_launch(
+        store, name.strip(), new_name=sweep_name(), model=model.strip(), limit=limit, replace=replace
+    )
     launch.spec = launch.spec.with_endpoints(
         lambda e: e.model_copy(update={"url": _demo_url()}) if e.id == DEMO_ENDPOINT else e
     )

@@ -32,7 +32,7 @@ _DRILLER: ContextVar[Driller] = ContextVar("driller")
 
 
 def submitted(name: str, limit: int, settings: DrillSettings) -> Drill:
-    launch = deployed_launch(CALLER.get().store, name, model="", limit=0)
+    launch = deployed_launch(CALLER.get().store, name)
     if limit > 0:
         launch.spec = launch.spec.model_copy(update={"limit": limit})
     launch.command = "twoclocks drill SWEEP.yaml" + (f" --limit {limit}" if limit > 0 else "")

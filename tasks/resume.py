@@ -56,6 +56,7 @@ async def _resume(client: PrefectClient, name: str, files: LogFiles) -> bool:
         return False
     last = runs[0].parameters if runs else {}
     options = {field: last[field] for field in RunOptions.model_fields if last.get(field) is not None}
+    options.pop("fresh", None)  # The pass that it began goes on without it.
     now = clock.wall()
     due = book.due_shards(options.get("shards", 1), now)
     # A run that fails before its first commit, for want of a key say, is tried once an hour.

@@ -11,7 +11,7 @@ from prefect.states import Completed
 
 from twoclocks.blocks.endpoint import resolve
 from twoclocks.clock import format_time
-from twoclocks.errors import Deferral, Exit, Reason
+from twoclocks.errors import Deferral, Exit, Reason, Superseded
 from twoclocks.ledger.parquet import Row, leave_pandas_out
 from twoclocks.probe.host import host_baseline
 from twoclocks.report import markdown
@@ -24,7 +24,7 @@ from twoclocks.sweep.launch import LAUNCH
 from twoclocks.sweep.plan import Unit, make_plan
 from twoclocks.sweep.preflight import preflight
 from twoclocks.sweep.rules import Phase
-from twoclocks.sweep.run import SweepRun
+from twoclocks.sweep.run import SUPERSEDED, SweepRun
 from twoclocks.sweep.spec import RunOptions, SweepSpec
 from twoclocks.tasks import unit as unit_tasks
 from twoclocks.tasks.runtime import CALLER, Backlog, artifact_key, deferred, failed, publish, step
@@ -139,8 +139,15 @@ async def _show_refused(run: SweepRun, refused: list[Row]) -> None:
 async def summarizer() -> None:
     """Reads the Parquet ledger alone."""
     launch = LAUNCH.get()
-    launch.summary = summary = summarize(unit_tasks.current_run().log.files)
-    launch.exit_status = exit_status(summary)
+    run = unit_tasks.current_run()
+    summary = summarize(run.log.files)
+    if summary["revision"] != run.revision:
+        raise Superseded(
+            f"{summary['sweep']} was given another plan while this run worked, so this run has no result. "
+            "Its answers are kept. To run both plans, give each its own --name."
+        )
+    launch.summary = summary
+    launch.exit_status = Exit.UNFINISHED if run.superseded else exit_status(summary)
     if not launch.refusal and list(summary["deferrals"]) == [Reason.MISCONFIGURED]:
         launch.refusal = Deferral(Reason.MISCONFIGURED, summary["deferrals"][Reason.MISCONFIGURED]["message"])
     if launch.refusal:
@@ -158,6 +165,8 @@ def final_state() -> State[Any]:
     steps = [f"{what}: {command}" for what, command in next_steps(launch.summary)]
     message = "\n".join([headline(launch.summary), *([launch.refusal.message] if launch.refusal else steps)])
     run = unit_tasks.current_run()
+    if run.superseded:
+        return failed("Deferred", SUPERSEDED)
     if launch.summary["complete"]:
         return Completed(message=message)
     if run.options.shards > 1 and not run.unfinished(held=True):

@@ -8,15 +8,15 @@ PROCESS_START = time.monotonic()
 
 if TYPE_CHECKING:
     from twoclocks.api import SweepResult, read_records, read_summary, read_units, run_sweep
-    from twoclocks.errors import BadInput
+    from twoclocks.errors import BadInput, Superseded
 
-__all__ = ["BadInput", "SweepResult", "read_records", "read_summary", "read_units", "run_sweep"]
+__all__ = ["BadInput", "Superseded", "SweepResult", "read_records", "read_summary", "read_units", "run_sweep"]
 
 
 def __getattr__(name: str) -> Any:
     """The API is imported on first use, so that the command line starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'twoclocks' has no attribute {name!r}")
-    from twoclocks import api
+    from twoclocks import api, errors
 
-    return getattr(api, name)
+    return getattr(errors, name, None) or getattr(api, name)

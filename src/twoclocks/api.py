@@ -40,6 +40,8 @@ class Options(TypedDict, total=False):
     cases_per_task: int
     label: str
     reuse: str
+    fresh: bool
+    replace: bool
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,6 +2,7 @@
 
 TwoclocksError
     BadInput             a file, flag or setting to correct
+    Superseded           another plan has taken the sweep's name while this run worked
     LedgerError
         LedgerDamaged    a file is missing, cut short or from a newer version
         LedgerUnwritable the store refuses writes, so no further call is made
@@ -27,6 +28,10 @@ class TwoclocksError(Exception):
 
 class BadInput(TwoclocksError):
     """The message names the file and line, where there is one, and the remedy."""
+
+
+class Superseded(TwoclocksError):
+    exit_status = Exit.UNFINISHED
 
 
 class LedgerError(TwoclocksError):

@@ -160,3 +160,23 @@ def test_the_event_feed_holds_deferrals_and_each_task_run_keeps_its_states(plane
         }
 
     until(lambda: history() == {"Pending", "Running", "Completed"})
+
+
+def test_a_copy_keeps_off_other_names_and_cases_that_were_not_submitted(plane, laptop, start_worker, witness):
+    start_worker(plane)
+    (first,) = submit(laptop, witness, "sampled", 40, "--limit", 4).json["runs"]
+    assert plane.ended(first)["state_name"] == "Completed"
+
+    def copy(**parameters):
+        path = f"/deployments/{plane.deployment('sweep')['id']}/create_flow_run"
+        run = plane.api(path, {"parameters": {"name": "sampled", "new_name": "its-copy"} | parameters})
+        return plane.ended(run["id"])["state"]["message"]
+
+    assert "holds only 4 cases" in copy(limit=40)
+    assert "holds only 4 cases" in copy(limit=0)
+    assert "demo is another sweep" in copy(new_name="demo")
+    assert "complete: 4 of 4" in copy()
+    calls = witness.stats()["served"]
+    assert "complete: 4 of 4" in copy()
+    assert "its-copy is another sweep" in copy(model="other")
+    assert witness.stats()["served"] == calls

@@ -21,7 +21,8 @@ from twoclocks.errors import BadInput
 from twoclocks.results.audit import audit
 from twoclocks.scoring.matching import Exact
 from twoclocks.sweep import resolve
-from twoclocks.sweep.plan import make_plan, stored_sweep
+from twoclocks.sweep.plan import make_plan
+from twoclocks.sweep.schedule import stored_sweep
 from witness import arithmetic_cases
 
 

@@ -28,8 +28,9 @@ from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store, open_store
 from twoclocks.ledger.sweeps import sweep_files
 from twoclocks.sweep.launch import Launch
-from twoclocks.sweep.plan import Unit, make_plan, stored_sweep
+from twoclocks.sweep.plan import Unit, make_plan
 from twoclocks.sweep.run import SweepRun
+from twoclocks.sweep.schedule import stored_sweep
 from twoclocks.sweep.settle import settle
 from twoclocks.tasks import runtime
 from twoclocks.tasks import unit as unit_tasks

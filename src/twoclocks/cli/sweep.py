@@ -14,6 +14,7 @@ from twoclocks.cli.sweepfile import (
     sweep_arguments,
     users_output_to_stderr,
 )
+from twoclocks.errors import Exit
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,4 +45,9 @@ def run(args: argparse.Namespace) -> int:
                 f"twoclocks: no {'more ' if launch.summary['calls'] else ''}cases were sent. {launch.refusal.message}"
             )
             return launch.exit_status
+        if launch.run.superseded:
+            say(
+                "twoclocks: a newer run has taken over this sweep, and its exit status is the one that counts."
+            )
+            return status or Exit.UNFINISHED
         return status

@@ -47,6 +47,8 @@ def run_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--cases-per-task", type=int, metavar="N", help="units in one Prefect task run")
     group.add_argument("--reuse", metavar="SWEEP", help="take answers to identical requests from that sweep")
+    group.add_argument("--fresh", action="store_true", help="call again; repeated after exit 75, it resumes")
+    group.add_argument("--replace", action="store_true", help="take the name from a sweep of other cases")
 
 
 def run_options(args: argparse.Namespace) -> "RunOptions":

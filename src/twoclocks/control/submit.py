@@ -14,7 +14,8 @@ from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store, open_store
 from twoclocks.ledger.sweeps import existing_sweep
 from twoclocks.sweep.launch import Launch
-from twoclocks.sweep.plan import make_plan, stored_sweep
+from twoclocks.sweep.plan import make_plan
+from twoclocks.sweep.schedule import stored_sweep
 from twoclocks.sweep.spec import RunOptions, SweepSpec
 from twoclocks.sweep.submitted import store_sweep
 from twoclocks.tasks.deployed import POOL, deployment_of, start_shard
@@ -63,7 +64,8 @@ async def submit(
         plan = make_plan(await with_blocks(sweep.spec), sweep.root)
         spec = portable(plan.spec, sweep.root, deployment.pull_steps or [])
         spec = await _with_saved_keys(spec, say) if share_keys else spec
-        await store_sweep(store, dataclasses.replace(plan, spec=spec))
+        await store_sweep(store, dataclasses.replace(plan, spec=spec), options)
+        options = options.model_copy(update={"fresh": False, "replace": False})  # Storing it has done both.
     given = options.model_dump(exclude_defaults=True)
     parameters = {
         name: f"{value:.3f}s" if isinstance(value, float) else value for name, value in given.items()

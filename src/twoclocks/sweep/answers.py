@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
+from twoclocks.providers.thinking import split_thinking
 from twoclocks.sweep.book import SweepBook
 from twoclocks.sweep.plan import Plan, Unit
 
@@ -22,15 +23,20 @@ class Answers:
         self._reading = functools.lru_cache(16)(_start_reading)
         self._earlier: dict[str, Place] = {}
 
-    def match(self) -> None:
+    def match(self, pass_number: int) -> None:
         """Give units the answers that other keys have for the same call, as far as the log has been read."""
         log, plan, other = self._log, self._plan, self._other
         self._earlier.clear()
         in_plan = {unit.key for unit in plan.units}
         by_variant: dict[str, dict[str, Place]] = defaultdict(dict)
         for source in filter(None, (other, log)):
+            latest = source.book.plan.get("pass", 0) if source is other else pass_number
             for key, status in source.book.units.items():
-                if status.answer_at and (source is other or key not in in_plan):
+                if (
+                    status.answer_at
+                    and status.pass_number == latest
+                    and (source is other or key not in in_plan)
+                ):
                     by_variant[status.variant][status.call_key] = source, status.answer_at, key
         for same_name in (True, False):
             for unit in plan.units if by_variant else ():
@@ -59,5 +65,9 @@ def _answers_in(log: Log[SweepBook], commit: int) -> dict[str, Row]:
     rows = log.files.rows(["key", *_COLUMNS], [log.files.commit_path(commit)])
     answers = {row.pop("key"): row for row in rows if row["output"] is not None}
     for row in answers.values():
+        row["output"], more = split_thinking(
+            row["output"]
+        )  # An earlier release may not have known its marks.
+        row["thinking"] = "\n".join(filter(None, (row["thinking"], more))) or None
         row["answered_at"] = min(filter(None, (row.pop("at"), row["answered_at"])))
     return answers

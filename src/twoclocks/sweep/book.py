@@ -27,6 +27,7 @@ class Status:
     position: int = 0
     call_key: str = ""
     revision: int = 0
+    pass_number: int = 0
     phase: Phase = Phase.PENDING
     attempts: int = 0
     changed_at: int = 0
@@ -82,6 +83,7 @@ class SweepBook(Book[Refusal]):
                     )
                     self.units[row["key"]] = status
                 status.position, status.revision = row["position"], self.revision
+                status.pass_number = self.plan.get("pass", 0)
             elif row["state"] == State.PLAN:
                 if row["revision"] != self.revision:
                     self.claims.clear()

@@ -23,6 +23,11 @@ def unit_key(call: str, variant: str, case: Case, scorer: dict[str, Any], scorer
     return digest("unit", call, variant, case.expected, scorer, scorer_reads)
 
 
+def key_in_pass(key: str, number: int) -> str:
+    """A unit's key after `--fresh` has been used this many times."""
+    return digest("pass", number, key) if number else key
+
+
 def reopened_key(key: str) -> str:
     """The key that takes over from a unit that ended in error and was reopened."""
     return digest("reopened", key)

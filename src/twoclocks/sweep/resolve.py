@@ -7,8 +7,8 @@ from twoclocks.ledger.log import Log
 from twoclocks.ledger.sweeps import Error, State
 from twoclocks.sweep.book import Status, SweepBook, unit_record
 from twoclocks.sweep.keys import reopened_key
-from twoclocks.sweep.plan import stored_revision, write_revision
 from twoclocks.sweep.rules import Phase
+from twoclocks.sweep.schedule import stored_revision, write_revision
 
 
 def chosen(book: SweepBook, cases: Collection[str], variant: str | None) -> dict[str, Status]:

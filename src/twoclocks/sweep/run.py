@@ -17,8 +17,9 @@ from twoclocks.ledger.sweeps import State, existing_sweep, sweep_files
 from twoclocks.sweep.answers import Answers
 from twoclocks.sweep.book import Status, SweepBook, unit_record
 from twoclocks.sweep.frontier import Frontier
-from twoclocks.sweep.plan import Plan, Unit, follow_reopened, write_plan
+from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.rules import Phase, Refusal
+from twoclocks.sweep.schedule import fit_to_ledger, write_plan
 from twoclocks.sweep.spec import RunOptions
 from twoclocks.sweep.targets import ModelTarget
 
@@ -48,6 +49,7 @@ class SweepRun:
         )
         self.units = [unit for unit in plan.units if unit.position % options.shards == options.shard]
         self.claimed = False
+        self.revision = self._pass = 0
         self.lines: dict[str, Line] = {}
         """By variant, for those with a call left to make."""
         self.judge_line: Line | None = None
@@ -58,7 +60,7 @@ class SweepRun:
     async def open(self) -> None:
         """Read the ledger, and check the key of every endpoint that is still needed. Schedules nothing."""
         await self.log.open()
-        follow_reopened(self.plan, self.book)
+        self._pass = (await fit_to_ledger(self.log, self.plan, self.options))["pass"]
         other = None
         if self.options.reuse:
             files = await self.log.io(existing_sweep, self.caller.store, self.options.reuse)
@@ -68,7 +70,7 @@ class SweepRun:
 
     async def survey(self) -> None:
         """Work out what is left to do. Until this run's claim, other writers can still change that."""
-        self.answers.match()
+        self.answers.match(self._pass)
         if self.plan.spec.stop == "when_decided":
             self.frontier = Frontier(self.plan, self.status)
         for name in [name for name in self.calls_left(held=True) if name not in self._surveyed]:
@@ -84,21 +86,27 @@ class SweepRun:
 
     async def claim(self, command: str, **detail: Any) -> None:
         """Schedule the plan, then take this shard from every earlier run."""
-        await write_plan(self.log, self.plan, self.clock.wall(), command)
         options = self.options
+        self.revision = await write_plan(self.log, self.plan, options, self.clock.wall(), command)
+        self._pass = self.book.plan["pass"]
         detail |= {
             "shard": options.shard,
             "shards": options.shards,
             "label": options.label,
             "command": command,
         }
-        claim = self.event(State.CLAIM, revision=self.book.revision, detail=json.dumps(detail))
+        claim = self.event(State.CLAIM, revision=self.revision, detail=json.dumps(detail))
         if await self.log.append(claim):
             self.lease.stop(Deferral(Reason.INTERRUPTED, SUPERSEDED))
         self.claimed = True
 
     async def end(self, message: str) -> None:
         await self.log.append(self.event(State.END, message=message))
+
+    @property
+    def superseded(self) -> bool:
+        """Whether a newer run has claimed any of this one's units, as far as the log has been read."""
+        return any(self.book.owner(unit.position) != self.id for unit in self.units)
 
     def status(self, unit: Unit) -> Status:
         return self.book.units.get(unit.key, _NEW)

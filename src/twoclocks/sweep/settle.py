@@ -192,8 +192,8 @@ class _Attempt:
             await run.commit([run.record(State.CALL, self.unit, **marks)])
 
         call = await line.call(endpoint, request, Charge(marks["attempt_id"], "judge"), announce)
-        failure = call.deferral.reason if call.deferral else None
-        failure = Error.CASE_REJECTED if call.reply.kind is Kind.REJECTED else failure
+        rejected = Error.CASE_REJECTED if call.reply.kind is Kind.REJECTED else None
+        failure = call.deferral.reason if call.deferral else rejected
         outcome = {"tokens": call.tokens, "latency_s": call.reply.latency_s, "reason": failure}
         await run.commit([run.record(State.REPLY, self.unit, **marks, **outcome)])
         if call.deferral:

@@ -95,7 +95,7 @@ class SweepSpec(Prompting):
             ("input expected derive", "under `cases`, beside `file`"),
             ("model models", "under `variants`, as in `variants: {baseline: {model: small}}`"),
             ("scorer repeats", "at the top of the file, for all variants"),
-            ("lease margin partial concurrency ledger label reuse", "as a flag of the command"),
+            ("lease margin partial concurrency ledger label reuse fresh", "as a flag of the command"),
         ]
         for key in keys.split()
     }
@@ -169,7 +169,7 @@ def default_name(source: Path) -> str:
 
 
 class RunOptions(Settings):
-    """None of these changes a key or a result."""
+    """How one run works on a sweep."""
 
     lease: Seconds | None = None
     margin: Seconds | None = None
@@ -179,6 +179,8 @@ class RunOptions(Settings):
     cases_per_task: int = Field(default=1, ge=1, le=10_000)
     label: str | None = None
     reuse: str | None = None
+    fresh: bool = False
+    replace: bool = False
     shard: int = Field(default=0, ge=0)
     shards: int = Field(default=1, ge=1, le=256)
 
@@ -186,4 +188,6 @@ class RunOptions(Settings):
     def _shard_exists(self) -> Self:
         if self.shard >= self.shards:
             raise ValueError("`shard` counts from 0 and must be below `shards`")
+        if self.fresh and self.reuse:
+            raise ValueError("`fresh` asks for new answers and `reuse` for old ones. Keep one")
         return self

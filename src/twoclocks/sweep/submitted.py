@@ -7,17 +7,21 @@ from importlib.resources import files
 from pathlib import Path
 
 from twoclocks import PROCESS_START
+from twoclocks.cases.case import Case
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import State, existing_sweep, sweep_files
+from twoclocks.providers.config import Endpoint
 from twoclocks.sweep.book import Status, SweepBook
 from twoclocks.sweep.launch import Launch
-from twoclocks.sweep.plan import Plan, stored_sweep, write_plan
+from twoclocks.sweep.plan import Plan
 from twoclocks.sweep.rules import Phase
-from twoclocks.sweep.spec import SweepSpec
+from twoclocks.sweep.schedule import stored_sweep, write_plan
+from twoclocks.sweep.spec import RunOptions, SweepSpec
+from twoclocks.text import count
 from twoclocks.yamlfile import validated
 
 DEMO = Path(str(files("twoclocks.data"))) / "demo"
@@ -29,10 +33,10 @@ def _command(name: str) -> str:
     return f"twoclocks submit {shlex.quote(name)}"
 
 
-async def store_sweep(store: Store, plan: Plan) -> None:
+async def store_sweep(store: Store, plan: Plan, options: RunOptions | None = None) -> None:
     clock = Clock()
     log = await Log(sweep_files(store, plan.spec.name), SweepBook(), clock).open()
-    await write_plan(log, plan, clock.wall(), _command(plan.spec.name))
+    await write_plan(log, plan, options or RunOptions(), clock.wall(), _command(plan.spec.name))
 
 
 def submitted_launch(
@@ -42,6 +46,7 @@ def submitted_launch(
     new_name: str | None = None,
     model: str | None = None,
     limit: int | None = None,
+    replace: bool = False,
 ) -> Launch:
     """The user's Python files are looked for in the working folder, which a deployment's pull step fills."""
     spec, cases = stored_sweep(existing_sweep(store, name))
@@ -49,6 +54,12 @@ def submitted_launch(
     settings["name"] = new_name or name
     if (model or limit) and settings["name"] == name:
         raise BadInput(f"Another model or limit needs a new name, so that {name} keeps its own results.")
+    sampled = settings["name"] != name and len(cases) == spec.limit
+    if sampled and limit is not None and not 0 < limit <= len(cases):
+        raise BadInput(
+            f"{name} was submitted with a limit, so the ledger holds only {count(len(cases), 'case')} of it. "
+            "Ask for that many or fewer, or submit it again with no limit."
+        )
     if limit:
         settings["limit"] = limit
     if model:
@@ -57,7 +68,27 @@ def submitted_launch(
             raise BadInput(f"{name} already has a variant named {model}.")
         settings["variants"][model if variant == last.get("model") else variant] = last | {"model": model}
     spec = validated(SweepSpec, settings, f"The sweep {name}")
+    if spec.name != name and not replace:
+        _check_name_is_free(store, spec, cases)
     return Launch(spec, Path.cwd(), _command(spec.name), PROCESS_START, cases)
+
+
+def _check_name_is_free(store: Store, copy: SweepSpec, cases: list[Case]) -> None:
+    """A copy may take a name that is unused, or that the same copy has."""
+    files = sweep_files(store, copy.name)
+    if not store.list(files.folder):
+        return
+    spec, stored = stored_sweep(files)
+    # Each run of the demo serves its recording at a new address.
+    same = spec.with_endpoints(_by_identity) == copy.with_endpoints(_by_identity)
+    if not same or stored != cases[: copy.limit]:
+        raise BadInput(
+            f"{copy.name} is another sweep, which this copy would replace. Choose another new_name."
+        )
+
+
+def _by_identity(endpoint: Endpoint) -> Endpoint:
+    return Endpoint.model_construct(id=endpoint.identity)
 
 
 class ResumeBook(SweepBook):
