@@ -7,7 +7,7 @@ from prefect.client.schemas.objects import BlockDocument
 from prefect.exceptions import ObjectNotFound
 from prefect.settings import get_current_settings
 
-from twoclocks import scrub
+from twoclocks import masking
 from twoclocks.blocks.endpoint import EndpointBlock, resolve
 from twoclocks.blocks.ledger import LedgerBlock
 from twoclocks.errors import BadInput
@@ -29,8 +29,8 @@ async def scrub_saved_secrets(endpoint: Endpoint | None) -> None:
     api = get_current_settings().api
     values = [block.data.get(field) for block in saved for field in _FIELDS]
     values += [secret.get_secret_value() for secret in (api.auth_string, api.key) if secret]
-    scrub.remember(value for value in values if isinstance(value, str) and len(value) >= _SHORTEST)
+    masking.remember(value for value in values if isinstance(value, str) and len(value) >= _SHORTEST)
     if endpoint:
         endpoint = await resolve(endpoint)
         with contextlib.suppress(BadInput):  # It may be set on the workers alone.
-            scrub.remember([endpoint.key() or ""])
+            masking.remember([endpoint.key() or ""])

@@ -4,14 +4,13 @@ Kingfisher's rules know a token by its shape; only its scanner is used, never it
 add what has no shape: values known by their name or place, and those in this process's environment.
 """
 
-import base64
 import functools
-import json
-import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+
+from twoclocks import masking
+from twoclocks.text import excerpt
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
@@ -21,7 +20,6 @@ KEY_BLOCK_CHARS = 32_768
 
 Span = tuple[int, int]
 
-_REMEMBERED: set[str] = set()
 _UNSEEN = re.compile(
     r"[\x00-\x08\x0e-\x1f\x7f\x9b\u200b](?:(?<=\x1b)(?:\[[0-?]*[ -/]*[@-~]"
     r"|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B]|[=>78M])|(?<=\x9b)[0-?]*[ -/]*[@-~])?"
@@ -91,17 +89,13 @@ _CODE = re.compile(
     r"|read|write|passed|failed|error|ok)\W*",
     re.I,
 )
-_SECRET_VARIABLE = re.compile(
-    r"(?:TOKEN|SECRETS?|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?|APIKEY|(?:^|_)(?:KEY|PASS|PAT|AUTH|DSN|WEBHOOK)|_PWD)"
-    r"(?:_|\d*$)",
-    re.I,
-)
-_ABOUT_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|TYPE|ENV|LIMIT|ENABLED)$", re.I)
 
 
-def remember(secrets: Iterable[str]) -> None:
-    """Mask these for the rest of this process, like the secrets in its environment."""
-    _REMEMBERED.update(secrets)
+def describe_error(error: BaseException, width: int = 1000) -> str:
+    """An exception from the user's code as one line, with its secrets taken out before it is cut to `width`."""
+    masking.remember()  # The code may have changed a variable.
+    text = masking.mask_message(without_colour(f"{type(error).__name__}: {error}"))[:KEY_BLOCK_CHARS]
+    return excerpt(_masked(text, list(_placed(text))), width)
 
 
 def scrub_text(text: str, known: Iterable[str] = ()) -> str:
@@ -189,18 +183,12 @@ def _placed(text: str) -> Iterator[Span]:
 
 
 def _literal(text: str, known: Iterable[str]) -> Iterator[Span]:
-    """Each line of each known value, as it is and as JSON, a URL or base64 would hold it."""
-    values = [
-        value
-        for name, value in os.environ.items()
-        if _SECRET_VARIABLE.search(name) and not _ABOUT_A_SECRET.search(name)
-    ]
-    for value in {line.strip() for whole in [*values, *_REMEMBERED, *known] for line in whole.splitlines()}:
+    """Each known secret, and each line of the values in `known`, in all its spellings."""
+    values = {secret for _, secret in masking.known_secrets()}
+    for value in values | {line.strip() for whole in known for line in whole.splitlines()}:
         if len(value) < 4 or re.fullmatch(r"true|false|none|null|\W+", value, re.I):
             continue
-        raw = value.encode(errors="replace")
-        encoded = base64.b64encode(raw).decode().rstrip("=")
-        for form in {value, json.dumps(value)[1:-1], quote(raw, safe=""), encoded}:
+        for form in masking.spellings(value):
             pattern = re.escape(form) if len(form) >= 8 else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
             yield from (found.span() for found in re.finditer(pattern, text))
 

@@ -21,8 +21,8 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, Field, PrivateAttr, model_validator
 
 from twoclocks.errors import BadInput
+from twoclocks.scrub import describe_error
 from twoclocks.settings import Settings
-from twoclocks.text import excerpt
 
 T = TypeVar("T")
 
@@ -104,8 +104,7 @@ class UserCode(Settings):
                 raise TypeError(f"{name} is not a function")
         except (Exception, SystemExit) as error:
             raise BadInput(
-                f"{self.ref} cannot be loaded: {type(error).__name__}: {excerpt(str(error))}. "
-                "Correct the name or the code."
+                f"{self.ref} cannot be loaded: {describe_error(error, 240)}. Correct the name or the code."
             ) from None
         # A package may only re-export the function, so the file that defines it counts too.
         files = dict.fromkeys(filter(None, [getattr(module, "__file__", None), _file_of(function)]))

@@ -13,14 +13,16 @@ from twoclocks.clock import format_duration
 from twoclocks.errors import Deferral, LedgerError, Reason
 from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.sweeps import Error, State
+from twoclocks.masking import mask
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Kind, Reply, Request
 from twoclocks.providers.thinking import split_thinking
+from twoclocks.scoring.masked import masked_score
+from twoclocks.scrub import describe_error
 from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SUPERSEDED, SweepRun
 from twoclocks.sweep.targets import FunctionTarget, ModelTarget
-from twoclocks.text import excerpt
 
 
 async def settle(run: SweepRun, unit: Unit) -> Row:
@@ -128,7 +130,9 @@ class _Attempt:
                 async with asyncio.timeout(min(target.timeout_s, run.lease.usable_s)):
                     await target.compensate.call(copy.deepcopy(argument))
             except Exception as error:
-                raise Deferral(Reason.HELD, f"The compensating function failed: {_describe(error)}") from None
+                raise Deferral(
+                    Reason.HELD, f"The compensating function failed: {describe_error(error)}"
+                ) from None
         self._check_lease()
         began, timeout_s = run.clock.monotonic(), min(target.timeout_s, run.lease.usable_s)
         deadline = asyncio.timeout(timeout_s)
@@ -136,12 +140,12 @@ class _Attempt:
             async with deadline:
                 value = await target.function.call(copy.deepcopy(argument))
             if isinstance(value, str):
-                output, thinking = split_thinking(value)
+                output, thinking = split_thinking(mask(value))
             else:
-                output, thinking = json.dumps(value, ensure_ascii=False, default=_plain), ""
+                output, thinking = mask(json.dumps(value, ensure_ascii=False, default=_plain)), ""
         except Exception as error:
             if not deadline.expired():
-                return {"reason": Error.FUNCTION_ERROR, "message": _describe(error)}
+                return {"reason": Error.FUNCTION_ERROR, "message": describe_error(error)}
             reason = Reason.TIMEOUT if timeout_s == target.timeout_s else Reason.LEASE_ENDING
             message = (
                 f"The function gave no result in {format_duration(timeout_s)}, and may have had its effect."
@@ -162,13 +166,13 @@ class _Attempt:
         deadline = asyncio.timeout(usable_s) if scorer.slow and usable_s != math.inf else None
         try:
             async with deadline or contextlib.nullcontext():
-                score = await scorer.score(self.unit.case, answer["output"], self._ask_judge)
+                score = await masked_score(scorer, self.unit.case, answer["output"], self._ask_judge)
         except (Deferral, LedgerError):
             raise
         except Exception as error:
             if deadline and deadline.expired():
                 raise Deferral(Reason.LEASE_ENDING, "The lease ended before the answer was scored.") from None
-            return answer | {"reason": Error.SCORER_ERROR, "message": _describe(error)}
+            return answer | {"reason": Error.SCORER_ERROR, "message": describe_error(error)}
         return answer | {
             "passed": score.passed,
             "score": score.value,
@@ -213,7 +217,3 @@ class _Attempt:
 def _plain(value: Any) -> Any:
     """NumPy values as lists and numbers, and anything else as its text."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def _describe(error: Exception) -> str:
-    return excerpt(f"{type(error).__name__}: {error}", 1000)
