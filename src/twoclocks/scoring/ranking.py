@@ -17,13 +17,17 @@ class Ranking(Scorer):
     """The output is a JSON list of indices from 0, best first. `k` bounds hit and nDCG, not MRR.
 
     A unit passes if a relevant document is among the first `k` and the value reaches `threshold`.
+    With no threshold, verdicts go by the metric itself.
     """
 
     type: Literal["ranking"] = "ranking"
     metric: Literal["hit", "mrr", "ndcg"] = "hit"
     k: int = Field(default=1, ge=1)
-    threshold: float = Field(default=0, ge=0, le=1)
+    threshold: float | None = Field(default=None, ge=0, le=1)
     documents: str = "documents"
+
+    def score_range(self) -> tuple[float, float] | None:
+        return (0.0, 1.0) if self.threshold is None else None
 
     def _documents(self, case: Case) -> list[str]:
         cell = case.cell(self.documents)
@@ -76,5 +80,5 @@ class Ranking(Scorer):
         }[self.metric]
         place = f"the first relevant document is at rank {ranks[0]}" if ranks else "no relevant document"
         name = "MRR" if self.metric == "mrr" else f"{self.metric}@{self.k}"
-        passed = bool(top) and value >= self.threshold
+        passed = bool(top) and value >= (self.threshold or 0)
         return Score(passed, f"{place}; {name} is {value:.3g}", excerpt(str(order[: self.k])), value)
