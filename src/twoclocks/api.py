@@ -111,6 +111,7 @@ def run_sweep(
     from twoclocks.cases.source import cases_from_rows
     from twoclocks.control.sweeps import check_input, run_sweep_flow
     from twoclocks.sweep.launch import Launch
+    from twoclocks.sweep.promptfiles import with_prompt_files
     from twoclocks.sweep.spec import RunOptions, SweepSpec, default_name
     from twoclocks.yamlfile import read_yaml, validated
 
@@ -120,11 +121,14 @@ def run_sweep(
         sweep, cases = {**sweep, "cases": "rows"}, sweep["cases"]
     defaults = {} if cases is None else {"cases": "rows"}
     if isinstance(sweep, Mapping):
-        spec, root = validated(SweepSpec, _named_source(defaults | dict(sweep)), "The sweep"), Path.cwd()
+        root = Path.cwd()
+        settings = with_prompt_files(defaults | dict(sweep), root)
+        spec = validated(SweepSpec, _named_source(settings), "The sweep")
     else:
         file = read_yaml(path := Path(sweep).expanduser())
-        spec = file.validate(SweepSpec, _named_source({"name": default_name(path)} | defaults | file.data))
         root = path.parent.absolute()
+        settings = with_prompt_files({"name": default_name(path)} | defaults | file.data, root)
+        spec = file.validate(SweepSpec, _named_source(settings))
     spec.check_model_limits()
     launch = Launch(spec, root, "twoclocks.run_sweep(...), with the same arguments", started)
     if cases is not None:

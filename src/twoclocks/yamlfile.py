@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, get_args
 
+import webencodings
 import yaml
 from pydantic import BaseModel, ValidationError
 
@@ -75,19 +76,24 @@ def whole_number(text: str) -> int | str:
     return int(text.replace(",", "")) if _INTEGER.fullmatch(text) else text
 
 
-def read_yaml(path: Path | str) -> YamlFile:
-    path = Path(path)
+def read_text(path: Path) -> str:
+    """A sweep file or a prompt file: UTF-8, or UTF-16 with its byte-order mark."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_YAML_BYTES + 1)
         if len(content) > MAX_YAML_BYTES:
             raise BadInput(f"{path} is over {MAX_YAML_BYTES:,} bytes. Move its data to a case file.")
-        text = content.decode("utf-8-sig")
+        text: str = webencodings.decode(content, "utf-8", "strict")[0]
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-    reader = _Reader(path, text)
+    return text
+
+
+def read_yaml(path: Path | str) -> YamlFile:
+    path = Path(path)
+    reader = _Reader(path, read_text(path))
     data = reader.read()
     if not isinstance(data, dict):
         raise BadInput(f"{path} holds no settings. Write one a line, as `key: value`.")

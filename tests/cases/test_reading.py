@@ -159,8 +159,8 @@ def test_rows_from_pandas_become_json():
         ("c.csv", "input,input\na,b\n", "line 1: two columns"),
         ("c.csv", "id,input\n1,a\n,b\n", "line 3: this row has no id"),
         ("c.csv", 'id,input\n"a\nb",c\n', "one printable line"),
-        ("c.csv", "input\ncafé\n".encode("cp1252"), "line 2: this is not UTF-8"),
-        ("c.csv", "input\nx\n".encode("utf-16"), "line 1: this is not UTF-8"),
+        ("c.csv", "input\ncafé\n".encode("cp1252"), "line 2: .*`encoding: windows-1252`"),
+        ("c.csv", "input\nx\n".encode("utf-16le"), "line 1: .*`encoding: utf-16le`"),
         ("c.jsonl", '{"id": 12, "input": "a"}\n{"id": "12", "input": "b"}', "line 2: the id '12'.*line 1"),
         ("c.jsonl", '{"input": "a"}\n{"input": "b', "line 2: this is not JSON"),
         ("c.jsonl", '{"input": "a"}\n"b"', "line 2: a case is an object"),
@@ -222,7 +222,7 @@ def test_any_cells_survive_a_round_trip(load, separator):
             for _ in range(3)
         ]
         text = pandas.DataFrame(rows).to_csv(sep=separator, index=False)
-        assert [case.fields for case in load("c.csv", text)] == rows
+        assert [case.fields for case in load("c.csv", text, quoting=True)] == rows
 
 
 def test_a_damaged_file_gives_cases_or_a_message(load, tmp_path):

@@ -110,6 +110,7 @@ def test_a_breach_gives_its_seed_and_keeps_its_ledger(cli, witness):
     out = cli("drill", file, "--runs", 1, "--kill-seed", 2, status=1).out
     assert "FAIL denominator_stability" in out and "c0 · a went from passed to wrong" in out
     assert "Repeat it: twoclocks drill " in out and "--runs 1 --kill-seed 2\n" in out
+    assert out.count("--kill-seed") == 1
     kept = out.split("kept at ")[1].split(":\n")[0]
     (sweep,) = (cli.folder / kept / "sweeps").iterdir()
     assert len(pd.read_parquet(sweep).query("state == 'terminal'")) == 2

@@ -1,6 +1,5 @@
 """Each format of case file, as rows that know where they came from."""
 
-import csv
 import gzip
 import io
 import json
@@ -8,11 +7,14 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from twoclocks.cases.table import TOP_ROWS, Row, find_header, sheet_rows, table_rows
+import webencodings
+
+from twoclocks.cases.delimited import delimited_rows
+from twoclocks.cases.table import FileOptions, Row
 from twoclocks.cases.values import MAX_CASE_CHARS, MAX_FILE_BYTES, TOO_BIG, TOO_DEEP, TOO_LONG, Spelled
 from twoclocks.errors import BadInput
 from twoclocks.text import excerpt
@@ -21,16 +23,27 @@ FORMATS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
 MAX_LINES = 10_000_000
 MAX_JSON_CHARS = 100_000_000
 _SPACE = re.compile(r"[ \t\r\n]*")
+_SETTING_FORMATS = {
+    "sheet": (".xlsx",),
+    "header": (".csv", ".tsv", ".xlsx"),
+    "quoting": (".csv", ".tsv"),
+    "encoding": (".csv", ".tsv", ".jsonl", ".ndjson", ".json"),
+}
+_NAME_ENCODING = (
+    "Save the file as UTF-8, or name its encoding under `cases`, as in `encoding: windows-1252` (--encoding), "
+    "which is Excel's plain CSV in Western Europe and the Americas"
+)
 
 
-def read_rows(path: Path, name: str, wanted: set[str], sheet: str | None) -> Iterator[Row]:
-    """`name` is the file as the user wrote it. The `wanted` columns help to find a table's header."""
+def read_rows(path: Path, name: str, options: FileOptions) -> Iterator[Row]:
+    """`name` is the file as the user wrote it."""
     packed = path.suffix.lower() == ".gz"
     kind = Path(path.stem if packed else path.name).suffix.lower()
     if kind not in FORMATS:
         raise BadInput(f"{name}: a case file's name ends in {', '.join(FORMATS)}, and then .gz if gzipped.")
-    if sheet is not None and kind != ".xlsx":
-        raise BadInput(f"{name}: only an .xlsx file has sheets. Remove `sheet`.")
+    for setting, formats in _SETTING_FORMATS.items():
+        if getattr(options, setting) is not None and kind not in formats:
+            raise BadInput(f"{name}: `{setting}` is only for {', '.join(formats)} files. Remove it.")
     try:
         with gzip.open(path) if packed else path.open("rb") as opened:
             file: Any = opened
@@ -40,26 +53,39 @@ def read_rows(path: Path, name: str, wanted: set[str], sheet: str | None) -> Ite
             file.seek(0)
             if kind in (".parquet", ".xlsx"):
                 file = io.BytesIO(file.read()) if packed else file
-                yield from _parquet(file, name) if kind == ".parquet" else _xlsx(file, name, wanted, sheet)
+                yield from _parquet(file, name) if kind == ".parquet" else _xlsx(file, name, options)
                 return
-            text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline="")
+            text = _decoded(file, options.encoding or "utf-8")
             if kind in (".csv", ".tsv"):
-                yield from _delimited(
-                    _lines(text, name), name, wanted, "\t,;|" if kind == ".tsv" else ",;\t|"
-                )
+                yield from delimited_rows(_lines(text, name), name, options, "\t" if kind == ".tsv" else ",")
             else:
                 yield from _json_file(text, name) if kind == ".json" else _json_lines(text, name)
     except FileNotFoundError:
         raise BadInput(f"There is no case file at {path}. Correct the path.") from None
+    except UnicodeError as error:
+        raise BadInput(f"{name} cannot be read: {excerpt(str(error))}. {_NAME_ENCODING}.") from None
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(f"{name} cannot be read: {excerpt(str(error))}. Check the file.") from None
 
 
-def _check_encoding(text: str, name: str, line: int) -> None:
+def _decoded(file: Any, label: str) -> IO[str]:
+    """A byte-order mark outranks the label. Bad bytes are kept, so that the error can name their line."""
+    _, encoding = webencodings.decode(file.read(3), label)
+    file.seek(0)
+    return io.TextIOWrapper(file, encoding.codec_info.name, "surrogateescape", newline="")
+
+
+def _checked(text: str, name: str, line: int) -> str:
+    """The text that starts on `line`, without the file's byte-order mark."""
     if (not text.isascii() or "\0" in text) and (bad := re.search("[\0\udc80-\udcff]", text)):
         line += text.count("\n", 0, bad.start())
-        cause = "it holds a NUL, as UTF-16 does" if bad[0] == "\0" else "a byte is from another encoding"
-        raise BadInput(f"{name}, line {line}: this is not UTF-8 text: {cause}. Save the file as UTF-8.")
+        problem = (
+            "it holds a NUL. Delete it, or if the file is UTF-16, write `encoding: utf-16le` under `cases`"
+            if bad[0] == "\0"
+            else f"a byte is from another encoding. {_NAME_ENCODING}"
+        )
+        raise BadInput(f"{name}, line {line}: {problem}.")
+    return text.removeprefix("\ufeff") if line == 1 else text
 
 
 def _lines(text: IO[str], name: str) -> Iterator[str]:
@@ -68,8 +94,7 @@ def _lines(text: IO[str], name: str) -> Iterator[str]:
             raise BadInput(f"{name}, line {number}: {TOO_LONG}.")
         if number > MAX_LINES:
             raise BadInput(f"{name} has more than {MAX_LINES:,} lines. Split it.")
-        _check_encoding(line, name, number)
-        yield line
+        yield _checked(line, name, number)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -124,7 +149,7 @@ def _json_file(file: IO[str], name: str) -> Iterator[Row]:
     text = file.read(MAX_JSON_CHARS + 1)
     if len(text) > MAX_JSON_CHARS:
         raise BadInput(f"{name}: a JSON document may hold {MAX_JSON_CHARS:,} characters. Use JSON Lines.")
-    _check_encoding(text, name, 1)
+    text = _checked(text, name, 1)
     position = _skip(text, 0)
     if in_list := text.startswith("[", position):
         position = _skip(text, position + 1)
@@ -158,38 +183,6 @@ def _wrapped(document: Any, name: str) -> list[Any] | None:
     return lists[0] if lists else None
 
 
-def _delimited(lines: Iterator[str], name: str, wanted: set[str], separators: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CASE_CHARS))
-    top = list(islice(lines, TOP_ROWS))
-    if top and (declared := re.fullmatch(r"sep=([,;|\t])\s*", top[0])):
-        separators, top[0] = declared[1], "\n"
-
-    def header(separator: str) -> list[str]:
-        try:
-            rows = list(csv.reader(top, delimiter=separator))
-        except csv.Error:
-            return []
-        return rows[find_header(rows, wanted)[0]] if rows else []
-
-    separator = max(separators, key=lambda one: (find_header([header(one)], wanted)[1], len(header(one))))
-    later = [cell for cell in header(separator)[1:] if cell]
-    spaced = bool(later) and all(cell.startswith(" ") for cell in later)
-    reader = csv.reader(chain(top, lines), delimiter=separator, strict=True, skipinitialspace=spaced)
-
-    def records() -> Iterator[tuple[str, list[str]]]:
-        start = 1
-        try:
-            for cells in reader:
-                yield f"{name}, line {start}", cells
-                start = reader.line_num + 1
-        except csv.Error as error:
-            advice = "Put the whole cell in double quotes, and double each quote inside it"
-            problem = TOO_LONG if "limit" in str(error) else f"a quote is out of place or unclosed. {advice}"
-            raise BadInput(f"{name}, line {start}: {problem}.") from None
-
-    return table_rows(records(), wanted)
-
-
 def _parquet(file: IO[bytes], name: str) -> Iterator[Row]:
     import pyarrow
     import pyarrow.parquet
@@ -209,11 +202,13 @@ def _parquet(file: IO[bytes], name: str) -> Iterator[Row]:
         raise BadInput(f"{name} is not a whole Parquet file: {excerpt(str(error))} Write it again.") from None
 
 
-def _xlsx(file: IO[bytes], name: str, wanted: set[str], sheet: str | None) -> Iterator[Row]:
+def _xlsx(file: IO[bytes], name: str, options: FileOptions) -> Iterator[Row]:
+    from twoclocks.cases.workbook import sheet_rows  # openpyxl is slow to import.
+
     try:
         if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_FILE_BYTES:
             raise BadInput(f"{name}: {TOO_BIG}.")
-        yield from sheet_rows(file, name, wanted, sheet)
+        yield from sheet_rows(file, name, options)
     except BadInput:
         raise
     except Exception as error:  # openpyxl has no error class of its own for a damaged workbook.

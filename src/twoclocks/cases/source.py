@@ -7,17 +7,21 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from unicodedata import normalize
 
+import webencodings
 from pydantic import Field, field_validator, model_validator
 
 from twoclocks.cases import values
 from twoclocks.cases.case import Case
+from twoclocks.cases.expected import ExpectedAs, accepted_answers
+from twoclocks.cases.header import listed_columns
+from twoclocks.cases.literals import structure
 from twoclocks.cases.readers import read_rows
-from twoclocks.cases.table import Row
+from twoclocks.cases.table import FileOptions, Row
 from twoclocks.cases.template import Expression
-from twoclocks.cases.values import Spelled, as_text, find_column, listed, plain, variable
+from twoclocks.cases.values import Spelled, as_text, find_column, plain, variable
 from twoclocks.errors import BadInput
 from twoclocks.settings import Settings
 from twoclocks.text import excerpt
@@ -31,6 +35,8 @@ class CaseSource(Settings):
 
     `derive` is a Jinja expression for the expected value; in it, `expected` is the cell as written.
     `separator` splits an expected value into several accepted answers.
+    `expected_as` says whether a list is several accepted answers, or the text of one.
+    `header` names the columns of a table with no header row, or is true to vouch for the one that it has.
     """
 
     file: str = Field(min_length=1, pattern=r"^[^\x00]*$")
@@ -40,7 +46,11 @@ class CaseSource(Settings):
     tags: tuple[str, ...] | None = None
     derive: str | None = None
     separator: str | None = Field(default=None, min_length=1)
+    expected_as: ExpectedAs = None
     sheet: str | None = None
+    header: tuple[str, ...] | Literal[True] | None = None
+    encoding: str | None = None
+    quoting: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -59,6 +69,29 @@ class CaseSource(Settings):
     def _one_column(cls, tags: Any) -> Any:
         return (tags,) if isinstance(tags, str) else tags
 
+    @field_validator("header", mode="before")
+    @classmethod
+    def _column_names(cls, header: Any) -> Any:
+        if header is None or header is True or header == "true":
+            return header and True
+        names = header.strip("[]").split(",") if isinstance(header, str) and header != "false" else header
+        if not (isinstance(names, list | tuple) and names):
+            raise ValueError("list the names of the columns, as in [input, expected]")
+        names = [str(name).strip() for name in names]
+        if not all(names) or len(set(names)) < len(names):
+            raise ValueError("give each column a name of its own")
+        return names
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, label: str | None) -> str | None:
+        found = webencodings.lookup("utf-8" if label is None else label)
+        if found is None or found.name in ("replacement", "x-user-defined"):
+            raise ValueError(
+                "name an encoding as browsers do, such as windows-1252, shift_jis, gbk or utf-16le"
+            )
+        return label
+
     def expression(self) -> Expression | None:
         return None if self.derive is None else Expression(self.derive, "`derive` expression")
 
@@ -68,7 +101,10 @@ def load_cases(source: CaseSource, root: Path) -> list[Case]:
     path = root / os.path.expanduser(source.file)
     named = [*(getattr(source, role) or role for role in _ROLES), *(source.tags or ["tags"])]
     name = excerpt(path.name)
-    return _cases(read_rows(path, name, set(map(variable, named)), source.sheet), source, name)
+    options = FileOptions(
+        set(map(variable, named)), source.header, source.sheet, source.encoding, source.quoting
+    )
+    return _cases(read_rows(path, name, options), source, name)
 
 
 def cases_from_rows(rows: Iterable[Mapping[str, Any]], source: CaseSource | None = None) -> list[Case]:
@@ -126,7 +162,7 @@ class _Builder:
         source, known = self.source, set(map(variable, columns))
         for column in filter(None, [source.id, source.input, source.expected, *(source.tags or ())]):
             if variable(column) not in known:
-                raise BadInput(f"{name} has no column {column!r}. Choose from: {listed(columns)}.")
+                raise BadInput(f"{name} has no column {column!r}. Choose from: {listed_columns(columns)}.")
 
     def build(self, row: Any, where: str) -> Case | None:
         """None for an empty row. A fault is a `ValueError`."""
@@ -150,7 +186,9 @@ class _Builder:
             cell, value = cells[input_column], fields[input_column]
             fields["input"] = str(cell) if type(cell) is Spelled and cell != repr(value) else value
         elif self.source.input is not None:
-            raise ValueError(f"there is no column {self.source.input!r}. Choose from: {listed(names)}")
+            raise ValueError(
+                f"there is no column {self.source.input!r}. Choose from: {listed_columns(names)}"
+            )
         if id_column is not None:
             case_id = _checked_id(cells[id_column])
         elif input_column is not None:
@@ -166,26 +204,14 @@ class _Builder:
             )
             expected = self.derive.evaluate({**fields, **given, "id": case_id}, where)
         tags = [tag for column in tag_columns for tag in _tags(cells[column], variable(column) == "tags")]
-        return Case(case_id, fields, self._answers(expected), tuple(dict.fromkeys(tags)), where)
+        answers = accepted_answers(expected, self.source.expected_as, self.source.separator)
+        return Case(case_id, fields, answers, tuple(dict.fromkeys(tags)), where)
 
     def _hashed_id(self, content: Any) -> str:
         text = content if isinstance(content, str) else json.dumps(content, sort_keys=True)
         digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:10]
         self.hashes[digest] = seen = self.hashes.get(digest, 0) + 1
         return digest if seen == 1 else f"{digest}-{seen}"
-
-    def _answers(self, expected: Any) -> tuple[str, ...]:
-        if not isinstance(expected, str | list):
-            expected = plain(expected)
-            # pandas turns a column of integers into floats once one cell is missing.
-            expected = int(expected) if isinstance(expected, float) and expected.is_integer() else expected
-        if isinstance(expected, list):
-            answers = [as_text(answer) for answer in expected]
-        elif self.source.separator:
-            answers = [answer.strip() for answer in as_text(expected).split(self.source.separator)]
-        else:
-            answers = [as_text(expected)]
-        return tuple(filter(str.strip, answers))
 
 
 def _checked_id(cell: Any) -> str:
@@ -199,7 +225,10 @@ def _checked_id(cell: Any) -> str:
 
 def _tags(cell: Any, several: bool) -> list[str]:
     """Only a column called `tags` is split, since a category's name may hold a comma."""
-    if not isinstance(cell := plain(cell), list):
+    cell = plain(cell)
+    if isinstance(items := structure(cell), list):
+        cell = items
+    else:
         cell = re.split("[,;|]", as_text(cell)) if several else [cell]
     # One spelling of accents, or two tags that look the same would be counted apart.
     return [normalize("NFC", tag) for item in cell if (tag := excerpt(as_text(item), MAX_ID_CHARS))]

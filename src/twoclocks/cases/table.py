@@ -1,55 +1,51 @@
 """Rows under a header, as people lay them out in CSV files and workbooks."""
 
-import re
-import warnings
 from collections.abc import Iterator
-from decimal import Decimal
+from dataclasses import dataclass
 from itertools import chain, islice
-from typing import IO, Any
+from typing import Any, Literal
 
-from twoclocks.cases.values import MAX_CELLS, TOO_WIDE, as_text, listed, variable
+from twoclocks.cases.header import NO_HEADER, find_header, listed_columns, looks_like_a_case, looks_like_names
+from twoclocks.cases.values import variable
 from twoclocks.errors import BadInput
 from twoclocks.text import count, excerpt
 
 Row = tuple[str, Any]
+Record = tuple[str, list[str]]
 TOP_ROWS = 30
-MAX_SHEET_ROWS = 1_048_576
+_FENCE = "```"
 
 
-def find_header(rows: list[list[str]], wanted: set[str]) -> tuple[int, int]:
-    """The header's index, and how many `wanted` columns it names. Only narrower rows count as a title."""
-    widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    for index, row in enumerate(rows):
-        named = len(wanted.intersection(variable(cell) for cell in row if len(cell) < 200))
-        widest_above = max(widths[:index], default=0)
-        set_apart = index > 0 and widths[index - 1] == 0 and widest_above == 1
-        if named and (widest_above < widths[index] or set_apart or named > 1):
-            return index, named
-    filled = [index for index, width in enumerate(widths) if width]
-    return next((index for index in filled if widths[index] > 1), filled[0] if filled else 0), 0
+@dataclass(frozen=True)
+class FileOptions:
+    """What the settings say about reading a case file. The `wanted` columns help to find its header."""
+
+    wanted: set[str]
+    header: tuple[str, ...] | Literal[True] | None
+    sheet: str | None
+    encoding: str | None
+    quoting: bool | None
 
 
-def table_rows(records: Iterator[tuple[str, list[str]]], wanted: set[str]) -> Iterator[Row]:
+def table_rows(records: Iterator[Record], options: FileOptions) -> Iterator[Row]:
     """A cell that a short row leaves out is None, so that using it is an error."""
     if not (top := list(islice(records, TOP_ROWS))):
         return
-    index, _ = find_header([cells for _, cells in top], wanted)
-    where, header = top[index]
-    names = [cell.strip() for cell in header]
-    while names and not names[-1]:
-        names.pop()
-    seen: set[str] = set()
-    for name in filter(None, names):
-        if name in seen:
-            raise BadInput(f"{where}: two columns are called {excerpt(name, 60)!r}. Rename one.")
-        seen.add(name)
+    if isinstance(options.header, tuple):
+        header, start = list(options.header), _first_case(top, options.header)
+    else:
+        header, start = _written_header(top, options)
+    names = _names(header)
     width = len(names)
-    for where, cells in chain(top[index + 1 :], records):
-        if not "".join(cells).strip() or (cells == header and width > 1):
+    fenced = any("".join(cells).startswith(_FENCE) for _, cells in top[:start])
+    for where, cells in chain(top[start:], records):
+        joined = "".join(cells).strip()
+        if not joined or (cells == header and width > 1) or (fenced and joined == _FENCE):
             continue
         if len(cells) > width and "".join(cells[width:]).strip():
             raise BadInput(
-                f"{where}: {count(len(cells), 'field')} under {count(width, 'header')} ({listed(names)}). "
+                f"{where}: {count(len(cells), 'field')} under {count(width, 'header')}: "
+                f"{listed_columns(names)}. "
                 "Name every column, and put a cell that holds the separator in double quotes."
             )
         row: dict[str, str | None] = dict(zip(names, cells, strict=False))
@@ -59,50 +55,47 @@ def table_rows(records: Iterator[tuple[str, list[str]]], wanted: set[str]) -> It
         yield where, row
 
 
-def sheet_rows(file: IO[bytes], name: str, wanted: set[str], title: str | None) -> Iterator[Row]:
-    """With no `title`, the one visible sheet whose header names the wanted columns."""
-    import openpyxl
+def _names(header: list[str]) -> list[str]:
+    names = [cell.strip() for cell in header]
+    while names and not names[-1]:
+        names.pop()
+    return names
 
-    with warnings.catch_warnings(action="ignore"):
-        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
 
-        def records(sheet: Any) -> Iterator[tuple[str, list[str]]]:
-            sheet.reset_dimensions()  # Some writers state a size that leaves rows out.
-            width = total = 0
-            for number, row in enumerate(sheet.iter_rows(), 1):
-                if number > MAX_SHEET_ROWS:
-                    raise BadInput(f"{name}: a sheet has at most {MAX_SHEET_ROWS:,} rows. Save it again.")
-                width = max(width, len(row))
-                if (total := total + (width if row else 0)) > MAX_CELLS:
-                    raise BadInput(f"{name}, row {number}: {TOO_WIDE}.")
-                cells = ["" if cell.value is None else _cell_text(cell) for cell in row]
-                yield f"{name}, row {number}", cells + [""] * (width - len(cells) if cells else 0)
-
-        if title is None:
-            visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-            tops = {sheet: [cells for _, cells in islice(records(sheet), TOP_ROWS)] for sheet in visible}
-            filled = [sheet for sheet in visible if any(map(any, tops[sheet]))]
-            chosen = (
-                [sheet for sheet in filled if find_header(tops[sheet], wanted)[1]] or filled or visible[:1]
+def _written_header(top: list[Record], options: FileOptions) -> tuple[list[str], int]:
+    """The file's own header, and the index of the row after it."""
+    rows = [cells for _, cells in top]
+    index, _ = find_header(rows, options.wanted)
+    where, header = top[index]
+    if not options.header and looks_like_a_case(header, rows[index + 1 :], options.wanted):
+        raise BadInput(
+            f"{where}: this row of {count(len(_names(header)), 'cell')} looks like a case, not a header. "
+            f"If the file has no header row, {NO_HEADER}. If this is the header, write `header: true`."
+        )
+    seen: set[str] = set()
+    for name in filter(None, _names(header)):
+        if name in seen:
+            raise BadInput(
+                f"{where}: two columns are called {excerpt(name, 60)!r}. Rename one. "
+                f"If the file has no header row, {NO_HEADER}."
             )
-        else:
-            chosen = [sheet for sheet in sheets if sheet.title.strip().casefold() == title.strip().casefold()]
-        if len(chosen) != 1:
-            titles = listed(sheet.title for sheet in sheets)
-            raise BadInput(f"{name} has the sheets {titles}. Name one with `sheet` under `cases`.")
-        yield from table_rows(records(chosen[0]), wanted)
+        seen.add(name)
+    return header, index + 1
 
 
-def _cell_text(cell: Any) -> str:
-    """A number keeps the zeros and the percent sign that its format shows, and is never rounded to it."""
-    value = cell.value
-    if isinstance(value, bool):
-        return str(value).upper()
-    if not isinstance(value, int | float):
-        return as_text(value).replace("_x000D_", "\r")
-    number = Decimal(f"{value:.15g}" if isinstance(value, float) else value)
-    shown = re.fullmatch(r"(0+)(?:\.(0+))?(%?)", cell.number_format or "")
-    digits, places, percent = shown.groups("") if shown else ("", "", "")
-    whole, _, fraction = f"{abs(number).scaleb(2 if percent else 0):f}".partition(".")
-    fraction = fraction.ljust(len(places), "0")
-    return f"{'-' * (number < 0)}{whole.zfill(len(digits))}{'.' * bool(fraction)}{fraction}{percent}"
+def _first_case(top: list[Record], given: tuple[str, ...]) -> int:
+    """The index of the first case, in a file whose columns the settings name."""
+    index = next((index for index, (_, cells) in enumerate(top) if _names(cells)), 0)
+    where, cells = top[index][0], _names(top[index][1])
+    if list(map(variable, cells)) == list(map(variable, given)):
+        return index + 1
+    if len(cells) > 1 and looks_like_names(cells, given):
+        raise BadInput(
+            f"{where}: this row looks like a header, and `header` is for a file with none. "
+            "Remove that setting, and choose the columns with `input` and `expected`."
+        )
+    if 0 < (widest := max(len(cells) for _, cells in top)) < len(given):
+        raise BadInput(
+            f"{where}: `header` names {count(len(given), 'column')}, but the rows have {widest}. Correct it."
+        )
+    return index

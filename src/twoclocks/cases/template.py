@@ -1,16 +1,20 @@
 """Sandboxed Jinja over a case's columns. The same case always gives the same text."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sized
 from contextlib import contextmanager
+from functools import wraps
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, UndefinedError, meta
+from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, UndefinedError, meta, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from twoclocks.cases.case import Case
-from twoclocks.cases.values import MAX_CASE_CHARS, find_column, listed, to_json, variable
+from twoclocks.cases.header import listed_columns
+from twoclocks.cases.textcell import TextCell, as_collection, spelled_structure
+from twoclocks.cases.values import MAX_CASE_CHARS, find_column, to_json, variable
 from twoclocks.errors import BadInput
 from twoclocks.text import excerpt
 
@@ -39,6 +43,8 @@ def _is_null(value: object) -> bool:
 
 
 def _guarded(value: Any, name: str) -> Any:
+    if isinstance(value, str):
+        return TextCell(value)
     if isinstance(value, list):
         return [_guarded(item, name) for item in value]
     if isinstance(value, dict):
@@ -76,6 +82,14 @@ def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
+def _on_collections(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def on_collections(*args: Any, **options: Any) -> Any:
+        return function(*map(as_collection, args), **options)
+
+    return on_collections
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
 
@@ -96,12 +110,27 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """In `order.items`, the user's key wins over the method of that name."""
+        if isinstance(spelled := spelled_structure(obj), dict) and (
+            attribute in spelled or not hasattr(str, attribute)
+        ):
+            obj = _guarded(spelled, attribute)
         return obj[attribute] if type(obj) is dict and attribute in obj else super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        item = super().getitem(as_collection(obj), argument)
+        return item if spelled_structure(obj) is None else _guarded(item, str(argument))
 
 
 _JINJA = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True, finalize=_shown)
 _JINJA.globals = {"range": _JINJA.globals["range"], "namespace": _JINJA.globals["namespace"], "zip": zip}
 _JINJA.filters.update({name: _bounded(_JINJA.filters[name]) for name in ("center", "indent", "batch")})
+_JINJA.filters.update(
+    {
+        name: _on_collections(_JINJA.filters[name])
+        for name in ("length", "count", "first", "last", "items", "dictsort")
+    }
+)
+_JINJA.filters["string"] = str
 _JINJA.filters["tojson"] = _json
 _JINJA.tests["none"] = _is_null
 del _JINJA.filters["random"]
@@ -138,7 +167,7 @@ class _Compiled:
             )
         except Exception as error:
             problem = excerpt(str(error)) or type(error).__name__
-            names = listed(dict.fromkeys(map(variable, columns)))
+            names = listed_columns(dict.fromkeys(map(variable, columns)))
             hint = " Name the input's column with --input." if problem == "'input' is undefined" else ""
             raise BadInput(
                 f"{where}: the {self.what} cannot be filled in: {problem}. The columns are {names}.{hint}"
@@ -146,21 +175,47 @@ class _Compiled:
 
 
 class Template(_Compiled):
-    """`variables` names the columns that the text uses. `expected` is the first accepted answer."""
+    """`variables` names the columns that the text uses. `expected` is the first accepted answer.
+
+    `prints_input` is true if the text has `{{ input }}` in it, with no filter.
+    """
 
     def __init__(self, text: str, what: str = "prompt") -> None:
         super().__init__(what)
         with self._compiling(text):
-            self._template = _JINJA.from_string(text)
+            tree = _JINJA.parse(text)
+            for loop in list(tree.find_all(nodes.For)):  # So that `loop.length` counts a text cell's items.
+                loop.iter = nodes.Filter(loop.iter, "list", [], [], None, None, lineno=loop.lineno)
+            tree.set_environment(_JINJA)
+            self._template = _JINJA.from_string(tree)
         self._only_input = re.fullmatch(r"\{\{ *input *\}\}", text) is not None
+        printed = [node for output in tree.find_all(nodes.Output) for node in output.nodes]
+        self.prints_input = any(isinstance(node, nodes.Name) and node.name == "input" for node in printed)
+        sole = re.fullmatch(r"\{\{-?([^{}]*?)-?\}\}", text.strip())
+        self._sole = _JINJA.compile_expression(sole[1], undefined_to_none=False) if sole else None
+
+    def sole_cell(self, case: Case) -> Any:
+        """If the text is one expression that gives a cell or a part of one, that value. Otherwise None."""
+        if self._only_input:
+            return case.fields.get("input")
+        return self._run(self._cell, self._columns(case), case.where) if self._sole else None
+
+    def _cell(self, context: dict[str, Any]) -> Any:
+        assert self._sole is not None
+        value = self._sole(context)
+        if isinstance(value, TextCell):
+            return spelled_structure(value) or str(value)
+        return json.loads(_json(value)) if isinstance(value, list | dict) else None
+
+    def _columns(self, case: Case) -> dict[str, Any]:
+        return {**case.fields, "id": case.id, "expected": case.expected[0] if case.expected else None}
 
     def render(self, case: Case) -> str:
         if self._only_input and type(text := case.fields.get("input")) is str:
             if not text or text.isspace():
                 raise BadInput(f"{case.where}: the input is empty. Fill it in, or delete the row.")
             return text
-        columns = {**case.fields, "id": case.id, "expected": case.expected[0] if case.expected else None}
-        rendered: str = self._run(self._joined, columns, case.where)
+        rendered: str = self._run(self._joined, self._columns(case), case.where)
         return rendered
 
     def _joined(self, context: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from twoclocks.cli.output import emit_json, leave, say
 from twoclocks.errors import BadInput, Exit, TwoclocksError
@@ -41,8 +41,24 @@ _EXITS = (
 )
 
 
+class _StoreOnce(argparse.Action):
+    """Stores a flag's value. By default, a second value would replace the first unannounced."""
+
+    given = False
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if self.given and values != getattr(namespace, self.dest):
+            parser.error(f"{option_string} is given twice, and takes one value: keep one")
+        self.given = True
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(argparse.ArgumentParser):
     """A mistake in the flags is bad input like any other, so `--json` gives its object."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _StoreOnce)
 
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")

@@ -32,7 +32,8 @@ def run(args: argparse.Namespace) -> int:
             name: value for name in DrillSettings.model_fields if (value := getattr(args, name)) is not None
         }
         settings = validated(DrillSettings, given, "The flags")
-        launch = Launch(*read_sweep(args), same_command(args.source, args.cases, args.ledger), PROCESS_START)
+        command = same_command(args.source, args.cases, args.ledger, without=("--runs", "--kill-seed"))
+        launch = Launch(*read_sweep(args), command, PROCESS_START)
         check_input(launch)
         drill = Drill(launch, settings, lambda outcome: say(f"seed {outcome.seed}: {show.verdict(outcome)}"))
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _LIMITS = ("requests_per_minute", "tokens_per_minute", "requests_per_day", "tokens_per_day", "tokens_total")
 _PATH_FLAGS = ("--cases", "--ledger")
+_PROMPT_FLAGS = ("--prompt", "--system")
 _WORD_FLAGS = (
     "--name",
     "--label",
@@ -23,6 +24,8 @@ _WORD_FLAGS = (
     "--endpoint-id",
     "--input",
     "--expected",
+    "--derive",
+    "--header",
 )
 """Their values are no paths, even where a path is spelled the same."""
 
@@ -84,18 +87,34 @@ def endpoint_from(args: argparse.Namespace) -> "Endpoint | None":
     )
 
 
-def same_command(*paths: str | None) -> str:
-    """This command again, with these paths made absolute so that it works from any folder."""
+def same_command(*paths: str | None, without: tuple[str, ...] = ()) -> str:
+    """This command again, with these paths made absolute so that it works from any folder.
+
+    The flags in `without` are left out, with their values, for a caller that gives them anew.
+    """
     absolute = {
         path: os.path.abspath(os.path.expanduser(path)) for path in paths if path and "://" not in path
     }
     words = ["twoclocks", sys.argv[1]]
     for before, word in itertools.pairwise(sys.argv[1:]):
         flag, equals, value = word.partition("=")
+        if flag in without or before in without:
+            continue
         if equals and flag in _PATH_FLAGS:
             words.append(f"{flag}={absolute.get(value, value)}")
+        elif equals and flag in _PROMPT_FLAGS:
+            words.append(f"{flag}={_absolute_prompt(value)}")
+        elif before in _PROMPT_FLAGS:
+            words.append(_absolute_prompt(word))
         elif before in _WORD_FLAGS:
             words.append(word)
         elif word != "--json":
             words.append(absolute.get(word, word))
     return shlex.join(words)
+
+
+def _absolute_prompt(prompt: str) -> str:
+    from twoclocks.sweep.promptfiles import FILE_PREFIX, named_file
+
+    path = named_file(prompt)
+    return prompt if path is None else FILE_PREFIX + os.path.abspath(os.path.expanduser(path))

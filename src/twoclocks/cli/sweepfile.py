@@ -26,8 +26,15 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--cases", metavar="FILE", help="the cases, in place of the sweep file's")
     group.add_argument("--input", metavar="COLUMN", help="the column with the question")
     group.add_argument("--expected", metavar="COLUMN", help="the column with the right answer")
-    group.add_argument("--prompt", metavar="TEMPLATE", help="default: {{ input }}")
-    group.add_argument("--system", metavar="TEMPLATE", help="a system message")
+    group.add_argument("--derive", metavar="EXPRESSION", help="works out the right answer from the columns")
+    group.add_argument("--expected-as", choices=("list", "text"), help="is ['a', 'b'] two answers, or one?")
+    group.add_argument("--header", metavar="NAME,NAME", help="the columns of a file with no header row")
+    group.add_argument("--encoding", help="the case file's, such as windows-1252 (default: UTF-8)")
+    group.add_argument(
+        "--quoting", choices=("true", "false"), help="false: a table's quotes are ordinary text"
+    )
+    group.add_argument("--prompt", metavar="TEMPLATE", help="text, or file://PATH (default: {{ input }})")
+    group.add_argument("--system", metavar="TEMPLATE", help="a system message: text, or file://PATH")
     group.add_argument("--max-tokens", type=int, metavar="N", help="the output cap (default: 1024)")
     group.add_argument("--repeats", type=int, metavar="N", help="calls for each case and variant")
     group.add_argument("--limit", type=int, metavar="N", help="a seeded sample of this many cases")
@@ -60,6 +67,7 @@ def run_options(args: argparse.Namespace) -> "RunOptions":
 
 def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     """The sweep, and the folder that its paths are relative to."""
+    from twoclocks.sweep.promptfiles import with_prompt_files
     from twoclocks.sweep.spec import SweepSpec, default_name
     from twoclocks.yamlfile import read_yaml, validated
 
@@ -74,16 +82,21 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
         )
     data: dict[str, Any] = dict(file.data) if file else {"cases": str(source)}
     data.setdefault("name", default_name(source))
-    data |= _given(args, "name", "scorer", "prompt", "system", "repeats", "limit", "seed", "stop")
+    data |= _given(args, "name", "scorer", "repeats", "limit", "seed", "stop")
     if args.prompt is not None:
         data.pop("messages", None)
     if args.model:
         if len(set(args.model)) < len(args.model):
             raise BadInput("A --model is given twice. To sample one model again, use --repeats.")
         data["variants"] = {model: {"model": model} for model in args.model}
+    prompts = with_prompt_files(_given(args, "prompt", "system"), Path.cwd())
+    root = source.parent.absolute() if file else Path.cwd()
+    data = (
+        with_prompt_files({key: value for key, value in data.items() if key not in prompts}, root) | prompts
+    )
     if (endpoint := endpoint_settings(args, data.get("endpoint"))) is not None:
         data["endpoint"] = endpoint
-    columns = _given(args, "input", "expected")
+    columns = _given(args, "input", "expected", "derive", "expected_as", "header", "encoding", "quoting")
     if args.cases is not None:
         columns["file"] = str(Path(args.cases).expanduser().absolute())
     if columns:
@@ -100,7 +113,7 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     spec = spec.with_endpoints(lambda endpoint: with_limits(args, endpoint))
     if args.max_tokens is not None:
         spec = _with_cap(spec, args.max_tokens)
-    return spec, source.parent.absolute() if file else Path.cwd()
+    return spec, root
 
 
 @contextlib.contextmanager

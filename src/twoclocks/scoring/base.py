@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from twoclocks.cases.case import Case
-from twoclocks.cases.values import listed
+from twoclocks.cases.header import listed_columns
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Reply, Request
@@ -51,7 +51,7 @@ class Scorer(Settings):
         if not case.expected:
             raise BadInput(
                 f"{case.where}: the {self.type} scorer needs an expected value, and this case has none. "
-                f"Fill it in, or name its column with --expected. The columns are {listed(case.fields)}."
+                f"Fill it in, or name its column with --expected. The columns are {listed_columns(case.fields)}."
             )
 
     def identity(self) -> dict[str, Any]:

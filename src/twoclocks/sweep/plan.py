@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from twoclocks.cases.case import Case
+from twoclocks.cases.expected import check_plain_answers
 from twoclocks.cases.source import load_cases
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import checked_name
@@ -76,6 +77,7 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
     units = []
     first_asked: dict[bytes, int] = {}
     for position, case in enumerate(order):
+        check_plain_answers(case, spec.cases.expected_as, scorer.type)
         scorer.check(case)
         reads = scorer.reads(case)
         asked = {name: target.asked(case) for name, target in targets.items()}

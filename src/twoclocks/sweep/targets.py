@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from twoclocks.cases.case import Case
+from twoclocks.cases.conversation import chat_messages
+from twoclocks.cases.literals import structure
 from twoclocks.cases.template import Template
 from twoclocks.cases.values import as_text, listed, variable
 from twoclocks.errors import BadInput
@@ -30,16 +32,16 @@ class ModelTarget:
         return not self.rerank and not {"max_tokens", "max_completion_tokens"} & self.params.keys()
 
     def request(self, case: Case) -> Request:
-        messages = [{"role": role, "content": template.render(case)} for role, template in self.messages]
         if not self.rerank:
-            return chat_request(self.endpoint, self.model, messages, self.params)
-        documents = case.cell(self.rerank.documents)
+            return chat_request(self.endpoint, self.model, chat_messages(self.messages, case), self.params)
+        query = self.messages[-1][1].render(case)
+        documents = structure(case.cell(self.rerank.documents))
         if not (documents and isinstance(documents, list) and all(isinstance(d, str) for d in documents)):
             raise BadInput(
                 f"{case.where}: a rerank needs a list of texts in the column {self.rerank.documents!r}. "
                 "Add it, or name another under `rerank: {documents: COLUMN}`."
             )
-        return rerank_request(self.model, messages[-1]["content"], documents, self.rerank.field, self.params)
+        return rerank_request(self.model, query, documents, self.rerank.field, self.params)
 
     def preflight(self, run: str) -> Request:
         """The same settings as a case's call, so that whatever would refuse every case refuses this.
