@@ -287,6 +287,7 @@ def test_plain_text_still_has_characters():
             ("Ann Bo and Cy How many", "3"),
         ),
         ("c.csv", "Pick one,x,x,B\nPick two,y,z,B\n", ["input", "a", "b", "expected"], ("Pick one", "B")),
+        ("c.csv", 'a|b|c|d,A\n"e, f",A\n', PAIR["header"], ("a b c d", "A")),
         ("c.csv", "Ann, Bo;3\nCy;2\n", PAIR["header"], ("Ann Bo", "3")),
     ],
 )

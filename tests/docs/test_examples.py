@@ -76,11 +76,19 @@ def test_sweeps(swept, witness):
     assert passed(swept(example)) == [0, 1]
 
 
-def test_cases(swept):
+def test_cases(swept, witness):
     rows = [{"question": c["input"], "answer": f"1 + 1\n#### {c['expected']}"} for c in arithmetic_cases(4)]
     Path("test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    (example,) = blocks(DOCS / "cases.md", "yaml")
-    assert passed(swept(example)) == [3, 3]
+    mapped, headerless, from_files = blocks(DOCS / "cases.md", "yaml")
+    assert passed(swept(mapped)) == [3, 3]
+    write_cases(arithmetic_cases(4))
+    Path("prompts").mkdir()
+    Path("prompts/v1.txt").write_text("Be brief.\n")
+    Path("prompts/question.txt").write_text("Q: {{ input }}\n")
+    assert passed(swept(f"name: files\n{from_files}")) == [3, 3]
+    Path("anatomy_test.csv").write_text("Which bone?,ulna,eye,ear,lip,A\nAnd?,eye,rib,ear,lip,B\n")
+    witness.answer = lambda model, prompt: "A" if "\nA. ulna\n" in prompt else "B"
+    assert passed(swept(f"name: headerless\n{headerless}")) == [2, 2]
 
 
 def test_scorers(swept, witness):

@@ -136,5 +136,6 @@ def test_drill(run, witness):
     (run.folder / "drilled").mkdir()
     run(["twoclocks", "init"], cwd="drilled")
     words, _ = shown("drill.md", witness)
-    more = ["--url", witness.url, "--limit", "1", "--runs", "1", "--kill-seed", "2"]
+    words[words.index("--limit") + 1] = "1"
+    more = ["--url", witness.url, "--runs", "1", "--kill-seed", "2"]
     assert "sums passes the drill: 1 kill" in run([*words, *more], cwd="drilled").out

@@ -62,11 +62,12 @@ def _header(rows: list[list[str]], wanted: set[str]) -> list[str]:
 
 
 def _giving_names(splits: dict[str, list[list[str]]], wanted: set[str]) -> str:
-    """The separator under which the header names the most wanted columns, or else has the most cells."""
+    """The separator under which the header names the most wanted columns, or else is as wide as the rows."""
 
-    def merit(separator: str) -> tuple[int, int]:
+    def merit(separator: str) -> tuple[int, bool, int]:
         header = _header(splits[separator], wanted)
-        return find_header([header], wanted)[1], len(header)
+        even = len(header) > 1 and _most(len(row) == len(header) for row in splits[separator] if row)
+        return find_header([header], wanted)[1], even, len(header)
 
     return max(splits, key=merit)
 
