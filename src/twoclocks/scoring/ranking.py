@@ -6,7 +6,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from twoclocks.cases.case import Case
-from twoclocks.cases.values import as_text
+from twoclocks.cases.literals import structure
+from twoclocks.cases.values import as_text, plain
 from twoclocks.errors import BadInput
 from twoclocks.scoring.base import Ask, Score, Scorer
 from twoclocks.scoring.structured import find_json, parse_json
@@ -31,7 +32,7 @@ class Ranking(Scorer):
 
     def _documents(self, case: Case) -> list[str]:
         cell = case.cell(self.documents)
-        cell = next(iter(parse_json(cell)), None) if isinstance(cell, str) else cell
+        cell = plain(structure(cell))
         return [as_text(document) for document in cell] if isinstance(cell, list) else []
 
     def _relevant(self, case: Case) -> set[int]:
