@@ -28,6 +28,7 @@ from twoclocks.clock import Clock, Lease, format_time
 from twoclocks.collector import rare_collections
 from twoclocks.errors import Deferral, Exit, Reason, TwoclocksError
 from twoclocks.ledger.store import Store, open_store
+from twoclocks.masking import mask_message
 from twoclocks.text import printable
 
 LEASE_ENDS = "TWOCLOCKS_LEASE_ENDS"
@@ -45,6 +46,7 @@ step = task(retries=0, cache_policy=NO_CACHE, persist_result=False)
 async def open_ledger(ledger: str | None) -> Store:
     for name in ("prefect.flow_runs", "prefect.task_runs"):
         logging.getLogger(name).addFilter(_one_message)
+        logging.getLogger(name).addFilter(_without_secrets)
     context = FlowRunContext.get()
     deployed = context and context.flow_run and context.flow_run.deployment_id
     return await deployed_ledger(ledger) if deployed else open_store(ledger)
@@ -55,6 +57,15 @@ def _one_message(record: logging.LogRecord) -> bool:
     if record.exc_info and isinstance(error := record.exc_info[1], TwoclocksError):
         record.msg, record.args, record.exc_info = printable(str(error)), (), None
     return not str(record.msg).startswith("Task run failed with state")
+
+
+def _without_secrets(record: logging.LogRecord) -> bool:
+    """The user's code can log to these runs too, and Prefect stores each message with its traceback."""
+    with contextlib.suppress(TypeError, ValueError):  # The handler reports arguments that do not fit.
+        text = logging.Formatter().format(record)
+        if (masked := mask_message(text)) != text:
+            record.msg, record.args, record.exc_info, record.exc_text = masked, (), None, None
+    return True
 
 
 @contextlib.asynccontextmanager
@@ -129,7 +140,7 @@ class Backlog:
 
 def failed(name: str, message: str) -> State[Any]:
     """Prefect caches any other final state, whatever its name, and returns it as a success."""
-    return Failed(name=name, message=printable(message))
+    return Failed(name=name, message=printable(mask_message(message)))
 
 
 def deferred(why: Deferral, subject: str = "") -> State[Any]:

@@ -7,12 +7,16 @@ import pytest
 from xdist.scheduler import LoadScopeScheduling
 
 from commands import Commands
+from guarded_scenario import bubblewrap_works
 from holding import HoldingWitness
 from s3 import s3, s3_server  # noqa: F401
 
 os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
 for variable in ("PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_API_AUTH_STRING", "TWOCLOCKS_LEDGER"):
     os.environ.pop(variable, None)
+# An ordinary user with no bubblewrap must opt in. The code that these tests run is their own.
+if os.geteuid() != 0 and not bubblewrap_works():
+    os.environ.setdefault("TWOCLOCKS_BUBBLEWRAP", "off")
 
 
 ON_S3 = ("tests/deploy/test_s3_ledger.py", "tests/ledger/test_stores.py")

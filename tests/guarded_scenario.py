@@ -27,6 +27,10 @@ print(json.dumps({
 """
 
 
+def bubblewrap_works():
+    return os.system(f"{PLAIN_BUBBLEWRAP} 2>/dev/null") == 0
+
+
 def run(runner, code, *arguments, seconds=60, **limits):
     with runner.user.scratch() as scratch:
         (folder := scratch / "work").mkdir()
@@ -55,7 +59,7 @@ def observe(place: Path) -> dict:
     (place / "tool/bin").mkdir()
     os.environ.update(HOME=str(place), TWOCLOCKS_HOME=str(secrets[1].parent), SERVICE_KEY="not-for-the-code")
     os.environ["PATH"] += f":{place}/tool/bin"
-    runner, mark = Runner(), os.urandom(8).hex()
+    runner, mark = Runner(allow_unsandboxed=True), os.urandom(8).hex()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         outcome = run(runner, LOOK, listener.getsockname()[1], mark, *secrets, place / "tool/lib")
     assert outcome.passed, outcome.output
@@ -63,7 +67,7 @@ def observe(place: Path) -> dict:
     return {
         **json.loads(outcome.output),
         "protection": runner.protection,
-        "bubblewrap_works": os.system(f"{PLAIN_BUBBLEWRAP} 2>/dev/null") == 0,
+        "bubblewrap_works": bubblewrap_works(),
         "left_running": len(running(mark)),
         "left_folder": os.path.exists(run(runner, locked).output.strip()),
         "endless": run(runner, "import time; time.sleep(300)", seconds=0.1).overran,

@@ -82,6 +82,10 @@ _PLACED = [
         r"(?=[\w-]{0,60}[A-Za-z0-9]{16})[\w-]{20,}))",
     )
 ]
+_ADDRESS = re.compile(
+    r"(?<!\w)(?!git@)\w(?:[\w.+-]|(?<=\w)'|%2B){0,63}(?:@|%40|\\u0040|&#64;)(?!\dx\.|v?\d+\.\d)"
+    r"(?:[\w-]{1,63}\.){1,8}(?!(?:service|socket|timer|js|tgz)\b)[^\W\d_]{2,24}(?!\w)"
+)
 _STAND_IN = re.compile(r"\W*|\$\{?[A-Za-z_]+\}?|\$[({].*|\{.*\}|<.*>|%\w+%|[~^]?\d+\.\d+\.\d+|\[REDACTED\]?")
 _CODE = re.compile(
     r"[A-Za-z_][\w.]*[(\[<].*|[(\[{].*|[A-Za-z_]+(\.[A-Za-z_]+)+\W*|[a-z_]*(pass|secret|token|key|pwd)[a-z_]*[,;)]*"
@@ -102,6 +106,11 @@ def scrub_text(text: str, known: Iterable[str] = ()) -> str:
     """`text` with a mask in place of each secret, and of each value in `known`. Colour codes are dropped."""
     text = without_private_keys(without_colour(text))
     return _masked(text, [*_shaped(text), *_named(text), *_placed(text), *_literal(text, known)])
+
+
+def without_addresses(text: str) -> str:
+    """Mask e-mail addresses. A package's version, an image's scale and a git remote only look like one."""
+    return _ADDRESS.sub(MASK, text)
 
 
 def without_colour(text: str) -> str:

@@ -82,7 +82,7 @@ def test_a_good_patch_passes_and_its_receipt_comes_before_the_suite(project, pat
     def look(lease):
         states.extend(pandas.read_parquet(tmp_path / "ledger/receipts")["state"])
 
-    receipt = patch(FIX, after_receipt=look)
+    receipt = patch(FIX, revision="HEAD", after_receipt=look)
     assert named(receipt) == ("passed", None) and states == ["receipt"]
     assert (receipt["git_commit"], receipt["apply_exit_code"], receipt["total_tokens"]) == (pinned, 0, None)
     assert kept(open_store(tmp_path / "ledger"), receipt["patch_sha256"]) == FIX.encode()
@@ -292,4 +292,24 @@ def test_an_editable_install_imports_the_patched_copy(repo, patch, setting, monk
     venv.create(repo / ".venv", symlinks=True)
     (next(repo.glob(".venv/lib/*/site-packages")) / "__editable__.calc.pth").write_text(f"{repo}/src\n")
     test = ".venv/bin/python -c 'import calc; assert calc.add(2, 2) == 4'"
-    assert named(patch(FIX, test=test)) == ("passed", None)
+    assert named(patch(FIX, test=test, allow_unsandboxed=True)) == ("passed", None)
+
+
+def test_a_workspace_link_in_node_modules_leads_to_the_patched_package(repo, patch):
+    commit(repo, {"src/calc.py": RIGHT})
+    for package in ("@own", "other"):
+        (repo / "node_modules" / package).mkdir(parents=True)
+    (repo / "node_modules/@own/calc").symlink_to("../../src")
+    test = "test -d node_modules/other && grep -q + node_modules/@own/calc/calc.py"
+    assert named(patch(HARMLESS, test=test)) == ("passed", None)
+    assert named(patch(BREAK, test=test)) == ("failed", "patch")
+
+
+def test_a_patch_does_not_pass_by_weakening_the_tests(project, patch):
+    project(WRONG)
+    weaker = diff("tests/check.py", CHECK, CHECK.replace("== 4", "== 0"))
+    receipt = patch(weaker)
+    assert named(receipt) == ("failed", "patch") and "own changes to tests/check.py" in receipt["evidence"]
+    assert named(patch(weaker, allow_test_changes=True)) == ("passed", None)
+    stronger = diff("tests/check.py", CHECK, f"{CHECK}assert add(0, 1) == 1\n")
+    assert named(patch(FIX + stronger)) == ("passed", None)

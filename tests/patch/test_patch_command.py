@@ -3,6 +3,8 @@ import sys
 import pytest
 
 from repositories import commit, diff
+from twoclocks.errors import BadInput
+from twoclocks.patch.git import checked_source
 
 WRONG = 'TOKEN = "ghp_0123456789abcdefghijABCDEFGHIJ012345"\n\n\n\ndef add(a, b):\n    return a - b\n'
 FIX = diff("src/calc.py", WRONG, WRONG.replace("-", "+"))
@@ -82,3 +84,44 @@ def test_a_deployment_takes_the_short_forms(endpoint):
     }
     jsonschema.validate(job, PatchJob.model_json_schema())
     assert PatchJob(**job).test_timeout == 120
+
+
+def test_uncommitted_files_are_named_unless_a_revision_is_given(cli, tmp_path):
+    commit(repo := tmp_path / "repo", {"src/calc.py": WRONG, "README": "old", ".gitignore": "build\n"})
+    for name in ("tests/test_new.py", "README", "build/out", "src/__pycache__/calc.pyc"):
+        (repo / name).parent.mkdir(exist_ok=True)
+        (repo / name).write_text("assert False")
+    (repo / "fix.diff").write_text(FIX)
+    command = ["patch", "--diff", "repo/fix.diff", "--test", "true", "--repo", "repo"]
+    assert "uncommitted changes to README, tests/test_new.py. " in cli(*command, status=2).err
+    assert cli(*command, "--revision", "HEAD").out.startswith("PASSED")
+
+
+def test_a_diff_that_holds_a_key_is_not_stored(cli, tmp_path):
+    commit(tmp_path / "repo", {"src/calc.py": WRONG})
+    (tmp_path / "x.diff").write_text(diff("src/key.py", "", "KEY = 'zq81-live-77aa'\n"))
+    command = ["patch", "--diff", "x.diff", "--test", "true", "--repo", "repo"]
+    assert "holds a secret" in cli(*command, env={"SHOP_KEY": "zq81-live-77aa"}, status=2).err
+    assert not (tmp_path / "ledger/receipts").exists()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://hunter22@127.0.0.1:1/x.git",
+        "https://me:hunter22/x@127.0.0.1:1/x.git",
+        "git+https://hunter22@127.0.0.1:1/x.git",
+        "https://127.0.0.1:1/x.git?private_token=hunter22",
+        "ssh://me:hunter22@127.0.0.1:1/x.git",
+        "me:hunter22@127.0.0.1:x.git",
+    ],
+)
+def test_a_git_url_with_a_credential_is_refused_and_not_repeated(url):
+    with pytest.raises(BadInput, match="no login") as refusal:
+        checked_source(url)
+    assert "hunter22" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("url", ["git@host:a/b.git", "ssh://git@host:22/b.git", "https://host:8443/@a/b.git"])
+def test_a_git_url_with_no_credential_is_taken(url):
+    assert checked_source(url) == url

@@ -95,3 +95,38 @@ def test_the_history_as_a_table_and_a_page(probed, bare_cli, page):  # noqa: F81
     transport, inference = (bar.bounding_box() for bar in page.locator("g").first.locator("rect").all())
     assert inference["height"] == pytest.approx(3 * transport["height"], rel=0.02)
     assert page.locator("#box-3 td", has_text="missed").count() == 4
+
+
+def test_two_models_on_one_box_are_kept_apart_and_failures_are_in_words(bare_cli, page):  # noqa: F811
+    async def fill():
+        log = await open_probes(open_store())
+        baseline = host_baseline() | {"cpu_ms": [9, 8], "files_ms": [3, 4]}
+        for model, cause in [("dead", "Overloaded."), ("dead", "No such model."), *[("well", "")] * 3]:
+            pairs = Pairs(Endpoint(url="http://127.0.0.1:1/v1"), model, ReplayPath("local", ""), 1)
+            error = "server_error" if cause else None
+            pairs.samples.append(Sample(1, "live", 503 if cause else 200, 90, 90, 9, "", error, cause, {}))
+            pairs.samples.append(Sample(1, "replay", 200, 50, 50, 9, "", None, "", {}))
+            await conclude(log, "free", baseline, pairs)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(asyncio.run, fill()).result()
+    dead, well = bare_cli("probe", "--history", "--last", "2", "--html", "p.html").out.split("\n\n")
+    assert dead.startswith("free: dead") and dead.index("No such model.") < dead.index("Overloaded.")
+    assert well.startswith("free: well") and "failed" not in well
+
+    series = bare_cli("probe", "--history", "--html", "p.html", "--json").json["series"]
+    assert [(s["model"], s["outcome"], [e["probe"] for e in s["entries"]]) for s in series] == [
+        ("dead", "failed", [2, 1]),
+        ("well", "completed", [5, 4, 3]),
+    ]
+    page.goto((bare_cli.folder / "p.html").as_uri())
+    dead, well = page.locator("article").all()
+    assert dead.inner_text().startswith("Live errors: dead") and "Overloaded." in dead.inner_text()
+    assert well.inner_text().startswith("Healthy: well") and well.locator("rect.failed").count() == 0
+
+
+@pytest.mark.parametrize("name", ["cases.jsonl", "cases.txt", "prompt.md", "index.html", ".env"])
+def test_the_page_replaces_no_file_of_the_users(bare_cli, name):
+    (own := bare_cli.folder / name).write_text("## Mine\n")
+    assert "not an earlier report" in bare_cli("probe", "--history", "--html", name, status=2).err
+    assert own.read_text() == "## Mine\n"

@@ -122,7 +122,7 @@ def test_the_code_dies_with_twoclocks(setting, runner):
     mark = os.urandom(8).hex()
     script = (
         "from guarded_scenario import *\n"
-        f"run(Runner(), 'import time; time.sleep(300)', {mark!r}, seconds=300)"
+        f"run(Runner(allow_unsandboxed=True), 'import time; time.sleep(300)', {mark!r}, seconds=300)"
     )
     with runner.user.scratch() as left_behind:
         env = {**os.environ, "TWOCLOCKS_BUBBLEWRAP": setting, "TMPDIR": str(left_behind)}
@@ -162,7 +162,8 @@ def test_a_broken_bubblewrap_is_named_or_refused(tmp_path, monkeypatch):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no namespaces here'; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    assert "without bubblewrap (bwrap: no namespaces here)" in Runner().protection
+    monkeypatch.setenv("TWOCLOCKS_BUBBLEWRAP", "auto")
+    assert "without bubblewrap (bwrap: no namespaces here)" in Runner(allow_unsandboxed=True).protection
     monkeypatch.setenv("TWOCLOCKS_BUBBLEWRAP", "required")
     with pytest.raises(BadInput, match="no namespaces here"):
         Runner()

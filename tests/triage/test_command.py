@@ -73,3 +73,20 @@ def test_a_wrong_key_exits_2_and_says_to_correct_it(triage, witness):
 def test_bad_input_exits_2_before_any_call(triage, witness, words, message):
     assert message in triage(*words, "--url", witness.url, "--model", "a", status=2).err
     assert not witness.served
+
+
+def test_e_mail_addresses_are_masked_and_what_resembles_one_is_not(cli, triage, witness):
+    masked = [
+        "Ann <ann.o'neil+ci@mail.example.co.uk>",
+        "?to=ann%40example.com&x",
+        "änn@exämple.de.",
+        "ann@163.com",
+    ]
+    kept = ["react@18.2.0-rc.one", "git@github.com:a/b.git", "logo@2x.png", "actions/checkout@v4", "root@box"]
+    (cli.folder / "ci.log").write_text(LOG + "".join(f"error: {text}\n" for text in masked + kept))
+    witness.answer = lambda *_: ANSWER + "shown"
+    triage("ci.log", "--url", witness.url, "--model", "a")
+    [(_, sent)] = witness.served
+    assert "Ann <[REDACTED]>" in sent and "?to=[REDACTED]&x" in sent and all(text in sent for text in kept)
+    stored = repr([pq.read_table(path).to_pylist() for path in cli.ledger.rglob("*.parquet")])
+    assert not [part for part in ("neil", "example", "mple.de", "163.com") if part in sent + stored]

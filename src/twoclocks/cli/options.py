@@ -8,6 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from twoclocks.errors import BadInput
+from twoclocks.masking import MARKER, mask
 
 if TYPE_CHECKING:
     from twoclocks.providers.config import Endpoint
@@ -110,7 +111,7 @@ def same_command(*paths: str | None, without: tuple[str, ...] = ()) -> str:
             words.append(word)
         elif word != "--json":
             words.append(absolute.get(word, word))
-    return shlex.join(words)
+    return " ".join(map(_shell_word, words))
 
 
 def _absolute_prompt(prompt: str) -> str:
@@ -118,3 +119,11 @@ def _absolute_prompt(prompt: str) -> str:
 
     path = named_file(prompt)
     return prompt if path is None else FILE_PREFIX + os.path.abspath(os.path.expanduser(path))
+
+
+def _shell_word(word: str) -> str:
+    """The word quoted for a shell, with each secret in it read from its variable."""
+    pieces = MARKER.split(mask(word))
+    pieces[::2] = [shlex.quote(text) if text else "" for text in pieces[::2]]
+    pieces[1::2] = [f'"${variable}"' for variable in pieces[1::2]]
+    return "".join(pieces) or "''"

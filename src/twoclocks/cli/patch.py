@@ -11,6 +11,7 @@ from twoclocks.cli.options import endpoint_arguments, endpoint_from
 from twoclocks.cli.output import emit, emit_json, say
 from twoclocks.cli.session import command_session
 from twoclocks.errors import BadInput, Exit
+from twoclocks.masking import mask
 
 if TYPE_CHECKING:
     from twoclocks.ledger.store import Store
@@ -30,13 +31,15 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--allow", action="append", metavar="PATH", help="where it may write (default: src/, test/, tests/)")
     add("--max-tokens", metavar="N", help="the cap on the reply (default: 4096)")
     add("--repo", metavar="PATH|URL", help="default: the repository that you are in")
-    add("--revision", metavar="REV", help="a branch, tag or commit (default: HEAD)")
+    add("--revision", metavar="REV", help="a branch, tag or commit (default: HEAD, if all is committed)")
+    add("--allow-test-changes", action="store_true", help="pass a patch that needs its own changes to tests")
     add("--receipts", nargs="*", metavar="RUN", help="list the receipts, show one, or compare two")
     add = parser.add_argument_group("guarded runner").add_argument
     add("--test-timeout", metavar="TIME", help="the suite's time limit (default: 10m)")
     add("--memory-mb", metavar="N", help="the suite's memory limit (default: 4096)")
     add("--read", action="append", metavar="PATH", help="a further path that the suite may read")
     add("--run-as", metavar="USER", help="under root, the user that runs the suite (default: nobody)")
+    add("--allow-unsandboxed", action="store_true", help="with no bubblewrap, run the suite as you")
     endpoint_arguments(parser)
 
 
@@ -79,6 +82,7 @@ def _job(args: argparse.Namespace, store: "Store") -> "PatchJob":
     repo = checked_source(args.repo or ".")
     given = {name: getattr(args, name) for name in ("task", "test", "revision", "allow", "read", "run_as")}
     given |= {"repo": repo, "test_timeout": args.test_timeout, "memory_mb": args.memory_mb}
+    given |= {"allow_unsandboxed": args.allow_unsandboxed, "allow_test_changes": args.allow_test_changes}
     if args.diff is not None:
         given["diff"] = keep(store, _read_diff(args.diff))
     else:
@@ -102,6 +106,11 @@ def _read_diff(path: str) -> bytes:
     if not re.search(rb"(?m)^(\xef\xbb\xbf)?(diff --git |--- .*\n\+\+\+ )", data):
         raise BadInput(
             f"{path} holds no unified diff in UTF-8. Write it with `git diff --no-color --output FILE`."
+        )
+    if mask(text := data.decode(errors="replace")) != text:
+        raise BadInput(
+            f"{path} holds a secret from your environment, and a patch is stored in the ledger as it is. "
+            "Take the secret out of the patch."
         )
     return data
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from twoclocks.cli.options import endpoint_arguments, endpoint_from
 from twoclocks.cli.output import emit, emit_json
+from twoclocks.cli.overwrite import check_output_file
 from twoclocks.cli.session import command_session
 from twoclocks.errors import BadInput, Exit
 
@@ -34,7 +35,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     mode.add_argument("--history", action="store_true", help="list earlier probes and missed nights")
     instead.add_argument("--html", type=Path, metavar="FILE", help="write the history as a page with plots")
     instead.add_argument(
-        "--last", type=int, metavar="N", help=f"history entries for each box (default: {_LAST})"
+        "--last", type=int, metavar="N", help=f"history entries for each box and model (default: {_LAST})"
     )
     endpoint_arguments(parser)
 
@@ -143,10 +144,12 @@ def _diff(args: argparse.Namespace) -> int:
 
 
 def _history(args: argparse.Namespace) -> int:
-    from twoclocks.probe.history import history, history_page, history_text
+    from twoclocks.probe.history import history, history_page, history_text, series_as_json
 
     if args.last is not None and not 1 <= args.last <= 1000:
         raise BadInput("--last must be from 1 to 1,000.")
+    if args.html:
+        check_output_file("--html", args.html.expanduser())
     book = _log(args).book
     boxes = history(book, time.time(), args.last or _LAST, args.box)
     if args.box and not boxes:
@@ -156,5 +159,9 @@ def _history(args: argparse.Namespace) -> int:
             args.html.expanduser().write_text(history_page(boxes), encoding="utf-8")
         except OSError as error:
             raise BadInput(f"--html cannot write {args.html}: {error.strerror}. Give another path.") from None
-    _print(args, {"boxes": boxes}, history_text(boxes))
+    _print(
+        args,
+        {"series": series_as_json(boxes), "boxes": {box.name: box.entries for box in boxes}},
+        history_text(boxes),
+    )
     return Exit.DONE

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from twoclocks.cli.output import emit, emit_json
+from twoclocks.cli.overwrite import check_output_file
 from twoclocks.errors import BadInput
 
 if TYPE_CHECKING:
@@ -20,8 +21,6 @@ _FORMATS = {
     "markdown": "write the summary as Markdown",
     "csv": "write a row for each unit",
 }
-_INPUT_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".gz", ".yaml", ".yml", ".py"}
-_OUR_CSV = b"case_id,variant,repeat,outcome,"
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,12 +62,7 @@ def check_report_arguments(args: argparse.Namespace, variants: int | None = None
         raise BadInput("--fail-if-worse needs a baseline and a candidate. For one, use --min-pass-rate.")
     taken: dict[str, str] = {}
     for name, path in _paths(args).items():
-        try:
-            problem = _problem(path)
-        except OSError as error:
-            problem = error.strerror
-        if problem:
-            raise BadInput(f"--{name} cannot write {path}: {problem}. Give another path.")
+        check_output_file(f"--{name}", path)
         if (other := taken.setdefault(os.path.realpath(path), name)) != name:
             raise BadInput(f"--{other} and --{name} both name {path}. Give each its own file.")
 
@@ -94,20 +88,6 @@ def report(files: "LogFiles", summary: "Summary", args: argparse.Namespace) -> i
 def _paths(args: argparse.Namespace) -> dict[str, Path]:
     given = {name: getattr(args, name) for name in _FORMATS}
     return {name: Path(os.path.expanduser(path)) for name, path in given.items() if path is not None}
-
-
-def _problem(path: Path) -> str | None:
-    if path.is_dir():
-        return "it is a folder"
-    if not path.parent.is_dir():
-        return f"there is no folder {path.parent}"
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        return "permission denied"
-    if path.is_file() and path.suffix.lower() in _INPUT_SUFFIXES:
-        with path.open("rb") as file:
-            if file.read(len(_OUR_CSV)) not in (b"", _OUR_CSV):
-                return "it is not an earlier report, and may hold cases or settings"
-    return None
 
 
 def _rate(typed: str | None) -> float | None:

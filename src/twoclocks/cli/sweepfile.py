@@ -40,6 +40,9 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--limit", type=int, metavar="N", help="a seeded sample of this many cases")
     group.add_argument("--seed", type=int, metavar="N", help="the seed of the order and the sample")
     group.add_argument("--stop", choices=("at_end", "when_decided"), help="stop once the verdict is sure")
+    group.add_argument(
+        "--allow-unsandboxed", action="store_true", help="let `tests` run code as you, with no bubblewrap"
+    )
     endpoint_arguments(parser)
 
 
@@ -111,6 +114,8 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     if not args.model:
         spec.check_model_limits()
     spec = spec.with_endpoints(lambda endpoint: with_limits(args, endpoint))
+    if args.allow_unsandboxed and spec.scorer.type == "tests":
+        spec = spec.model_copy(update={"scorer": spec.scorer.model_copy(update={"allow_unsandboxed": True})})
     if args.max_tokens is not None:
         spec = _with_cap(spec, args.max_tokens)
     return spec, root

@@ -9,10 +9,16 @@ from functools import cached_property
 from pathlib import Path
 
 from twoclocks.errors import BadInput
+from twoclocks.masking import mask_message
 from twoclocks.text import excerpt
 
 GIT_TIMEOUT_S = 900
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|[^/]+:", re.I)
+_WITH_A_LOGIN = re.compile(
+    r"(?![^/]*ssh://)[^/]*://(?:[^/]*@|.*\?)"  # Only SSH has a use for a bare user name.
+    r"|[^/]*://[^/@:\[]*:(?!\d+/)[^@]*@|[^/@:]+:[^/@]+@[^/]+:",
+    re.I,
+)
 _TRANSPORT_SETTINGS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG", "GIT_EXEC_PATH")
 
 
@@ -45,7 +51,7 @@ def git(folder: Path, *words: str, given: bytes = b"", users: bool = False, umas
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         raise BadInput(f"git {words[0]} could not run: {error}. Check that git is installed.") from None
     if done.returncode:
-        raise GitFailed(excerpt(done.stderr.decode(errors="replace"), 400), done.returncode)
+        raise GitFailed(excerpt(mask_message(done.stderr.decode(errors="replace")), 400), done.returncode)
     return done.stdout
 
 
@@ -60,9 +66,9 @@ def fields(output: bytes) -> list[str]:
 
 def checked_source(source: str) -> str:
     """A git URL, or the top of the working tree that holds a local folder."""
-    if re.match(r"https?://[^/]*@|[^/]*://[^/@]*:[^/]*@", source, re.I):
+    if _WITH_A_LOGIN.match(source.strip()):
         raise BadInput(
-            "A git URL is recorded, so it may hold no login. Use a credential helper or an SSH key."
+            "A git URL is recorded, so it may hold no login or query. Use a credential helper or an SSH key."
         )
     if _REMOTE.match(source):
         return source
@@ -123,9 +129,6 @@ class Pinned:
         with contextlib.suppress(BadInput):
             return _tip(self.folder, self.source, self.branch)
         return None
-
-    def has_uncommitted_changes(self) -> bool:
-        return bool(self.tree and git(self.tree, "status", "--porcelain", "--untracked-files=no", users=True))
 
     def copy(self, target: Path, umask: int = -1) -> None:
         """Check the commit out as a repository of its own, with no remote and no history."""

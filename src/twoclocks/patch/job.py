@@ -21,7 +21,7 @@ class PatchJob(Settings):
     """Give a `task` with its `model` and `endpoint`, or else a `diff`: the hash of a file in the ledger."""
 
     repo: str = Field(min_length=1)
-    revision: str = "HEAD"
+    revision: str | None = None
     test: str = Field(pattern=r"\S")
     task: str | None = Field(default=None, pattern=r"\S", max_length=MAX_TASK_CHARS)
     model: str | None = None
@@ -34,6 +34,8 @@ class PatchJob(Settings):
     memory_mb: int = Field(default=4096, ge=64, le=1 << 20)
     read: tuple[str, ...] = ()
     run_as: str | None = None
+    allow_unsandboxed: bool = False
+    allow_test_changes: bool = False
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import time
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from twoclocks.patch.layers import Layer
 from twoclocks.patch.prompt import build_prompt, named_files, patch_in
 from twoclocks.patch.receipts import Receipt, ReceiptBook
 from twoclocks.patch.suite import Suite
+from twoclocks.patch.worktree import uncommitted_error, uncommitted_files
 from twoclocks.probe.host import baseline_hash, host_baseline, reference_timings
 from twoclocks.providers.exchange import Kind
 from twoclocks.providers.wire import chat_request
@@ -30,6 +33,9 @@ from twoclocks.text import storable
 
 _DEFERRAL_LAYERS = dict.fromkeys((Reason.THROTTLED, Reason.QUOTA, Reason.BUDGET), Layer.QUOTA)
 _DEFERRAL_LAYERS |= dict.fromkeys((Reason.SERVER_ERROR, Reason.TIMEOUT), Layer.ENDPOINT)
+_TEST_FILE = re.compile(
+    r"(?:^|/)(?:(?:tests?|__tests__|spec)/|(?:test_[^/]*|tests\.py|conftest\.py)$)|[._](?:test|spec)\.\w+$"
+)
 
 
 class End(StrEnum):
@@ -64,13 +70,17 @@ class PatchRun:
         job = self.job
         gate.allowlist(job.allow)
         pinned = self._pinned = await asyncio.to_thread(
-            Pinned.fetch, job.repo, job.revision, self._scratch / "git"
+            Pinned.fetch, job.repo, "HEAD" if job.revision is None else job.revision, self._scratch / "git"
         )
-        self._suite = Suite(pinned, job.test, job.run_as, job.read, hidden=[Path(self._store.address)])
+        ledger = Path(self._store.address)
+        uncommitted = uncommitted_files(pinned.tree, ledger) if pinned.tree else []
+        if uncommitted and job.revision is None:
+            raise uncommitted_error(uncommitted)
+        self._suite = Suite(pinned, job, hidden=[ledger])
         self._copy.mkdir()
         await self._suite.check_command(self._copy)
         self.receipt |= {"repository": pinned.source, "branch": pinned.branch, "git_commit": pinned.commit}
-        if pinned.has_uncommitted_changes():
+        if uncommitted:
             self.receipt["notes"].append("Your uncommitted changes are not in the commit that was used.")
         if job.task:
             self.receipt["files"] = named_files(pinned, job.task, job.files, job.allow)
@@ -160,10 +170,33 @@ class PatchRun:
         self.receipt["protection"] = self._suite.runner.protection
         result = self._patched = await self._run_suite()
         self.receipt |= {"suite_exit_code": result.exit_code, "suite_overran": result.overran}
-        output = await self._keep(self.job.scrubbed(result.output).encode())
+        output = await self._keep(result.output.encode())
         self.receipt |= {"suite_s": result.wall_s, "suite_output_sha256": output}
-        if result.passed:
+        if not result.passed:
+            return
+        if not self.job.allow_test_changes and (weakened := await self._fails_committed_tests()):
+            await self._end(End.FAILED, Layer.PATCH, weakened)
+        else:
             await self._end(End.PASSED)
+
+    async def _fails_committed_tests(self) -> str | None:
+        """Run the suite again without the patch's changes to existing tests. Gives the evidence if it fails."""
+        tests = [path for path in self._seen.paths if _TEST_FILE.search(path)]
+        changed = [path for path in tests if path in self._pinned.modes]
+        hooks = [path for path in tests if path not in changed and Path(path).name == "conftest.py"]
+        if not (changed or hooks):
+            return None
+        await asyncio.to_thread(self._fresh_copy, patched=True)
+        for path in hooks:
+            (self._copy / path).unlink(missing_ok=True)
+        if changed:
+            git(self._copy, "--literal-pathspecs", "checkout", "-q", "HEAD", "--", *changed)
+        if (await self._run_suite()).passed:
+            return None
+        return (
+            f"The suite passes only with the patch's own changes to {', '.join([*changed, *hooks][:20])}. "
+            "If those tests were meant to change, give --allow-test-changes."
+        )
 
     async def diagnose(self) -> None:
         """Run the suite without the patch, and under the usual umask if this host has another."""
@@ -204,7 +237,8 @@ class PatchRun:
         finally:
             suite.cancel()
             await asyncio.wait([suite])
-        return suite.result()
+        # Scrubbed whole, since a secret is harder to find in the pieces that a diagnosis quotes.
+        return replace(suite.result(), output=self.job.scrubbed(suite.result().output))
 
     def _earlier(self) -> list[Receipt]:
         same, mine = ("repository", "test"), self.receipt

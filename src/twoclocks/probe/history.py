@@ -1,4 +1,4 @@
-"""Each box's probes and missed nights, as a table and as a page."""
+"""Each box's probes and missed nights, by model, as a table and as a page."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 from twoclocks.clock import format_time
+from twoclocks.ledger.parquet import Row
 from twoclocks.probe.host import describe
 from twoclocks.probe.nights import missed
 from twoclocks.probe.noise import ms
@@ -16,6 +17,9 @@ from twoclocks.report.text import aligned
 from twoclocks.report.wording import Table
 
 Entry = dict[str, Any]
+Target = tuple[str, str] | None
+"""A model and its endpoint, or None for the host alone."""
+_NO_PROBE = "No probe ran when it was due. Check that the worker and the control plane are up."
 _HEADER = ["UTC", "probe", "diagnosis", "live errors", "replay errors", "live p90", "replay p90", "inference"]
 
 
@@ -31,7 +35,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Plot:
-    """`columns` has a place for each of the box's entries. `legend` names the lower part, upper part and dot."""
+    """`columns` has a place for each entry. `legend` names the lower part, upper part and dot."""
 
     title: str
     subtitle: str
@@ -46,32 +50,85 @@ class Plot:
         return next(step * unit for step in (1, 2, 3, 4, 6, 8, 10) if step * unit >= tallest)
 
 
-def history(book: ProbeBook, now: float, last: int, box: str | None = None) -> dict[str, list[Entry]]:
-    """The `last` entries of each box, oldest first. A missed night has only `box`, `at` and `outcome`."""
-    gaps = [{"box": name, "at": due, "outcome": "missed"} for due, name in missed(book.rows, now, last)]
-    boxes: dict[str, list[Entry]] = {}
-    for entry in sorted([*map(result, book.probes()), *gaps], key=lambda entry: entry["at"]):
-        if box in (None, entry["box"]):
-            boxes.setdefault(entry["box"], []).append(entry)
-    return {name: entries[-last:] for name, entries in sorted(boxes.items())}
+@dataclass(frozen=True)
+class Series:
+    """One box's probes of one target, and the nights on which they were missed. Oldest first."""
+
+    target: Target
+    entries: list[Entry]
+
+    @property
+    def title(self) -> str:
+        return " at ".join(self.target) if self.target else "the host alone"
 
 
-def history_text(boxes: dict[str, list[Entry]]) -> str:
+@dataclass(frozen=True)
+class Box:
+    name: str
+    series: list[Series]
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Those of every series, oldest first."""
+        return sorted(
+            (entry for each in self.series for entry in each.entries), key=lambda entry: entry["at"]
+        )
+
+
+def history(book: ProbeBook, now: float, last: int, box: str | None = None) -> list[Box]:
+    """The `last` entries for each box and target. A missed night has only `box`, `at` and `outcome`."""
+    placed = [(_target(probe), result(probe)) for probe in book.probes(box)]
+    placed += [
+        (_scheduled_target(book.probes(name), due), {"box": name, "at": due, "outcome": "missed"})
+        for due, name in missed(book.rows, now, last)
+        if box in (None, name)
+    ]
+    boxes: dict[str, dict[Target, list[Entry]]] = {}
+    for target, entry in sorted(placed, key=lambda pair: pair[1]["at"]):
+        boxes.setdefault(entry["box"], {}).setdefault(target, []).append(entry)
+    return [
+        Box(name, [Series(target, entries[-last:]) for target, entries in targets.items()])
+        for name, targets in sorted(boxes.items())
+    ]
+
+
+def series_as_json(boxes: list[Box]) -> list[dict[str, Any]]:
+    """Each box and model, with how its latest entry ended and all its entries, newest first."""
+    return [
+        {
+            "box": box.name,
+            **dict(zip(("model", "endpoint"), series.target or (None, None), strict=True)),
+            "outcome": series.entries[-1]["outcome"],
+            "message": _cause(series.entries[-1]),
+            "entries": series.entries[::-1],
+        }
+        for box in boxes
+        for series in box.series
+    ]
+
+
+def history_text(boxes: list[Box]) -> str:
     paragraphs = []
-    for box, entries in boxes.items():
-        for table in _tables(box, entries):
-            paragraphs.append([table.title, *aligned([table.header, *table.rows], left=3)])
-        if changes := _changes(entries):
-            paragraphs.append([f"Changes on {box}", *changes])
+    for box in boxes:
+        for series in box.series:
+            table = _table(box, series)
+            paragraphs.append(
+                [table.title, *aligned([table.header, *table.rows], left=3), *_failures(series)]
+            )
+        if changes := _changes(box.entries):
+            paragraphs.append([f"Changes on {box.name}", *changes])
     return "\n\n".join(map("\n".join, paragraphs)) or "No probe has run yet. Run `twoclocks probe`."
 
 
-def history_page(boxes: dict[str, list[Entry]]) -> str:
+def history_page(boxes: list[Box]) -> str:
     source = (files("twoclocks.probe") / "history.html").read_text(encoding="utf-8")
     parts: dict[str, Any] = {
-        "plots": _plots,
-        "tables": _tables,
+        "latency_plot": _latency_plot,
+        "host_plot": _host_plot,
+        "table_of": _table,
+        "failures": _failures,
         "changes": _changes,
+        "cause": _cause,
         "minute": _minute,
         "ms": ms,
     }
@@ -82,49 +139,63 @@ def _minute(entry: Entry) -> str:
     return format_time(entry["at"])[:16]
 
 
-def _target(entry: Entry) -> tuple[str, str] | None:
-    return (noise["model"], noise["endpoint"]) if (noise := entry.get("noise")) else None
+def _cause(entry: Entry) -> str:
+    return str(entry.get("message", _NO_PROBE))
 
 
-def _tables(box: str, entries: list[Entry]) -> list[Table]:
-    """One for each model. A missed night is listed with the probe before it, or else the one after."""
-    tables: dict[tuple[str, str] | None, Table] = {}
-    target = _target(next((entry for entry in entries if entry["outcome"] != "missed"), {}))
-    for entry in entries:
-        row = [_minute(entry), "-", "missed"]
-        if entry["outcome"] != "missed":
-            target, row[1:] = _target(entry), [str(entry["probe"]), entry["diagnosis"]]
+def _target(probe: Row) -> Target:
+    return (noise["model"], noise["endpoint"]) if (noise := probe["noise"]) else None
+
+
+def _scheduled_target(probes: list[Row], due: float) -> Target:
+    """What a missed night would have probed: as the scheduled probe before it did, or else the one after."""
+    scheduled = [probe for probe in probes if probe["due"] is not None]
+    nearest = [probe for probe in scheduled if probe["due"] < due][-1:] or scheduled[:1]
+    return _target(nearest[0]) if nearest else None
+
+
+def _table(box: Box, series: Series) -> Table:
+    """Newest first."""
+    header, rows = _HEADER if series.target else _HEADER[:3], []
+    for entry in reversed(series.entries):
+        row = [_minute(entry), str(entry.get("probe", "-")), entry.get("diagnosis", "missed")]
         if noise := entry.get("noise"):
             live, replay, estimate = noise["live"], noise["replay"], noise["estimate"] or {}
             row += [errors(live), errors(replay), ms(live["p90_ms"]), ms(replay["p90_ms"])]
             row.append(ms(estimate.get("inference_ms")))
-        title = f"{box}: {' at '.join(target) if target else 'the host alone'}"
-        table = tables.setdefault(target, Table(title, _HEADER if target else _HEADER[:3], []))
-        table.rows.append(row + [""] * (len(table.header) - len(row)))
-    return list(tables.values())
+        rows.append(row + [""] * (len(header) - len(row)))
+    return Table(f"{box.name}: {series.title}", header, rows)
+
+
+def _failures(series: Series) -> list[str]:
+    """Why each probe that failed or was deferred did so, newest first."""
+    return [
+        f"{_minute(entry)}, probe {entry['probe']} {entry['outcome']}: {entry['message']}"
+        for entry in reversed(series.entries)
+        if entry["outcome"] in ("failed", "deferred")
+    ]
 
 
 def _changes(entries: list[Entry]) -> list[str]:
     return [
         f"{_minute(entry)}, probe {entry['probe']}: {', '.join(describe(entry['changed']))}"
-        for entry in entries
+        for entry in reversed(entries)
         if entry.get("changed")
     ]
 
 
-def _plots(entries: list[Entry]) -> list[Plot]:
+def _latency_plot(series: Series) -> Plot:
     legend = ("transport and queue, p50", "inference, p50", "live p90")
-    plots = [
-        Plot(*target, legend, [_latency(entry) if _target(entry) == target else None for entry in entries])
-        for target in dict.fromkeys(filter(None, map(_target, entries)))
-    ]
-    workloads = [_workloads(entry["baseline"]) if "baseline" in entry else None for entry in entries]
-    plots.append(Plot("Host", "the quicker of two timings", ("CPU workload", "small files"), workloads))
-    return [plot for plot in plots if any(plot.columns)]
+    return Plot("Latency", "of answered calls", legend, [_latency(entry) for entry in series.entries])
+
+
+def _host_plot(box: Box) -> Plot:
+    columns = [_workloads(entry["baseline"]) if "baseline" in entry else None for entry in box.entries]
+    return Plot("Host", "the quicker of two timings", ("CPU workload", "small files"), columns)
 
 
 def _latency(entry: Entry) -> Column | None:
-    if not (estimate := entry["noise"]["estimate"]):
+    if not (estimate := (entry.get("noise") or {}).get("estimate")):
         return None
     transport, inference = estimate["transport_and_queue_ms"], estimate["inference_ms"]
     p90 = entry["noise"]["live"]["p90_ms"]

@@ -42,9 +42,9 @@ class Account:
             os.lchown(folder, self.uid, self.gid)
 
     @contextlib.contextmanager
-    def scratch(self) -> Iterator[Path]:
+    def scratch(self, within: Path | None = None) -> Iterator[Path]:
         """A temporary folder that this user may pass through, and other users may not."""
-        usual = Path(tempfile.gettempdir())
+        usual = within or Path(tempfile.gettempdir())
         folder = Path(tempfile.mkdtemp(prefix="twoclocks-", dir=usual if self.reaches(usual) else "/tmp"))
         try:
             if self.dropped:

@@ -23,10 +23,11 @@ def _run_unittest(*classes: Any) -> None:
         raise AssertionError("no test ran to a pass")
 
 
-def _explain(error: BaseException) -> str:
-    said = traceback.format_exception_only(error)[-1].strip()
+def _explain(error: BaseException) -> list[str]:
+    """The error, and the line of the tests that met it. The scorer shortens them, once it has masked secrets."""
+    said = traceback.format_exception_only(error)[-1]
     lines = [frame.line for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "tests"]
-    return f"{said[:300]} at `{lines[-1]}`" if lines and lines[-1] else said
+    return [" ".join(text.split())[:8000] for text in (said, (lines and lines[-1]) or "")]
 
 
 def main() -> None:
@@ -48,7 +49,7 @@ def main() -> None:
             module.__name__ = "__main__" if name == "tests" else "solution"
             exec(compile(source, name, "exec"), vars(module))
     except BaseException as error:
-        verdict = f"failed {' '.join(_explain(error).split())[:600]}"
+        verdict = "failed " + "\t".join(_explain(error))
     if os.getpid() == pid:
         write(report, f"\n{job['mark']} {verdict}\n".encode(errors="replace"))
     leave(0)

@@ -31,7 +31,8 @@ class Runner:
     """Making one proves that it can start Python, or raises `BadInput`.
 
     `prefixes` are installations that the code needs besides this Python, and `readable` any other paths.
-    `hidden` folders stay out of sight even if they lie within those.
+    `hidden` folders stay out of sight even if they lie within those. Without `allow_unsandboxed`, code
+    never runs with the user's own access to files.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Runner:
         prefixes: Sequence[Path] = (),
         readable: Sequence[Path] = (),
         hidden: Sequence[Path] = (),
+        allow_unsandboxed: bool = False,
     ) -> None:
         self.user = account(run_as)
         self._mirror: tools.Mirror | None = None
@@ -51,10 +53,14 @@ class Runner:
         self._why_no_bubblewrap = self._try_bubblewrap()
         if self._bwrap is None:
             if self.user.dropped:
-                kept = contextlib.ExitStack()
-                weakref.finalize(self, kept.close)
-                root = kept.enter_context(self.user.scratch())
-                self._mirror = tools.Mirror(root, self.user, prefixes, readable)
+                self._mirror = self._mirrored(prefixes, readable)
+            elif not (allow_unsandboxed or os.environ.get("TWOCLOCKS_BUBBLEWRAP") == "off"):
+                raise BadInput(
+                    f"Without bubblewrap ({self._why_no_bubblewrap}), a model's code could read and change all "
+                    "your files. Install it (`apt install bubblewrap`), or run twoclocks as root in a container. "
+                    "To accept the risk, give --allow-unsandboxed, or `allow_unsandboxed: true` in the "
+                    "scorer or the patch job."
+                )
             self._try_python()
 
     @property
@@ -121,6 +127,20 @@ class Runner:
                 else []
             )
             return supervise(wrapper, job, limits, stop)
+
+    def _mirrored(self, prefixes: Sequence[Path], readable: Sequence[Path]) -> tools.Mirror:
+        """A mirror of the tools that lasts as long as this runner."""
+        kept = contextlib.ExitStack()
+        weakref.finalize(self, kept.close)
+        place = tools.mirror_place(self.user)
+        try:
+            return tools.Mirror(kept.enter_context(self.user.scratch(place)), self.user, prefixes, readable)
+        except OSError as error:
+            kept.close()
+            raise BadInput(
+                f"The guarded runner cannot copy Python to {place} for {self.user.name}: {excerpt(str(error))}. "
+                "Install bubblewrap, or set TMPDIR to a folder with more room."
+            ) from None
 
     def _link_tools(self, own_home: Path) -> None:
         """Version managers look for their toolchains under HOME."""

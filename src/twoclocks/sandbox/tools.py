@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -68,6 +69,29 @@ def visible(prefixes: Iterable[Path]) -> list[Path]:
     return paths + [Path.home() / name for name in HOME_TOOLS]
 
 
+def mirror_place(user: Account) -> Path:
+    """The temporary folder that suits a mirror best, since TMPDIR may be small or refuse to run programs.
+
+    On Python's own disk, a mirror is made of hard links and takes no room.
+    """
+
+    def merit(folder: Path) -> tuple[bool, bool, int]:
+        disk = os.statvfs(folder)
+        runs_programs = not disk.f_flag & getattr(os, "ST_NOEXEC", 0)
+        beside_python = folder.stat().st_dev == os.stat(sys.executable).st_dev
+        return runs_programs, beside_python, 0 if beside_python else disk.f_bavail * disk.f_frsize
+
+    folders = [Path(name) for name in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
+    usable = [folder for folder in folders if os.access(folder, os.W_OK) and user.reaches(folder)]
+    return max(usable, key=merit, default=folders[0])
+
+
+def _must_move(prefix: Path, user: Account) -> bool:
+    """The system's own installations stay, but not a virtual environment among them, such as /opt/venv."""
+    is_the_systems = prefix == prefix.parent or inside(prefix, SYSTEM)
+    return not is_the_systems or not user.reaches(prefix) or (prefix / "pyvenv.cfg").exists()
+
+
 class Mirror:
     """Installations that the unprivileged user cannot reach, linked or copied to where it can.
 
@@ -77,9 +101,7 @@ class Mirror:
     def __init__(self, root: Path, user: Account, prefixes: Sequence[Path], others: Sequence[Path]) -> None:
         self._root, self._user = root, user
         chains = [chain for chain in map(installations, prefixes) if not all(map(user.reaches, chain))]
-        moved = {
-            each for chain in chains for each in chain if not inside(each, SYSTEM) and each != each.parent
-        }
+        moved = {each for chain in chains for each in chain if _must_move(each, user)}
         self._moved = [part for prefix in moved for part in parts(prefix)]
         self._moved += [path for path in others if not user.reaches(path)]
         names = "|".join(re.escape(str(path)) for path in self._moved)

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.masking import mask_message
 from twoclocks.sandbox import program
 from twoclocks.scoring.base import Ask, Score, Scorer
 from twoclocks.settings import Seconds
@@ -32,6 +33,7 @@ class Tests(Scorer):
     timeout: Seconds = 10.0
     memory_mb: int = Field(default=2048, ge=64, le=1 << 20)
     run_as: str | None = None
+    allow_unsandboxed: bool = False
 
     slow: ClassVar[bool] = True
 
@@ -39,7 +41,7 @@ class Tests(Scorer):
     def _runner(self) -> "Runner":
         from twoclocks.sandbox.runner import Runner
 
-        return Runner(self.run_as)
+        return Runner(self.run_as, allow_unsandboxed=self.allow_unsandboxed)
 
     def load(self, root: Path) -> None:
         _ = self._runner
@@ -59,7 +61,11 @@ class Tests(Scorer):
             raise BadInput(f"{case.where}: this case's tests {error}.") from None
 
     def identity(self) -> dict[str, Any]:
-        return {name: value for name, value in super().identity().items() if name != "run_as"}
+        return {
+            name: value
+            for name, value in super().identity().items()
+            if name not in ("run_as", "allow_unsandboxed")
+        }
 
     def answer_columns(self) -> list[str]:
         return [self.tests]
@@ -103,4 +109,7 @@ class Tests(Scorer):
         verdict = re.search(rf"(?m)^{mark} (?:passed|failed (.*))$", outcome.output)
         if verdict is None:
             return False, f"the code ended before the tests did: {outcome.ending}"
-        return verdict[1] is None, verdict[1] or "passed every test"
+        if verdict[1] is None:
+            return True, "passed every test"
+        said, _, line = mask_message(verdict[1]).partition("\t")
+        return False, (f"{said[:300]} at `{line}`" if line else said)[:600]

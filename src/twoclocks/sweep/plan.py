@@ -14,7 +14,7 @@ from twoclocks.scoring.base import Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.python import Python
 from twoclocks.sweep import keys
-from twoclocks.sweep.credentials import remember_keys
+from twoclocks.sweep.credentials import check_params, remember_keys
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.targets import FunctionTarget, ModelTarget, Target, make_target
 
@@ -59,6 +59,7 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
     """Check all input, with no call and no write. The user's files are relative to `root`."""
     checked_name(spec.name)
     remember_keys(spec)
+    check_params(spec)
     cases = load_cases(spec.cases, root) if cases is None else cases
     order = sorted(cases, key=lambda case: keys.shuffle_rank(spec.seed, case))[: spec.limit]
     if (size := len(order) * len(spec.variants) * spec.repeats) > MAX_UNITS:

@@ -13,6 +13,7 @@ from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.sweeps import UNIT_COLUMNS, State
 from twoclocks.sweep import keys
 from twoclocks.sweep.book import SweepBook
+from twoclocks.sweep.credentials import masked_settings, unmasked_settings
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.spec import RunOptions, SweepSpec
@@ -61,7 +62,7 @@ def _question(fields: dict[str, Any]) -> str:
 async def write_plan(log: Log[SweepBook], plan: Plan, options: RunOptions, at: float, command: str) -> int:
     """Schedule every unit in one commit, unless the ledger already holds this plan. Returns its revision."""
     detail = {
-        "spec": plan.spec.model_dump(mode="json", exclude_unset=True),
+        "spec": masked_settings(plan.spec),
         "command": command,
         "score_range": plan.scorer.score_range(),
         "default_cap": [n for n, t in plan.targets.items() if isinstance(t, ModelTarget) and t.default_cap],
@@ -138,4 +139,4 @@ def stored_sweep(files: LogFiles) -> tuple[SweepSpec, list[Case]]:
         )
         for row in {row["position"]: row for row in scheduled}.values()
     ]
-    return SweepSpec.model_validate(detail["spec"]), cases
+    return SweepSpec.model_validate(unmasked_settings(detail["spec"])), cases

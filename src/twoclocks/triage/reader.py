@@ -13,7 +13,13 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from twoclocks.errors import BadInput
-from twoclocks.scrub import KEY_BLOCK_CHARS, scrub_text, without_colour, without_private_keys
+from twoclocks.scrub import (
+    KEY_BLOCK_CHARS,
+    scrub_text,
+    without_addresses,
+    without_colour,
+    without_private_keys,
+)
 from twoclocks.triage import signs
 from twoclocks.triage.extract import Extract, Line
 
@@ -144,7 +150,7 @@ def _around(line: str, place: int, width: int = _WINDOW, cut: str = _CUT) -> str
 
 def _scrubbed(lines: list[Line]) -> list[Line]:
     in_order = sorted(lines)
-    scrubbed = scrub_text("\n".join(line.text for line in in_order)).split("\n")
+    scrubbed = without_addresses(scrub_text("\n".join(line.text for line in in_order))).split("\n")
     texts = [_without_margins(text).rstrip() for text in scrubbed]
     short = {
         line.number: _around(text, place, LINE_CHARS, "…")
