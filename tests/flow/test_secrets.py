@@ -138,7 +138,9 @@ def test_a_generated_programs_error_is_masked_before_it_is_cut(cli, witness):
 
 def test_a_secret_in_params_or_a_flag_is_sent_and_not_stored(cli, witness, monkeypatch):
     key, cases = "zq1declared-search-key", [{"input": "What is 1 + 1?", "expected": "2"}]
-    name = write(cli, cases, endpoint=witness.url, variants={"a": "a"}, params={"search": {"Authorization": key}})
+    name = write(
+        cli, cases, endpoint=witness.url, variants={"a": "a"}, params={"search": {"Authorization": key}}
+    )
     refusal = cli("sweep", "sweep.yaml", status=2).err
     assert "`Authorization` holds a credential" in refusal and not leaks(refusal) and not witness.served
 

@@ -41,7 +41,10 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--seed", type=int, metavar="N", help="the seed of the order and the sample")
     group.add_argument("--stop", choices=("at_end", "when_decided"), help="stop once the verdict is sure")
     group.add_argument(
-        "--allow-unsandboxed", action="store_true", help="let `tests` run code as you, with no bubblewrap"
+        "--allow-unsandboxed",
+        action="store_true",
+        default=None,
+        help="let `tests` run code as you, with no bubblewrap",
     )
     endpoint_arguments(parser)
 
