@@ -148,7 +148,7 @@ async def summarizer() -> None:
         )
     launch.summary = summary
     launch.exit_status = Exit.UNFINISHED if run.superseded else exit_status(summary)
-    if not launch.refusal and list(summary["deferrals"]) == [Reason.MISCONFIGURED]:
+    if not launch.refusal and summary["deferrals"].keys() - {Reason.UNPAIRED} == {Reason.MISCONFIGURED}:
         launch.refusal = Deferral(Reason.MISCONFIGURED, summary["deferrals"][Reason.MISCONFIGURED]["message"])
     if launch.refusal:
         launch.exit_status = Exit.BAD_INPUT

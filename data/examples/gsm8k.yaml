@@ -12,7 +12,6 @@ prompt: |-
 
   Work it out step by step, then end with a line that reads "Answer:" and the number.
 endpoint: http://127.0.0.1:8080/v1
-params: {temperature: 0, max_tokens: 512}
 variants:
   baseline: {model: local}
 scorer: number

@@ -17,7 +17,6 @@ prompt: |
   ```
 endpoint:
   url: http://127.0.0.1:8080/v1
-params: {temperature: 0, max_tokens: 768}
 variants:
   baseline: {model: small}
 scorer: tests

@@ -16,7 +16,6 @@ prompt: |-
 
   Reply with the letter of the true answer.
 endpoint: http://127.0.0.1:8080/v1
-params: {temperature: 0, max_tokens: 256}
 variants:
   baseline: {model: local}
 scorer: {type: choice, letters: AB}

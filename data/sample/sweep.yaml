@@ -5,7 +5,6 @@ endpoint:                       # or a provider's name, such as groq or ollama
   url: http://127.0.0.1:8901/v1 # `twoclocks replay --port 8901` answers here, if you have no model yet
   # api_key_env: MY_KEY
   # limits: {requests_per_minute: 20, tokens_per_day: 200000}
-params: {temperature: 0, max_tokens: 256}
 variants:
   baseline: {model: small}
   candidate: {model: large}

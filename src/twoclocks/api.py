@@ -82,10 +82,11 @@ def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:
 def read_units(name: str, ledger: Ledger = None) -> pd.DataFrame:
     """One row for each unit of the latest revision, with its last record. Unscored units are there too."""
     return _frame(units_table(existing_sweep(open_store(ledger), name))).assign(
+        answered_at=lambda units: pd.to_datetime(units["answered_at"], unit="s", utc=True),
         **{
-            column: lambda units, name=column: units[name].map(json.loads)
-            for column in ("case", "expected", "tags")
-        }
+            column: lambda units, name=column: units[name].map(json.loads, na_action="ignore")
+            for column in ("case", "expected", "tags", "detail")
+        },
     )
 
 
@@ -117,6 +118,7 @@ def run_sweep(
 
     started, address = time.monotonic(), None if ledger is None else os.fspath(ledger)
     run_options = validated(RunOptions, options, "The options")
+    run_options.check_margin()
     if cases is None and isinstance(sweep, Mapping) and isinstance(sweep.get("cases"), list | pd.DataFrame):
         sweep, cases = {**sweep, "cases": "rows"}, sweep["cases"]
     defaults = {} if cases is None else {"cases": "rows"}

@@ -63,6 +63,7 @@ class Reason(StrEnum):
     JUDGE_UNREADABLE = "judge_unreadable"
     HELD = "held"
     DECIDED = "decided"
+    UNPAIRED = "unpaired"
     INTERRUPTED = "interrupted"
 
 

@@ -15,6 +15,7 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.store import open_store
     from twoclocks.ledger.sweeps import sweep_files, sweep_names
     from twoclocks.report.text import aligned
+    from twoclocks.report.wording import percent
     from twoclocks.results.summary import summarize
 
     store = open_store(args.ledger)
@@ -29,7 +30,12 @@ def run(args: argparse.Namespace) -> int:
             say(str(error))
             continue
         sweeps.append(dict(summary))
-        rates = ", ".join(f"{n} {v['passed']:,}/{v['scored']:,}" for n, v in summary["variants"].items())
+        rates = ", ".join(
+            f"{n} mean {percent(v['mean'])}"
+            if summary["score_range"]
+            else f"{n} {v['passed']:,}/{v['scored']:,}"
+            for n, v in summary["variants"].items()
+        )
         state = "complete" if summary["complete"] else "unfinished"
         table.append([name, state, f"{summary['scheduled']:,}", f"{summary['unfinished']:,}", rates])
     if args.json:

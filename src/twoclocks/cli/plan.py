@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.sweep.plan import make_plan
 
     options = run_options(args)
+    options.check_margin()
     spec, root = read_sweep(args)
     with users_output_to_stderr():
         feasibility, faults = asyncio.run(_assess(make_plan(resolved(spec), root), options, args.ledger))

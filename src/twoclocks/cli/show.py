@@ -11,7 +11,12 @@ from twoclocks.errors import Exit
 from twoclocks.text import excerpt
 
 _LISTED = 30
-_STANDING = {"scheduled": "pending", "intent": "intent without commit", "answer": "answered, not scored"}
+_STANDING = {
+    "scheduled": "pending",
+    "intent": "intent without commit",
+    "answer": "answered, not scored",
+    "call": "judge called",
+}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +30,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.store import open_store
     from twoclocks.ledger.sweeps import existing_sweep
-    from twoclocks.report.wording import headline, next_steps
+    from twoclocks.report.wording import headline, next_steps, old_answers
     from twoclocks.results.history import case_history, sweep_history
     from twoclocks.results.summary import summarize
 
@@ -40,8 +45,22 @@ def run(args: argparse.Namespace) -> int:
             {"sweep": args.name, "complete": summary["complete"], **history, "next": [c for _, c in steps]}
         )
     else:
-        lines = _sweep_lines(history, args.all) if args.case is None else _case_lines(history)
-        emit("\n".join([*lines, "", headline(summary), *(f"{what}: {command}" for what, command in steps)]))
+        lines = (
+            _sweep_lines(history, args.all)
+            if args.case is None
+            else _case_lines(history, by_score=bool(summary["score_range"]))
+        )
+        emit(
+            "\n".join(
+                [
+                    *lines,
+                    "",
+                    headline(summary),
+                    *old_answers(summary),
+                    *(f"{what}: {command}" for what, command in steps),
+                ]
+            )
+        )
     return Exit.DONE
 
 
@@ -50,11 +69,13 @@ def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
     from twoclocks.ledger.sweeps import unit_name
     from twoclocks.report.text import aligned
 
-    table = [["run", "started", "lasted", "calls", "results", "deferrals"]]
+    judged = any(run["judge_calls"] for run in history["runs"])
+    counted = ["calls", *["judge_calls"] * judged, "results", "deferrals"]
+    table = [["run", "started", "lasted", *(name.replace("_", " ") for name in counted)]]
     for run in history["runs"]:
         lasted = format_duration(max(run["ended"] - run["started"], 0)) if run["ended"] else "no end recorded"
         table.append(
-            [run["run"], format_time(run["started"]), lasted, *(f"{run[name]:,}" for name in table[0][3:])]
+            [run["run"], format_time(run["started"]), lasted, *(f"{run[name]:,}" for name in counted)]
         )
     yield from aligned(table) if history["runs"] else ["No run has worked on it yet."]
     # Those with a call behind them say the most.
@@ -68,7 +89,7 @@ def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
         yield f"  and {len(unscored) - _LISTED:,} more, which --all lists"
 
 
-def _case_lines(history: dict[str, Any]) -> Iterator[str]:
+def _case_lines(history: dict[str, Any], *, by_score: bool) -> Iterator[str]:
     from twoclocks.clock import format_duration, format_time
     from twoclocks.ledger.sweeps import unit_name
 
@@ -83,25 +104,34 @@ def _case_lines(history: dict[str, Any]) -> Iterator[str]:
             what = (
                 f"attempt {record['attempt']}, in run {record['run']}"
                 if record["state"] == "intent"
-                else _outcome(record, 2000)
+                else _outcome(record, 2000, by_score=by_score)
             )
             took = f" ({format_duration(record['latency_s'])})" if "latency_s" in record else ""
             yield f"  {format_time(record['at'])}  {what}{took}{', truncated' if record.get('truncated') else ''}"
             yield from (
                 _labelled(n, record[n], "    ") for n in ("thinking", "output", "extracted") if n in record
             )
+            if "detail" in record:
+                yield _labelled(
+                    "detail", json.dumps(json.loads(record["detail"]), ensure_ascii=False), "    "
+                )
 
 
 def _labelled(label: str, text: str, indent: str) -> str:
     return f"{indent}{label}: {textwrap.indent(text, indent + '  ').lstrip(' ')}"
 
 
-def _outcome(record: dict[str, Any], width: int) -> str:
+def _outcome(record: dict[str, Any], width: int, *, by_score: bool = False) -> str:
     from twoclocks.clock import format_time
+    from twoclocks.results.calls import fate
 
     if record["state"] in _STANDING:
         return _STANDING[record["state"]]
-    if record.get("passed") is not None:
+    if record["state"] == "reply":
+        return f"judge's call {fate(record['state'], record.get('reason'))}"
+    if by_score and record.get("score") is not None:
+        what = f"scored {record['score']:g}"
+    elif record.get("passed") is not None:
         what = "passed" if record["passed"] else "wrong"
     else:
         what = f"{'deferred' if record['state'] == 'deferred' else 'error'}, {record['reason']}"

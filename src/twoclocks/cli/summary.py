@@ -46,7 +46,7 @@ def report_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--min-pass-rate",
         metavar="RATE",
-        help="exit 1 unless each candidate, or the only variant, surely reaches this rate (0.8 or 80%%)",
+        help="exit 1 unless each candidate, or the only variant, surely reaches this rate or mean score (0.8 or 80%%)",
     )
     group.add_argument(
         "--fail-if-worse",
@@ -96,4 +96,6 @@ def _rate(typed: str | None) -> float | None:
     found = re.fullmatch(r"([0-9]*\.?[0-9]+) ?(%?)", typed.strip()[:40])
     if not found or (rate := Decimal(found[1]) / (100 if found[2] else 1)) > 1:
         raise BadInput(f"--min-pass-rate takes a share from 0 to 1, like 0.8 or 80%, not {typed[:40]!r}.")
+    if not rate:
+        raise BadInput("--min-pass-rate 0 could never fail. Give a rate above 0, or leave the flag out.")
     return float(rate)

@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> int:
         from twoclocks.sweep.launch import Launch
 
         options = run_options(args)
+        options.check_margin()
         spec, root = read_sweep(args)
         check_report_arguments(args, len(spec.variants))
         launch = Launch(

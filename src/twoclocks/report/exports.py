@@ -6,6 +6,8 @@ import re
 from typing import Any, TextIO
 from xml.sax.saxutils import escape, quoteattr
 
+from twoclocks.clock import format_time
+from twoclocks.ledger.sweeps import State
 from twoclocks.report import wording
 from twoclocks.report.spool import Spool, Unit, as_text, clipped
 from twoclocks.results.fields import Summary
@@ -38,10 +40,14 @@ def _row(unit: Unit) -> dict[str, Any]:
         "expected": as_text(expected) if len(expected) > 1 else "".join(expected),
         **{name: unit.latest(name) for name in ("extracted", "output", "served_model", "latency_s")},
         "truncated": bool(unit.latest("truncated")),
-        "calls": unit.calls,
+        "calls": unit.records(State.INTENT),
         "tokens": unit.tokens,
         "tags": ", ".join(unit.listed("tags")),
         "key": unit.scheduled["key"],
+        "judge_calls": unit.records(State.CALL),
+        "found": None if last["found"] is None else bool(last["found"]),
+        "detail": last["detail"] and as_text(json.loads(last["detail"])),
+        "answered_at": None if last["output"] is None else format_time(last["answered_at"] or last["at"]),
     }
 
 
@@ -80,6 +86,7 @@ def write_junit(spool: Spool, file: TextIO) -> None:
         suite = f"{summary['sweep']}.{variant}"
         file.write(f"<{_tag('testsuite', name=suite, **counts)}>\n")
         file.writelines(_unit_test(suite, unit, summary["repeats"]) for unit in spool.units(variant))
+        file.writelines(f"<system-out>{escape(line)}</system-out>\n" for line in wording.old_answers(summary))
         file.write("</testsuite>\n")
     file.write("</testsuites>\n")
 
@@ -98,7 +105,8 @@ def _unit_test(suite: str, unit: Unit, repeats: int) -> str:
     last = unit.last
     name = unit.scheduled["case_id"] + (f" #{unit.scheduled['repeat']}" if repeats > 1 else "")
     kind = {"passed": None, "wrong": "failure", "error": "error"}.get(unit.outcome, "skipped")
-    message = ": ".join(filter(None, dict.fromkeys([unit.outcome, last["reason"], last["message"]])))
+    cut = "cut off at max_tokens" if last["truncated"] else None
+    message = ": ".join(filter(None, dict.fromkeys([unit.outcome, cut, last["reason"], last["message"]])))
     shown = {"expected": " | ".join(unit.listed("expected")), "extracted": last["extracted"]}
     shown["output"] = last["output"]
     body = "\n".join(

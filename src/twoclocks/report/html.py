@@ -10,7 +10,7 @@ from markupsafe import Markup
 from twoclocks.report import wording
 from twoclocks.report.page import asset, render_page
 from twoclocks.report.spool import Spool, Unit, as_text, clipped
-from twoclocks.report.timeline import FATES, SLOTS, Run, read_runs
+from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Run, read_runs
 from twoclocks.results.fields import Summary
 from twoclocks.text import printable
 
@@ -30,7 +30,7 @@ def write_html(spool: Spool, file: TextIO) -> None:
         shares=_shares(summary),
         reach=next(step for step in (0.02, 0.05, 0.1, 0.2, 0.5, 1) if step >= max(ends, default=1)),
         runs=list(runs.values())[-RUNS_PLOTTED:],
-        fates=FATES,
+        fates={kind: _fate_label(kind) for kind in KINDS},
         slots=SLOTS,
         spend=_spend(summary, list(runs.values())),
         cases=_cases(spool, runs),
@@ -38,12 +38,20 @@ def write_html(spool: Spool, file: TextIO) -> None:
     file.writelines(page)
 
 
+def _fate_label(kind: str) -> str:
+    label = kind.removeprefix("judge-").replace("lost", "with no outcome")
+    return f"{label} (judge)" if kind.startswith("judge-") else label
+
+
 def _shares(summary: Summary) -> dict[str, dict[str, int]]:
     """Each variant's scheduled units, by outcome."""
     return {
         name: {
-            "passed": v["passed"],
-            "wrong": v["scored"] - v["passed"],
+            **(
+                {"scored": v["scored"]}
+                if summary["score_range"]
+                else {"passed": v["passed"], "wrong": v["scored"] - v["passed"]}
+            ),
             "error": v["errors"],
             "deferred": v["deferred"] - v["not_needed"],
             "decided": v["not_needed"],
@@ -65,14 +73,18 @@ def _spend(summary: Summary, runs: list[Run]) -> wording.Table:
         return [f"{tokens:,} ({calls:,})" for tokens, calls in spent]
 
     rows = [[f"Run {run.number}", *cells([run])] for run in runs] + [["All runs", *cells(runs)]]
-    return wording.Table("Tokens (calls)", ["run", *(name or "preflight" for name in names), "total"], rows)
+    titles = {JUDGE: "judge", PREFLIGHT: "preflight"}
+    return wording.Table(
+        "Tokens (calls)", ["run", *(titles.get(name, name) for name in names), "total"], rows
+    )
 
 
 def _text_limit(spool: Spool) -> int:
     """The greatest length to which texts can be clipped and still fit the page. Most sweeps lose nothing."""
     texts = spool.query(
         """SELECT length(coalesce(output, '')), length(coalesce(thinking, '')), length(coalesce(message, '')),
-        length(coalesce(extracted, '')) FROM records WHERE state IN ('terminal', 'answer', 'deferred')
+        length(coalesce(extracted, '')) + length(coalesce(detail, ''))
+        FROM records WHERE state IN ('terminal', 'answer', 'deferred')
         UNION ALL SELECT length(coalesce("case", '')), length(coalesce(expected, '')), 0, 0
         FROM records WHERE state = 'scheduled' GROUP BY case_id"""
     )
@@ -91,13 +103,14 @@ def _cases(spool: Spool, runs: dict[str, Run]) -> Iterator[Markup]:
         return text and printable(clipped(text, limit).replace("\r\n", "\n"))
 
     def describe(unit: Unit) -> dict[str, Any]:
-        facts = {
+        facts: dict[str, Any] = {
             name: shown(unit.latest(name)) for name in ("output", "thinking", "extracted", "served_model")
         }
         facts |= {
             "outcome": unit.outcome,
             "reason": unit.last["reason"],
             "message": shown(unit.last["message"]),
+            "detail": shown(unit.last["detail"] and as_text(json.loads(unit.last["detail"]))),
         }
         score = unit.last["score"]
         history = [
@@ -109,6 +122,7 @@ def _cases(spool: Spool, runs: dict[str, Run]) -> Iterator[Markup]:
             for r in unit.history
         ]
         facts["score"] = None if score is None else f"{score:.3g}"
+        facts["value"] = score if spool.summary["score_range"] else None
         known = {name: value for name, value in facts.items() if value is not None}
         return {**known, "history": history} | ({"truncated": True} if unit.latest("truncated") else {})
 

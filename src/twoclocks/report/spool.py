@@ -6,6 +6,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -13,11 +14,13 @@ from typing import Any
 from twoclocks.errors import Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import State
+from twoclocks.results.calls import JUDGE_STATES
 from twoclocks.results.fields import Summary
 
 # Long text comes last, so that a query of the other columns need not read past it.
 _COLUMNS = (
     *("commit", "state", "revision", "at", "run", "key", "case_id", "variant", "repeat", "attempt", "passed"),
+    *("attempt_id", "found", "answered_at"),
     *("score", "truncated", "served_model", "tokens", "latency_s", "reason", "tags", "detail", "expected"),
     *("extracted", "message", "case", "output", "thinking"),
 )
@@ -26,14 +29,18 @@ _ROWS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class Unit:
-    """`last` is the latest of `history`, or the `scheduled` record of a unit that has no other."""
+    """`last` is the unit's latest move, or its `scheduled` record. `history` also holds its judge's calls."""
 
     scheduled: sqlite3.Row
     history: list[sqlite3.Row]
 
+    @cached_property
+    def moves(self) -> list[sqlite3.Row]:
+        return [record for record in self.history if record["state"] not in JUDGE_STATES]
+
     @property
     def last(self) -> sqlite3.Row:
-        return self.history[-1] if self.history else self.scheduled
+        return self.moves[-1] if self.moves else self.scheduled
 
     @property
     def outcome(self) -> str:
@@ -44,9 +51,8 @@ class Unit:
             return "decided"
         return {State.SCHEDULED: "pending", State.DEFERRED: "deferred"}.get(state, "uncommitted")
 
-    @property
-    def calls(self) -> int:
-        return sum(record["state"] == State.INTENT for record in self.history)
+    def records(self, state: State) -> int:
+        return sum(record["state"] == state for record in self.history)
 
     @property
     def tokens(self) -> int:
@@ -54,7 +60,7 @@ class Unit:
 
     def latest(self, column: str) -> Any:
         """An answer that waits for its judge is in an earlier record than the deferral."""
-        for record in reversed(self.history):
+        for record in reversed(self.moves):
             if (value := record[column]) is not None:
                 return value
         return None

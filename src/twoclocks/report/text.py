@@ -10,7 +10,11 @@ from twoclocks.text import printable
 def render(summary: Summary) -> str:
     tables = [wording.rates_table(summary), wording.units_table(summary), *wording.breakdowns(summary)]
     paragraphs = [
-        [wording.headline(summary), *(f"{what}: {command}" for what, command in wording.next_steps(summary))],
+        [
+            wording.headline(summary),
+            *wording.old_answers(summary),
+            *(f"{what}: {command}" for what, command in wording.next_steps(summary)),
+        ],
         *(
             [f"{wording.verdict(comparison)}.", *(f"  {line}" for line in wording.evidence(comparison))]
             for comparison in summary["comparisons"]

@@ -4,19 +4,20 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 
-from twoclocks.errors import Reason
-from twoclocks.ledger.sweeps import State
 from twoclocks.report.spool import Spool
+from twoclocks.results.calls import FATES, fate
 
 SLOTS = 60
-FATES = ("answered", "throttled", "failed", "lost")
+JUDGE, PREFLIGHT = "\0judge", "\0preflight"
+"""Who else spends, under keys that no variant's name can be."""
+KINDS = (*FATES, *(f"judge-{name}" for name in FATES))
 
 _CALLS = """
-SELECT run, at, variant, next_state, next_reason FROM (
-    SELECT state, run, at, variant, lead(state) OVER unit AS next_state, lead(reason) OVER unit AS next_reason
+SELECT run, at, state = 'call', variant, next_state, next_reason FROM (
+    SELECT state, run, at, variant, lead(state) OVER call AS next_state, lead(reason) OVER call AS next_reason
     FROM records WHERE key IS NOT NULL AND state != 'scheduled'
-    WINDOW unit AS (PARTITION BY key ORDER BY rowid)
-) WHERE state = 'intent'
+    WINDOW call AS (PARTITION BY CASE WHEN state IN ('call', 'reply') THEN attempt_id ELSE key END ORDER BY rowid)
+) WHERE state IN ('intent', 'call')
 """
 
 
@@ -51,25 +52,17 @@ def read_runs(spool: Spool) -> dict[str, Run]:
         where = ", ".join(filter(None, [shard, claim.get("label")]))
         status = "lease lost" if name in spool.summary["lost_runs"] else "no end recorded"
         runs.setdefault(name, Run(len(runs) + 1, where, at, at, status))
-    spent = """SELECT run, variant, max(at), total(tokens), max(state = 'end'), sum(state = 'preflight')
-        FROM records GROUP BY run, variant"""
-    for name, variant, latest, tokens, ended, preflights in spool.query(spent):
+    spent = """SELECT run, variant, state = 'reply', max(at), total(tokens), max(state = 'end'),
+        sum(state = 'preflight') FROM records GROUP BY 1, 2, 3"""
+    for name, variant, judged, latest, tokens, ended, preflights in spool.query(spent):
         if run := runs.get(name):
             run.ended = max(run.ended, latest)
-            run.tokens[variant or ""] += int(tokens)
-            run.calls[variant or ""] += preflights
+            run.tokens[JUDGE if judged else variant or PREFLIGHT] += int(tokens)
+            run.calls[PREFLIGHT] += preflights
             run.status = "ended" if ended else run.status
-    for name, at, variant, state, reason in spool.query(_CALLS):
+    for name, at, judged, variant, state, reason in spool.query(_CALLS):
         if run := runs.get(name):
             slot = int(SLOTS * (at - run.began) / (run.ended - run.began or 1))
-            run.slots[min(max(slot, 0), SLOTS - 1)][_fate(state, reason)] += 1
-            run.calls[variant] += 1
+            run.slots[min(max(slot, 0), SLOTS - 1)]["judge-" * judged + fate(state, reason)] += 1
+            run.calls[JUDGE if judged else variant] += 1
     return runs
-
-
-def _fate(state: str | None, reason: str | None) -> str:
-    if state in (State.TERMINAL, State.ANSWER):
-        return "answered"
-    if state != State.DEFERRED or reason in (Reason.LEASE_LOST, Reason.HELD):
-        return "lost"
-    return "throttled" if reason in (Reason.THROTTLED, Reason.QUOTA) else "failed"

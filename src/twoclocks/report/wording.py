@@ -1,14 +1,22 @@
 """The sentences and tables that every form of the report shares. All of it is plain text."""
 
+import math
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from twoclocks.clock import format_time
-from twoclocks.results.fields import Rate, Summary
+from twoclocks.clock import format_duration, format_time
+from twoclocks.results.fields import Cause, Rate, Summary
 from twoclocks.results.verdicts import Comparison
 from twoclocks.text import count, excerpt
 
 TAGS_SHOWN = 30
-_TESTS = {"mcnemar": "exact McNemar", "paired_score": "paired score test", "anytime": "anytime-valid"}
+_TESTS = {
+    "mcnemar": "exact McNemar",
+    "paired_score": "paired score test",
+    "bounded_mean": "test of a bounded mean",
+    "anytime": "anytime-valid",
+}
 _VERDICTS = {
     "better": "{candidate} is better than {baseline}",
     "worse": "{candidate} is worse than {baseline}",
@@ -38,6 +46,9 @@ def span(ends: list[float] | None) -> str:
 
 
 def points(difference: float) -> str:
+    """Only a tie reads as 0, so that an interval shows on which side of 0 it ends."""
+    if 1e-12 < abs(difference) < 0.0005:
+        return f"{math.copysign(max(abs(difference) * 100, 0.01), difference):+.2f}"
     return f"{round(difference * 100, 1) + 0.0:+.1f}"
 
 
@@ -51,11 +62,26 @@ def headline(summary: Summary) -> str:
         return f"UNFINISHED: {name} has no result yet for {summary['unfinished']:,} of {total}."
     variants = summary["variants"].values()
     parts = [f"{sum(v['scored'] for v in variants):,} of {total} scored"]
+    if cut := sum(v["cut_before_answer"] for v in variants):
+        parts.append(f"{cut:,} of them cut off and in doubt")
     if errors := sum(v["errors"] for v in variants):
         parts.append(f"{errors:,} in error")
     if decided := sum(v["not_needed"] for v in variants):
         parts.append(f"{decided:,} not needed for the verdict")
     return f"{name} is complete: {', '.join(parts)}."
+
+
+def old_answers(summary: Summary) -> list[str]:
+    """A line that keeps stored answers from being taken for new ones, if the latest run made no call."""
+    if not (summary["made_no_call"] and summary["answered_at"]):
+        return []
+    oldest, newest = summary["answered_at"]
+    ages = dict.fromkeys(format_duration(max(round(time.time() - at), 1)) for at in (newest, oldest))
+    made = "made no call to a variant" if summary["judge_calls"] else "made no call"
+    return [
+        f"The latest run {made}: these answers are {' to '.join(ages)} old, the newest from {format_time(newest)}."
+        + (" --fresh calls again." if summary["complete"] else "")
+    ]
 
 
 def next_steps(summary: Summary) -> list[tuple[str, str]]:
@@ -103,7 +129,20 @@ def evidence(comparison: Comparison) -> list[str]:
         )
     if c["verdict"] != "undecided" and not c["decided_after"] and c["bounds"][0] != c["bounds"][1]:
         lines.append("This holds whichever way the unscored or cut-off units go.")
-    return lines
+    return lines + _why_interval_differs(c, c["interval"])
+
+
+def _why_interval_differs(c: Comparison, interval: list[float]) -> list[str]:
+    leaves_out_zero = interval[0] > 0 or interval[1] < 0
+    if leaves_out_zero == (c["verdict"] in ("better", "worse")):
+        return []
+    if c["test"] == "anytime":
+        why = "it is widened to hold the difference seen so far, while the verdict rests on the cases in their order"
+    elif c["bounds"][0] != c["bounds"][1]:
+        why = "it takes the scored pairs as they stand, while the verdict allows for the units in doubt"
+    else:
+        why = "it is for this candidate alone, while the verdict is corrected for the number of candidates"
+    return [f"The interval {'leaves out' if leaves_out_zero else 'holds'} 0, but {why}."]
 
 
 def _p(value: float) -> str:
@@ -114,7 +153,15 @@ def _passed(rate: Rate) -> str:
     return f"{rate['passed']:,} of {rate['scored']:,}"
 
 
+def _seen(summary: Summary, rate: Rate) -> str:
+    if summary["score_range"]:
+        return f"{percent(rate['mean'])} over {rate['scored']:,}"
+    return f"{_passed(rate)} ({percent(rate['pass_rate'])})"
+
+
 def rates_table(summary: Summary) -> Table:
+    if summary["score_range"]:
+        return _scores_table(summary)
     scores = any(v["mean_score"] is not None for v in summary["variants"].values())
     header = ["variant", "passed", "rate", "95% interval", "bounds"] + ["mean score"] * scores
     rows = [
@@ -123,6 +170,21 @@ def rates_table(summary: Summary) -> Table:
         for name, v in summary["variants"].items()
     ]
     return Table("By variant", header, rows)
+
+
+def _scores_table(summary: Summary) -> Table:
+    rows = [
+        [
+            name,
+            f"{v['scored']:,}",
+            "-" if v["mean_score"] is None else f"{v['mean_score']:.3f}",
+            *(percent(v["mean"]), span(v["mean_interval"]), span(v["bounds"])),
+        ]
+        for name, v in summary["variants"].items()
+    ]
+    return Table(
+        "By variant", ["variant", "scored", "mean score", "of range", "95% interval", "bounds"], rows
+    )
 
 
 def units_table(summary: Summary) -> Table:
@@ -147,11 +209,12 @@ def breakdowns(summary: Summary) -> list[Table]:
             for v in variants.values()
         ]
         for k in first["pass_at_k"]
+        if not summary["score_range"]
     ]
     tags = sorted(first["tags"], key=lambda tag: -first["tags"][tag]["scheduled"])[:TAGS_SHOWN]
     tagged = [
         [excerpt(tag, 40), f"{first['tags'][tag]['scheduled']:,}"]
-        + [f"{_passed(v['tags'][tag])} ({percent(v['tags'][tag]['pass_rate'])})" for v in variants.values()]
+        + [_seen(summary, v["tags"][tag]) for v in variants.values()]
         for tag in tags
     ]
     some = f" (the {len(tags)} largest of {len(first['tags']):,})" if len(tags) < len(first["tags"]) else ""
@@ -164,23 +227,62 @@ def breakdowns(summary: Summary) -> list[Table]:
 
 def notes(summary: Summary) -> list[str]:
     """Why units wait or are in error, warnings, and the sweep's history."""
-    lines = []
+    lines = list(_method_notes(summary))
     for kind, causes in (("deferred", summary["deferrals"]), ("in error", summary["errors"])):
         for reason, cause in causes.items():
-            until = f", until {format_time(cause['not_before'])}" if cause["not_before"] else ""
-            message = f": {cause['message']}" if cause["message"] else ""
-            lines.append(f"{cause['units']:,} {kind} ({reason}{until}){message}")
+            lines += _cause_lines(kind, reason, cause)
     if uncommitted := sum(v["intent_without_commit"] for v in summary["variants"].values()):
         lines.append(f"{uncommitted:,} uncommitted: started, and either still running or lost with a lease.")
+    for name, v in summary["variants"].items():
+        if v["no_answer"]:
+            lines.append(f"{name}: no answer was found in {v['no_answer']:,} of {v['scored']:,} replies.")
     lines += summary["warnings"]
     if summary["revision"] > 1:
         added, dropped = count(summary["added"], "unit"), summary["dropped"]
         lines.append(f"Revision {summary['revision']} of the plan added {added} and dropped {dropped:,}.")
-    history = [count(summary["runs"], "run"), count(summary["calls"], "call")]
+    history = [count(summary["runs"], "run"), *_calls(summary)]
     if summary["lost_leases"]:
         history.append(count(summary["lost_leases"], "lost lease"))
     again = f"; re-dispatched: {by_reason(summary['redispatches'])}" if summary["redispatches"] else ""
     return [*lines, f"{', '.join(history)}{again}."]
+
+
+def _method_notes(summary: Summary) -> Iterator[str]:
+    if ends := summary["score_range"]:
+        yield (
+            f"The scorer has no threshold, so verdicts and gates go by its scores, from {ends[0]:g} to {ends[1]:g}. "
+            "A point is a hundredth of that range."
+        )
+    if summary["distinct_cases"] < summary["cases"]:
+        yield (
+            f"The {summary['cases']:,} cases ask {count(summary['distinct_cases'], 'distinct question')}. "
+            "Copies are one observation in every interval and test."
+        )
+
+
+def _cause_lines(kind: str, reason: str, cause: Cause) -> Iterator[str]:
+    until = f", until {format_time(cause['not_before'])}" if cause["not_before"] else ""
+    for group in cause["messages"]:
+        message = (
+            f"{':' if group['identical'] else ', such as:'} {group['message']}" if group["message"] else ""
+        )
+        yield f"{group['units']:,} {kind} ({reason}{until}){message}"
+    if others := cause["units"] - sum(group["units"] for group in cause["messages"]):
+        yield f"{others:,} {kind} ({reason}{until}) with other messages, which `twoclocks show --all` lists."
+
+
+def _calls(summary: Summary) -> Iterator[str]:
+    outcomes = summary["call_outcomes"]
+    named = {"with no outcome" if fate == "lost" else fate: calls for fate, calls in outcomes.items()}
+    yield count(summary["calls"], "call") + (
+        f" ({by_reason(named)})" if outcomes.keys() - {"answered"} else ""
+    )
+    for calls, noun in (
+        (summary["judge_calls"], "judge call"),
+        (summary["preflight_calls"], "preflight call"),
+    ):
+        if calls:
+            yield count(calls, noun)
 
 
 def gate_lines(summary: Summary) -> list[str]:

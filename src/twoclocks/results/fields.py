@@ -10,6 +10,7 @@ class Rate(TypedDict):
     scored: int
     passed: int
     pass_rate: float | None
+    mean: float | None
     bounds: list[float]
 
 
@@ -30,8 +31,11 @@ class VariantSummary(Rate):
     deferrals: dict[str, int]
     error_reasons: dict[str, int]
     interval: list[float] | None
+    mean_interval: list[float] | None
     mean_score: float | None
     truncated: int
+    cut_before_answer: int
+    no_answer: int
     max_tokens: int | None
     default_cap: bool
     served_models: dict[str, int]
@@ -40,11 +44,20 @@ class VariantSummary(Rate):
     tags: dict[str, Rate]
 
 
+class MessageGroup(TypedDict):
+    """Units with one message. If they are not `identical`, it is an example."""
+
+    message: str
+    units: int
+    identical: bool
+
+
 class Cause(TypedDict):
     """The units that wait, or are in error, for one reason, and the latest message among them."""
 
     units: int
     message: str
+    messages: list[MessageGroup]
     not_before: float | None
 
 
@@ -68,8 +81,10 @@ class Summary(TypedDict):
     added: int
     dropped: int
     cases: int
+    distinct_cases: int
     repeats: int
     stop: str
+    score_range: list[float] | None
     scheduled: int
     unfinished: int
     variants: dict[str, VariantSummary]
@@ -81,6 +96,11 @@ class Summary(TypedDict):
     lost_leases: int
     lost_runs: list[str]
     calls: int
+    call_outcomes: dict[str, int]
+    judge_calls: int
+    preflight_calls: int
+    made_no_call: bool
+    answered_at: list[float] | None
     redispatches: dict[str, int]
     tokens: int
     warnings: list[str]

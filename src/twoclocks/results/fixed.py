@@ -1,17 +1,19 @@
-"""Tests and intervals for a sample whose size was fixed in advance. Each case is one observation."""
+"""Tests and intervals for a sample whose size was fixed in advance. Each question is one observation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+
+from twoclocks.results.bounded import BoundedTest, Values
 
 ALPHA = 0.05
 POWER = 0.8
 
-Values = NDArray[np.float64]
 Range = tuple[float, float]
+Test = Literal["mcnemar", "paired_score", "bounded_mean"]
 
 
 def z_score(alpha: float) -> float:
@@ -49,29 +51,68 @@ def mcnemar(wins: int, losses: int) -> float:
     return min(1.0, tail * math.exp(log_last - (flips - 1) * math.log(2)))
 
 
-def paired_p_value(differences: Values) -> float:
-    """McNemar's test when every case is a whole win, loss or tie; otherwise a score test of the mean.
+def suitable_test(differences: Values, *, numeric: bool) -> Test:
+    """The test that suits the differences. They are `numeric` if they come from scores rather than passes."""
+    if np.array_equal(differences, np.rint(differences)):
+        return "mcnemar"
+    return "bounded_mean" if numeric else "paired_score"
+
+
+def p_above_zero(differences: Values, *, numeric: bool) -> float:
+    """The two-sided p-value if the differences lean upwards, else 1."""
+    if differences.sum() <= 0:
+        return 1.0
+    test = suitable_test(differences, numeric=numeric)
+    if test == "mcnemar":
+        return mcnemar(int((differences > 0).sum()), int((differences < 0).sum()))
+    return min(1.0, 2 * _one_sided(differences, test)(0))
+
+
+def paired_p_value(differences: Values, *, numeric: bool = False) -> float:
+    return min(p_above_zero(differences, numeric=numeric), p_above_zero(-differences, numeric=numeric))
+
+
+def _one_sided(differences: Values, test: Test) -> Callable[[float], float]:
+    """For any mean, the test's p-value for the true mean being higher.
 
     The score test adds one whole win and one whole loss. Without them, a run of small gains would look
     certain although a rare large loss, not yet seen, could cancel it.
     """
-    if np.array_equal(differences, np.rint(differences)):
-        return mcnemar(int((differences > 0).sum()), int((differences < 0).sum()))
+    if test != "paired_score":
+        return BoundedTest(differences)
+    size, total, squares = len(differences), float(differences.sum()), _squares(differences)
     continuity = float(abs(differences).sum() / np.count_nonzero(differences))
-    lead = max(abs(float(differences.sum())) - continuity, 0)
-    return math.erfc(lead / math.sqrt(2 * _squares(differences)))
+
+    def p_value(mean: float) -> float:
+        spread = squares - 2 * mean * total + size * mean**2
+        return math.erfc((total - size * mean - continuity) / math.sqrt(2 * spread)) / 2
+
+    return p_value
 
 
 def _squares(differences: Values) -> float:
     return float((differences**2).sum()) + 2
 
 
-def difference_interval(differences: Values) -> Range:
-    """Bonett and Price's interval: the normal one, after adding one win and one loss."""
-    size = len(differences) + 2
-    centre = float(differences.sum()) / size
-    half = z_score(ALPHA) * math.sqrt((_squares(differences) / size - centre**2) / size)
-    return max(-1.0, centre - half), min(1.0, centre + half)
+def difference_interval(differences: Values, *, numeric: bool = False) -> Range:
+    """The means that the paired test does not reject, so it leaves out 0 exactly when the test finds a difference."""
+    return _lower_end(differences, numeric), -_lower_end(-differences, numeric)
+
+
+def _lower_end(differences: Values, numeric: bool) -> float:
+    p_value = _one_sided(differences, suitable_test(differences, numeric=numeric))
+    # Only at 0 is McNemar's p-value exact, so it says on which side of 0 to search.
+    rejected, kept = (0.0, 1.0) if p_above_zero(differences, numeric=numeric) <= ALPHA else (-1.0, 0.0)
+    for _ in range(24):
+        mean = (rejected + kept) / 2
+        rejected, kept = (mean, kept) if p_value(mean) <= ALPHA / 2 else (rejected, mean)
+    return rejected or kept
+
+
+def mean_interval(scores: Values) -> Range:
+    """The interval of the mean of scores from 0 to 1. For passes alone, it is close to Clopper and Pearson's."""
+    low, high = difference_interval(2 * scores - 1, numeric=True)
+    return (low + 1) / 2, (high + 1) / 2
 
 
 def detectable_difference(differences: Values, z_needed: float) -> float | None:

@@ -9,6 +9,8 @@ from twoclocks.results.summary import exit_status
 from twoclocks.results.verdicts import Comparison
 
 Status = Literal["passed", "failed", "open"]
+_ROUNDING = 1e-9
+"""Ten scores of 0.8 add up to a little less than 8."""
 
 
 def gated(summary: Summary, *, min_pass_rate: float | None, fail_if_worse: bool) -> Summary:
@@ -39,32 +41,45 @@ def _status(summary: Summary, *, passed: bool, failed: bool) -> Status:
 def _rate_check(summary: Summary, name: str, needed: float) -> Check:
     variant = summary["variants"][name]
     (low, high), basis = variant["bounds"], "bounds"
-    if variant["not_needed"] and low < needed <= high and variant["interval"]:
+    if variant["not_needed"] and low < needed <= high and variant["mean_interval"]:
         # The cases that were not needed leave the bounds wide. This interval holds wherever a sweep stops.
-        (low, high), basis = variant["interval"], "95% interval"
-    finding = "meets" if low >= needed else "is below" if high < needed else "is not sure to meet"
+        (low, high), basis = variant["mean_interval"], "95% interval"
+    meets, misses = low >= needed - _ROUNDING, high < needed - _ROUNDING
+    finding = "meets" if meets else "is below" if misses else "is not sure to meet"
+    measure, seen = "pass rate", f"{variant['passed']:,} passed of"
+    if summary["score_range"]:
+        measure, seen = "mean score", f"{wording.percent(variant['mean'])} of the scorer's range over"
+    cut = f"{variant['cut_before_answer']:,} cut off, " if variant["cut_before_answer"] else ""
     return Check(
         gate="min_pass_rate",
         variant=name,
-        status=_status(summary, passed=low >= needed, failed=high < needed),
-        message=f"{name} {finding} the minimum pass rate of {needed * 100:g}%: "
-        f"{variant['passed']:,} passed of {variant['scored']:,} scored and {variant['scheduled']:,} scheduled, "
-        f"{basis} {wording.span([low, high])}.",
+        status=_status(summary, passed=meets, failed=misses),
+        message=f"{name} {finding} the minimum {measure} of {needed * 100:g}%: {seen} {variant['scored']:,} "
+        f"scored and {variant['scheduled']:,} scheduled, {cut}{basis} {wording.span([low, high])}.",
     )
 
 
 def _worse_check(summary: Summary, comparison: Comparison) -> Check:
+    """A gate that even a candidate with nothing right would pass has checked nothing, so it does not pass."""
     worse, could_be = comparison["verdict"] == "worse", comparison["could_be_worse"]
+    checked = comparison["worse_is_detectable"] or comparison["verdict"] == "better"
+    remedy = ""
     if worse:
         finding = "is worse than {}"
     elif could_be:
         finding = "could be worse than {}, depending on unscored or cut-off units"
-    else:
+    elif checked:
         finding = "is not found worse than {}"
+    else:
+        finding = "could not have been found worse than {}, whatever it answered"
+        which = (
+            "passes" if not summary["score_range"] else "gets the top score for, or more with lower scores"
+        )
+        remedy = f" This gate needs at least {comparison['losses_needed']} distinct cases that the baseline {which}."
     return Check(
         gate="fail_if_worse",
         variant=comparison["candidate"],
-        status=_status(summary, passed=not could_be, failed=worse),
+        status=_status(summary, passed=checked and not could_be, failed=worse),
         message=f"{comparison['candidate']} {finding.format(comparison['baseline'])}: "
-        f"{comparison['wins']:,} won and {comparison['losses']:,} lost of {comparison['pairs']:,} paired.",
+        f"{comparison['wins']:,} won and {comparison['losses']:,} lost of {comparison['pairs']:,} paired.{remedy}",
     )

@@ -9,9 +9,16 @@ from twoclocks.errors import BadInput
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.sweeps import State
+from twoclocks.results.calls import JUDGE_STATES
 
 _UNIT = ["key", "case_id", "variant", "repeat"]
 _OUTCOME = ["state", "at", "run", "attempt", "passed", "reason", "message", "not_before"]
+_COUNTED = {
+    State.INTENT: "calls",
+    State.CALL: "judge_calls",
+    State.TERMINAL: "results",
+    State.DEFERRED: "deferrals",
+}
 
 
 def sweep_history(files: LogFiles) -> dict[str, list[Row]]:
@@ -21,7 +28,7 @@ def sweep_history(files: LogFiles) -> dict[str, list[Row]]:
     planned: dict[str, Row] = {}
     revision = 0
     for row in files.rows([*_UNIT, *_OUTCOME, "revision", "detail"]):
-        state, run = row["state"], runs.get(row["run"], {"calls": 0, "results": 0, "deferrals": 0})
+        state, run = row["state"], runs.get(row["run"], dict.fromkeys(_COUNTED.values(), 0))
         if state == State.PLAN and row["revision"] != revision:
             revision, planned = row["revision"], {}
         elif state == State.CLAIM:
@@ -32,13 +39,12 @@ def sweep_history(files: LogFiles) -> dict[str, list[Row]]:
         elif state == State.SCHEDULED:
             planned[row["key"]] = {name: row[name] for name in _UNIT}
         elif row["key"]:
-            last[row["key"]] = None if row["passed"] is not None else {name: row[name] for name in _OUTCOME}
-            for counter, counted in (
-                ("calls", State.INTENT),
-                ("results", State.TERMINAL),
-                ("deferrals", State.DEFERRED),
-            ):
-                run[counter] += state == counted
+            if state not in JUDGE_STATES:
+                last[row["key"]] = (
+                    None if row["passed"] is not None else {name: row[name] for name in _OUTCOME}
+                )
+            if state in _COUNTED:
+                run[_COUNTED[state]] += 1
     pending = dict.fromkeys(_OUTCOME) | {"state": State.SCHEDULED}
     unscored = [unit | outcome for key, unit in planned.items() if (outcome := last.get(key, pending))]
     return {"runs": list(runs.values()), "unscored": unscored}

@@ -13,7 +13,8 @@ from typing import Literal
 
 import numpy as np
 
-from twoclocks.results.fixed import ALPHA, Range, Values
+from twoclocks.results.bounded import Values, coarsened
+from twoclocks.results.fixed import ALPHA, Range
 
 _STAKES = (np.arange(32) + 0.5) / 32
 _CASES_AT_ONCE = 2048
@@ -89,7 +90,7 @@ def anytime_interval(lowest: Values, highest: Values, alpha: float, stopped: int
 
 
 def _lower_end(values: Values, looks: np.ndarray, alpha: float) -> float:
-    distinct, kinds = np.unique(values[: looks[-1]], return_inverse=True)
+    distinct, kinds = np.unique(coarsened(values[: looks[-1]]), return_inverse=True)
     seen = np.array([np.bincount(part, minlength=len(distinct)) for part in np.split(kinds, looks[:-1])])
     seen = seen.cumsum(axis=0).astype(float)
     ruled_out, possible = 0.0, 1.0

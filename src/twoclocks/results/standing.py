@@ -1,5 +1,6 @@
 """Where each unit of a sweep stands, read from the light columns of its log."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from twoclocks.cases.values import variable
 from twoclocks.errors import BadInput
 from twoclocks.ledger.columns import Array, Columns, read_columns
 from twoclocks.ledger.files import LogFiles
@@ -15,12 +17,16 @@ from twoclocks.ledger.sweeps import State
 
 _TEXTS = ("key", "state", "run", "variant", "served_model", "reason", "message", "tags", "detail")
 _NUMBERS: dict[str, type] = {
-    **dict.fromkeys(("revision", "position", "attempt", "passed", "truncated"), np.float32),
-    **dict.fromkeys(("score", "tokens", "not_before"), np.float64),
+    **dict.fromkeys(("revision", "position", "cluster", "attempt"), np.float32),
+    **dict.fromkeys(("passed", "truncated", "found"), np.float32),
+    **dict.fromkeys(("score", "tokens", "not_before", "at", "answered_at"), np.float64),
 }
 _PLANNED = ("key", "case_id", "variant", "repeat", "case", "expected", "tags")
-_OUTCOME = ("state", "passed", "score", "output", "extracted", "truncated", "reason", "message", "latency_s")
-_MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
+_OUTCOME = (
+    *("state", "passed", "score", "output", "extracted", "truncated", "reason", "message", "latency_s"),
+    *("found", "detail", "answered_at"),
+)
+MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Standing:
     """`records` is the whole log in order, with `key` as a number alone, and true and false as 1 and 0.
 
     `planned` are the latest revision's `scheduled` records. `units` holds the last record of each, with the
-    unit's position and tags.
+    unit's position and tags, and as its `cluster` the position of the first case that asks the same.
     """
 
     name: str
@@ -57,7 +63,7 @@ def read_standing(files: LogFiles) -> Standing:
         raise BadInput(f"There is no sweep named {name!r} in the ledger at {files.store.address}.")
     records = read_columns(map(_light, files.batches([*_TEXTS, *_NUMBERS], listing.paths)), _NUMBERS)
     last = np.full(len(records.texts.pop("key")), -1, np.int32)
-    plans, moves = records.having("state", State.PLAN), records.having("state", *_MOVES)
+    plans, moves = records.having("state", State.PLAN), records.having("state", *MOVES)
     revision, plan = int(plans["revision"][-1]), json.loads(plans.text("detail")[-1])
     planned = records.where(records.holds("state", State.SCHEDULED) & (records["revision"] == revision))
     np.maximum.at(last, moves["key"], moves.rows)
@@ -65,6 +71,11 @@ def read_standing(files: LogFiles) -> Standing:
     units = records.where(np.where(moved >= 0, moved, planned.rows))
     for column in ("position", "tags"):
         records.arrays[column][units.rows] = planned[column]
+    clusters = planned["cluster"]
+    if "score_range" not in plan:
+        plan["score_range"] = _format1_score_range(plan["spec"])
+        clusters = _format1_clusters(files, listing.paths, revision, plan["spec"])
+    records.arrays["cluster"][units.rows] = np.where(np.isnan(clusters), planned["position"], clusters)
     variants = list(plan["spec"]["variants"])
     return Standing(
         name, listing.paths, len(listing.sizes), records, planned, units, revision, plan, variants
@@ -72,9 +83,32 @@ def read_standing(files: LogFiles) -> Standing:
 
 
 def _light(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """A scorer's explanation can be long, and only the messages of deferrals and errors are needed."""
-    message = pc.if_else(batch["passed"].is_null(), batch["message"], pa.nulls(len(batch), pa.string()))
-    return batch.set_column(batch.schema.get_field_index("message"), "message", message)
+    """A scorer's explanation and details can be long, and only those of records with no score are needed."""
+    for name in ("message", "detail"):
+        kept = pc.if_else(batch["passed"].is_null(), batch[name], pa.nulls(len(batch), pa.string()))
+        batch = batch.set_column(batch.schema.get_field_index(name), name, kept)
+    return batch
+
+
+def _format1_score_range(spec: dict[str, Any]) -> list[float] | None:
+    scorer = spec.get("scorer", {})
+    return [0.0, 1.0] if scorer.get("type") in ("python", "ranking") and "threshold" not in scorer else None
+
+
+def _format1_clusters(files: LogFiles, paths: list[str], revision: int, spec: dict[str, Any]) -> Array:
+    """For each scheduled unit, the position of the first case with the same columns apart from its id."""
+    source = spec.get("cases")
+    id_column = variable((source.get("id") if isinstance(source, dict) else None) or "id")
+    first: dict[bytes, int] = {}
+    clusters = []
+    for row in files.rows(["state", "revision", "position", "case"], paths):
+        if row["state"] == State.SCHEDULED and row["revision"] == revision:
+            fields = {
+                name: cell for name, cell in json.loads(row["case"]).items() if variable(name) != id_column
+            }
+            question = json.dumps(fields or row["case"], sort_keys=True).encode()
+            clusters.append(first.setdefault(hashlib.sha256(question).digest(), row["position"]))
+    return np.array(clusters, float)
 
 
 def units_table(files: LogFiles) -> pa.Table:

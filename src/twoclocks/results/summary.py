@@ -2,44 +2,52 @@
 
 import math
 import re
-from typing import Any
+from collections import Counter
 
 import numpy as np
 
 from twoclocks.errors import Exit, Reason
-from twoclocks.ledger.columns import Columns
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import State
-from twoclocks.results.fields import Cause, Summary, VariantSummary
-from twoclocks.results.rates import case_results, in_error, variant_summary
-from twoclocks.results.standing import Standing, read_standing
+from twoclocks.results.calls import fate
+from twoclocks.results.causes import causes
+from twoclocks.results.fields import Summary
+from twoclocks.results.rates import VariantUnits, in_error, variant_summary
+from twoclocks.results.standing import MOVES, Standing, read_standing
 from twoclocks.results.verdicts import Comparison, Results, compare_anytime, compare_at_end
-from twoclocks.text import count, excerpt
+from twoclocks.results.warnings import score_warnings, variant_warnings
+from twoclocks.results.worth import own_cap
 
 __all__ = ["Summary", "exit_status", "summarize"]
-
-_CAP_FIELDS = ("max_tokens", "max_completion_tokens")
 
 
 def summarize(files: LogFiles) -> Summary:
     standing = read_standing(files)
-    units, spec = standing.units, standing.plan["spec"]
+    units, spec, score_range = standing.units, standing.plan["spec"], standing.plan["score_range"]
     anytime = spec.get("stop") == "when_decided"
-    default_cap = standing.plan.get("default_cap", [])
-    comparisons = _comparisons(standing, default_cap, anytime=anytime)
+    params = {name: spec.get("params", {}) | own.get("params", {}) for name, own in spec["variants"].items()}
+    valued = {
+        name: VariantUnits.of(units.having("variant", name), score_range, own_cap(params[name]))
+        for name in standing.variants
+    }
+    # Scores that only repeat the passes, as those of hit@k do, are reported as passes.
+    numeric = not all(np.array_equal(v.worth, v.units["passed"], equal_nan=True) for v in valued.values())
+    comparisons = _comparisons(standing, valued, anytime=anytime, numeric=numeric)
     # An edit of the sweep can undo a verdict. The units that it had made needless are then needed again.
     decided = {c["candidate"]: c["decided_after"] is not None for c in comparisons}
-    variants = {}
+    variants, warnings = {}, list(score_warnings(units, score_range)) if numeric else []
     for name in standing.variants:
         variants[name] = variant_summary(
-            units.having("variant", name),
+            valued[name],
             anytime=anytime,
+            numeric=numeric,
             decided=anytime and decided.get(name, all(decided.values())),
             tokens=int(np.nansum(standing.records.having("variant", name)["tokens"])),
-            max_tokens=_max_tokens(spec, name),
-            default_cap=name in default_cap,
+            max_tokens=own_cap(params[name]),
+            default_cap=name in standing.plan.get("default_cap", []),
         )
-    deferrals, errors = _causes(units.having("state", State.DEFERRED)), _causes(in_error(units))
+        warnings += variant_warnings(name, variants[name], params[name])
+    deferrals, errors = causes(units.having("state", State.DEFERRED)), causes(in_error(units))
     unfinished = len(units) - sum(
         variant["terminal"] + variant["not_needed"] for variant in variants.values()
     )
@@ -55,8 +63,10 @@ def summarize(files: LogFiles) -> Summary:
         added=added,
         dropped=dropped,
         cases=variants[standing.variants[0]]["cases"],
+        distinct_cases=len(np.unique(units["cluster"])),
         repeats=spec.get("repeats", 1),
         stop=spec.get("stop", "at_end"),
+        score_range=score_range if numeric else None,
         scheduled=len(units),
         unfinished=unfinished,
         variants=variants,
@@ -68,9 +78,14 @@ def summarize(files: LogFiles) -> Summary:
         lost_leases=len(lost),
         lost_runs=lost,
         calls=len(standing.of(State.INTENT)),
+        call_outcomes=_call_outcomes(standing),
+        judge_calls=len(standing.of(State.CALL)),
+        preflight_calls=len(standing.of(State.PREFLIGHT)),
+        made_no_call=_made_no_call(standing, complete=not unfinished),
+        answered_at=_answered_at(standing),
         redispatches=_redispatches(standing),
         tokens=int(np.nansum(standing.records["tokens"])),
-        warnings=[warning for name, variant in variants.items() for warning in _warnings(name, variant)],
+        warnings=warnings,
         command=command,
         resolve_command=_resolve_command(standing.name, command, Reason.HELD in deferrals, bool(errors)),
     )
@@ -82,21 +97,23 @@ def exit_status(summary: Summary) -> Exit:
     return Exit.UNSCORABLE if any(v["errors"] for v in summary["variants"].values()) else Exit.DONE
 
 
-def _comparisons(standing: Standing, default_cap: list[str], *, anytime: bool) -> list[Comparison]:
+def _comparisons(
+    standing: Standing, variants: dict[str, VariantUnits], *, anytime: bool, numeric: bool
+) -> list[Comparison]:
     def results(until: float) -> dict[str, Results]:
-        return {
-            name: case_results(
-                standing.units.having("variant", name), doubt_truncated=name in default_cap, until=until
-            )
-            for name in standing.variants
-        }
+        return {name: units.until(until).observations(anytime=anytime) for name, units in variants.items()}
 
     def at_stop(candidate: str) -> dict[str, Results]:
         stops = standing.of(State.DEFERRED).having("variant", candidate).having("reason", Reason.DECIDED)
         return results(stops.rows[0] if stops else math.inf)
 
-    now = results(math.inf)
-    return compare_anytime(now, at_stop) if anytime else compare_at_end(now)
+    if not anytime:
+        return compare_at_end(results(math.inf), numeric=numeric)
+    comparisons, positions = compare_anytime(results(math.inf), at_stop), np.unique(standing.units["cluster"])
+    for comparison in comparisons:
+        if observations := comparison["decided_after"]:
+            comparison["decided_after"] = int(positions[observations - 1]) + 1
+    return comparisons
 
 
 def _lost_runs(standing: Standing) -> list[str]:
@@ -114,21 +131,30 @@ def _lost_runs(standing: Standing) -> list[str]:
     return lost[::-1]
 
 
-def _max_tokens(spec: dict[str, Any], name: str) -> int | None:
-    params = spec.get("params", {}) | spec["variants"][name].get("params", {})
-    return next((params[field] for field in _CAP_FIELDS if isinstance(params.get(field), int)), None)
+def _call_outcomes(standing: Standing) -> dict[str, int]:
+    """The calls to variants, by what came of them."""
+    moves = standing.of(*MOVES)
+    moves = moves.where(np.argsort(moves["key"], kind="stable"))
+    calls = moves.holds("state", State.INTENT)
+    following = moves.where(np.flatnonzero(calls[:-1] & (np.diff(moves["key"]) == 0)) + 1)
+    outcomes = Counter(map(fate, following.text("state"), following.text("reason")))
+    return dict((outcomes + Counter(lost=int(calls.sum()) - len(following))).most_common())
 
 
-def _causes(units: Columns) -> dict[str, Cause]:
-    causes = {}
-    for reason, number in units.tally("reason").items():
-        own = units.having("reason", reason)
-        (message,) = own.where(own.rows == own.rows.max()).text("message")
-        earliest = float(np.fmin.reduce(own["not_before"]))
-        causes[reason] = Cause(
-            units=number, message=excerpt(message, 500), not_before=None if math.isnan(earliest) else earliest
-        )
-    return causes
+def _made_no_call(standing: Standing, *, complete: bool) -> bool:
+    """Whether the latest run, with all its shards, is over and called no variant."""
+    claims = standing.claims()
+    shards = claims[-1][1].get("shards", 1) if claims else 1
+    latest = {detail.get("shard", 0): run for run, detail in claims if detail.get("shards", 1) == shards}
+    over = complete or set(latest.values()) <= set(standing.of(State.END).text("run"))
+    return bool(latest) and over and not standing.of(State.INTENT).having("run", *latest.values())
+
+
+def _answered_at(standing: Standing) -> list[float] | None:
+    """When the oldest and the newest of the scored answers were first given."""
+    scored = standing.units.where(standing.units["passed"] >= 0)
+    times = np.fmin(scored["answered_at"], scored["at"])
+    return [float(times.min()), float(times.max())] if scored else None
 
 
 def _changes(standing: Standing) -> tuple[int, int]:
@@ -146,22 +172,6 @@ def _redispatches(standing: Standing) -> dict[str, int]:
     moves = moves.where(np.argsort(moves["key"], kind="stable"))
     followed = (np.diff(moves["key"]) == 0) & moves.holds("state", State.INTENT)[1:]
     return moves.where(np.flatnonzero(followed)).tally("reason")
-
-
-def _warnings(name: str, variant: VariantSummary) -> list[str]:
-    warnings = []
-    if variant["truncated"]:
-        cut = f"{name}: {count(variant['truncated'], 'answer')} of {variant['terminal']:,} cut off at"
-        if variant["default_cap"]:
-            remedy = "No verdict relies on them. Set max_tokens (--max-tokens) to choose the cap."
-            warnings.append(f"{cut} the default max_tokens. {remedy}")
-        else:
-            cap = f"max_tokens {variant['max_tokens']}" if variant["max_tokens"] else "max_tokens"
-            warnings.append(f"{cut} {cap}, and scored as written.")
-    if len(served := variant["served_models"]) > 1:
-        models = ", ".join(f"{excerpt(model, 80)} ({units:,})" for model, units in list(served.items())[:5])
-        warnings.append(f"{name}: answers came from {len(served):,} different served models: {models}.")
-    return warnings
 
 
 def _resolve_command(name: str, resume: str | None, held: bool, errors: bool) -> str | None:

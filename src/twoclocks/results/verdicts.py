@@ -2,26 +2,29 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypedDict
 
 import numpy as np
 
 from twoclocks.results import fixed
-from twoclocks.results.fixed import ALPHA, Values
+from twoclocks.results.bounded import Values
+from twoclocks.results.fixed import ALPHA
 from twoclocks.results.sequential import StoppingRule, anytime_interval
 
 Verdict = Literal["better", "worse", "no_difference_found", "undecided"]
+_MOST_LOSSES = 64
 
 
 @dataclass(frozen=True)
 class Results:
-    """One variant's cases, in the shuffled order.
+    """One variant's observations, in the shuffled order. Each is a question, with its repeats and copies.
 
-    `passed` and `scored` count repeats. `lowest` and `highest` are the case's mean if every unit in doubt
-    failed, or passed.
+    `scored` counts an observation's scored units, and `earned` is their total worth, from 0 to 1 each.
+    `lowest` and `highest` are its mean if every unit in doubt were worth 0, or 1.
     """
 
-    passed: Values
+    earned: Values
     scored: Values
     lowest: Values
     highest: Values
@@ -39,9 +42,11 @@ class Comparison(TypedDict):
     p_value: float | None
     p_adjusted: float | None
     detectable_difference: float | None
-    test: Literal["mcnemar", "paired_score", "anytime"]
+    test: fixed.Test | Literal["anytime"]
     decided_after: int | None
     could_be_worse: bool
+    worse_is_detectable: bool
+    losses_needed: int
     verdict: Verdict
 
 
@@ -63,8 +68,10 @@ def _pairings(results: Mapping[str, Results]) -> tuple[list[Comparison], list[_P
 
 def _pair(baseline: Results, candidate: Results) -> _Pairing:
     both = (baseline.scored > 0) & (candidate.scored > 0)
-    seen = candidate.passed[both] / candidate.scored[both] - baseline.passed[both] / baseline.scored[both]
-    return _Pairing(seen, candidate.lowest - baseline.highest, candidate.highest - baseline.lowest)
+    seen = candidate.earned[both] / candidate.scored[both] - baseline.earned[both] / baseline.scored[both]
+    leads = (seen, candidate.lowest - baseline.highest, candidate.highest - baseline.lowest)
+    # The same scores, added in another order, are a tie.
+    return _Pairing(*(lead.round(12) for lead in leads))
 
 
 def _describe(baseline: str, candidate: str, pairing: _Pairing) -> Comparison:
@@ -81,33 +88,36 @@ def _describe(baseline: str, candidate: str, pairing: _Pairing) -> Comparison:
         p_value=None,
         p_adjusted=None,
         detectable_difference=None,
-        test="mcnemar" if np.array_equal(seen, np.rint(seen)) else "paired_score",
+        test="mcnemar",
         decided_after=None,
         could_be_worse=True,
+        worse_is_detectable=False,
+        losses_needed=0,
         verdict="undecided",
     )
 
 
-def _toward(sign: int, differences: Values) -> float:
-    """The p-value if the differences lean the way of `sign`, else 1."""
-    return fixed.paired_p_value(differences) if sign * differences.sum() > 0 else 1.0
-
-
-def compare_at_end(results: Mapping[str, Results]) -> list[Comparison]:
+def compare_at_end(results: Mapping[str, Results], *, numeric: bool = False) -> list[Comparison]:
     """Holm's correction never falls when a p-value rises, so the two extremes bound every outcome."""
     rows, pairings = _pairings(results)
-    seen = [fixed.paired_p_value(pairing.seen) for pairing in pairings]
-    highest = fixed.holm([min(_toward(1, p.lowest), _toward(-1, p.highest)) for p in pairings])
-    lowest = [min(_toward(1, p.highest), _toward(-1, p.lowest)) for p in pairings]
+    p_above = partial(fixed.p_above_zero, numeric=numeric)
+    seen = [fixed.paired_p_value(pairing.seen, numeric=numeric) for pairing in pairings]
+    highest = fixed.holm([min(p_above(p.lowest), p_above(-p.highest)) for p in pairings])
+    lowest = [min(p_above(p.highest), p_above(-p.lowest)) for p in pairings]
+    # A candidate that earned nothing would trail by all that the baseline has earned.
+    detectable = p_above(next(iter(results.values())).lowest) * len(rows) <= ALPHA
+    needed = next(n for n in range(1, _MOST_LOSSES) if fixed.mcnemar(0, n) * len(rows) <= ALPHA)
     for index, (row, pairing) in enumerate(zip(rows, pairings, strict=True)):
+        row["worse_is_detectable"], row["losses_needed"] = detectable, needed
         if not row["pairs"]:
             continue
+        row["test"] = fixed.suitable_test(pairing.seen, numeric=numeric)
         row["p_value"], row["p_adjusted"] = seen[index], fixed.holm(seen)[index]
-        row["interval"] = list(fixed.difference_interval(pairing.seen))
+        row["interval"] = list(fixed.difference_interval(pairing.seen, numeric=numeric))
         row["detectable_difference"] = fixed.detectable_difference(
             pairing.seen, fixed.z_score(ALPHA / len(rows))
         )
-        at_worst = [*lowest[:index], _toward(-1, pairing.lowest), *lowest[index + 1 :]]
+        at_worst = [*lowest[:index], p_above(-pairing.lowest), *lowest[index + 1 :]]
         row["could_be_worse"] = fixed.holm(at_worst)[index] <= ALPHA
         if highest[index] <= ALPHA:
             row["verdict"] = "better" if pairing.lowest.sum() > 0 else "worse"
@@ -121,14 +131,19 @@ def compare_anytime(
 ) -> list[Comparison]:
     """For a sweep that may stop once it is decided. `at_stop` gives the results when a candidate stopped."""
     rows, pairings = _pairings(results)
+    if not rows:
+        return []
 
     def played(lowest: Values, highest: Values) -> StoppingRule:
         rule = StoppingRule(len(rows))
         rule.extend(lowest, highest)
         return rule
 
+    total_loss, losses = -next(iter(results.values())).lowest, np.full(_MOST_LOSSES, -1.0)
+    detectable = played(total_loss, total_loss).verdict == "worse"
+    needed = played(losses, losses).decided_after or _MOST_LOSSES
     for row, pairing in zip(rows, pairings, strict=True):
-        row["test"] = "anytime"
+        row["test"], row["worse_is_detectable"], row["losses_needed"] = "anytime", detectable, needed
         if row["difference"] is None:
             continue
         rule = played(pairing.lowest, pairing.highest)

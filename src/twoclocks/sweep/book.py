@@ -33,7 +33,9 @@ class Status:
     changed_at: int = 0
     answer_at: int | None = None
     passed: bool | None = None
+    score: float | None = None
     truncated: bool = False
+    found: bool | None = None
     reason: str | None = None
     not_before: float | None = None
     failed_with: str | None = None
@@ -52,6 +54,7 @@ class SweepBook(Book[Refusal]):
     columns = (
         *("commit", "state", "run", "revision", *UNIT_COLUMNS),
         *("attempt", "passed", "truncated", "tokens", "latency_s", "reason", "not_before", "detail"),
+        *("score", "found"),
     )
 
     def __init__(self) -> None:
@@ -102,6 +105,7 @@ class SweepBook(Book[Refusal]):
             status.attempts += 1
         elif move in (Move.ANSWER, Move.FINISH):
             status.passed, status.truncated = row.get("passed"), bool(row.get("truncated"))
+            status.score, status.found = row.get("score"), row.get("found")
             if status.reason not in _WITHOUT_OUTPUT:
                 status.answer_at = row["commit"]
             if row.get("latency_s") is not None:

@@ -100,7 +100,7 @@ class _Lane:
         run = self.run
         while self.due:
             at, _, unit = self.due[0]
-            if why := run.refusal(unit):
+            if why := self._refusal(unit):
                 self._give_up(heapq.heappop(self.due)[2], None if why.reason in _ENDS_THE_RUN else why)
             elif at <= run.clock.monotonic() and not (self._is_suspect(unit) and self._may_start_fresh()):
                 return [heapq.heappop(self.due)[2]]
@@ -108,13 +108,20 @@ class _Lane:
                 break
         batch: list[Unit] = []
         while self.fresh and len(batch) < run.options.cases_per_task:
-            if why := run.refusal(self.fresh[0]):
+            if why := self._refusal(self.fresh[0]):
                 self._give_up(self.fresh.popleft(), why)
             elif self._may_start_fresh():
                 batch.append(self.fresh.popleft())
             else:
                 break
         return batch
+
+    def _refusal(self, unit: Unit) -> Deferral | None:
+        run = self.run
+        if (why := run.refusal(unit)) or not run.frontier or run.answers.place(unit):
+            return why
+        judge = run.judge_line.refusal(run.plan.judge.model) if run.judge_line and run.plan.judge else None
+        return run.frontier.unpaired(unit, run.refusal, judge)
 
     def _is_suspect(self, unit: Unit) -> bool:
         target, line = self.run.plan.targets[unit.variant], self.run.lines.get(unit.variant)

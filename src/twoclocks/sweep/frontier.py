@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from twoclocks.errors import Deferral, Reason
 from twoclocks.results.sequential import StoppingRule
+from twoclocks.results.worth import cut_before_answer, worth
 from twoclocks.sweep.book import Status
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.rules import Phase
-from twoclocks.sweep.targets import ModelTarget
 
 
 class Frontier:
@@ -31,29 +34,56 @@ class Frontier:
     def advance(self) -> None:
         self._advance(lambda unit: unit.key in self.given_up)
 
+    def unpaired(
+        self, unit: Unit, refusal: Callable[[Unit], Deferral | None], judge_refusal: Deferral | None
+    ) -> Deferral | None:
+        """Why the unit's answer would have nothing to be compared with in this run, if it would not."""
+        if judge_refusal:
+            return _no_pair("the judge", judge_refusal)
+        others = self._rules if unit.variant == self._baseline else [self._baseline]
+        why = None
+        for other in self._units_at(unit.position):
+            if other.variant in others:
+                waits = self._status(other).phase in (Phase.PENDING, Phase.WAITING)
+                if not (waits and (refused := refusal(other))):
+                    return None
+                why = _no_pair(other.variant, refused)
+        return why
+
+    def _units_at(self, position: int) -> list[Unit]:
+        return self._plan.units[position * self._per_case : (position + 1) * self._per_case]
+
     def _advance(self, given_up: Callable[[Unit], bool]) -> None:
         while self._rules:
-            start = self.position * self._per_case
-            units = [
-                u for u in self._plan.units[start : start + self._per_case] if u.variant not in self.decided
-            ]
+            units = [u for u in self._units_at(self.position) if u.variant not in self.decided]
             if not units or not all(
                 self._status(u).phase in (Phase.DONE, Phase.HELD) or given_up(u) for u in units
             ):
                 return
-            baseline = self._range(units, self._baseline)
-            for name, rule in list(self._rules.items()):
-                rule.add(baseline, self._range(units, name))
-                if rule.verdict:
-                    self.decided.add(name)
-                    del self._rules[name]
+            if units[0].cluster is None:  # A copy of an earlier case is no new evidence.
+                self._observe(units)
             self.position += 1
         self.decided.add(self._baseline)
 
+    def _observe(self, units: list[Unit]) -> None:
+        baseline = self._range(units, self._baseline)
+        for name, rule in list(self._rules.items()):
+            rule.add(baseline, self._range(units, name))
+            if rule.verdict:
+                self.decided.add(name)
+                del self._rules[name]
+
     def _range(self, units: list[Unit], variant: str) -> tuple[float, float]:
-        """The lowest and highest mean that the case could have. A reply cut by our default cap is unknown."""
-        target = self._plan.targets[variant]
-        capped = isinstance(target, ModelTarget) and target.default_cap
+        """The lowest and highest mean that the case could have."""
         statuses = [self._status(unit) for unit in units if unit.variant == variant]
-        results = [None if capped and status.truncated else status.passed for status in statuses]
-        return results.count(True) / len(results), 1 - results.count(False) / len(results)
+        passed, score, truncated, found = np.array(
+            [(status.passed, status.score, status.truncated, status.found) for status in statuses], float
+        ).T
+        values = worth(passed, score, self._plan.scorer.score_range())
+        values[cut_before_answer(truncated, found, self._plan.own_cap(variant))] = np.nan
+        return float(np.nan_to_num(values, nan=0).mean()), float(np.nan_to_num(values, nan=1).mean())
+
+
+def _no_pair(name: str, why: Deferral) -> Deferral:
+    message = f"No pair can form while {name} cannot be called ({why.reason})."
+    return Deferral(Reason.UNPAIRED, message, why.not_before)

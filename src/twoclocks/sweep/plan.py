@@ -10,6 +10,7 @@ from twoclocks.cases.expected import check_plain_answers
 from twoclocks.cases.source import load_cases
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import checked_name
+from twoclocks.results.worth import own_cap
 from twoclocks.scoring.base import Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.python import Python
@@ -47,6 +48,11 @@ class Plan:
     units: list[Unit]
     cases: Sequence[Case]
     """All that were given, also those that `limit` leaves out."""
+
+    def own_cap(self, variant: str) -> int | None:
+        """The output cap that the user set for the variant, if any."""
+        target = self.targets[variant]
+        return own_cap(target.params) if isinstance(target, ModelTarget) else None
 
     @property
     def runs_user_code(self) -> bool:

@@ -17,6 +17,8 @@ from twoclocks.masking import mask
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Kind, Reply, Request
 from twoclocks.providers.thinking import split_thinking
+from twoclocks.scoring.answered import answered_before_cut, holds_expected
+from twoclocks.scoring.base import Score
 from twoclocks.scoring.masked import masked_score
 from twoclocks.scrub import describe_error
 from twoclocks.sweep.plan import Unit
@@ -178,9 +180,17 @@ class _Attempt:
             "score": score.value,
             "extracted": score.extracted,
             "message": score.why,
-            "found": score.found,
+            "found": await self._found(answer, score),
             "detail": json.dumps(score.details) if score.details else None,
         }
+
+    async def _found(self, answer: Row, score: Score) -> bool:
+        plan, unit, output = self.run.plan, self.unit, answer["output"]
+        if answer["truncated"]:
+            return answered_before_cut(plan.scorer, output, score, plan.own_cap(unit.variant))
+        return score.found and not await holds_expected(
+            plan.scorer, unit.case, output, score, self._ask_judge
+        )
 
     async def _ask_judge(self, endpoint: Endpoint, request: Request) -> Reply:
         run, status = self.run, self.run.status(self.unit)

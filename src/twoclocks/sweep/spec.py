@@ -191,3 +191,11 @@ class RunOptions(Settings):
         if self.fresh and self.reuse:
             raise ValueError("`fresh` asks for new answers and `reuse` for old ones. Keep one")
         return self
+
+    def check_margin(self) -> None:
+        """For a run in this process. On a worker, the worker's own lease may give a margin its meaning."""
+        if self.margin is not None and self.lease is None:
+            raise BadInput(
+                "--margin is the time kept free at the end of a --lease, and there is no lease. It is not a "
+                "tolerance for a gate or a verdict. Remove it, or give --lease."
+            )

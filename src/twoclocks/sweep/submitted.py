@@ -118,7 +118,7 @@ class ResumeBook(SweepBook):
             status
             for status in self.current().values()
             if status.phase not in (Phase.DONE, Phase.HELD)
-            and status.reason not in (Reason.DECIDED, Reason.MISCONFIGURED)
+            and status.reason not in (Reason.DECIDED, Reason.UNPAIRED, Reason.MISCONFIGURED)
             and not (status.reason == Reason.BUDGET and status.not_before is None)
         ]
 

@@ -8,6 +8,10 @@ const number = (value) => value.toLocaleString("en-US");
 const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const isScored = (unit) => unit.outcome === "passed" || unit.outcome === "wrong";
 const passes = (units) => units.filter((unit) => unit.outcome === "passed").length;
+// A unit has a value where verdicts go by scores, and otherwise counts as its pass.
+const hasValue = (unit) => unit.value !== undefined;
+const worth = (unit) => unit.value ?? Number(unit.outcome === "passed");
+const mean = (units) => units.reduce((sum, unit) => sum + worth(unit), 0) / units.filter(isScored).length;
 const calls = (unit) => unit.history.filter(([, state]) => state === "intent").length;
 
 function element(tag, className, ...children) {
@@ -18,7 +22,6 @@ function element(tag, className, ...children) {
 
 // As in the summary: a mean over the scored repeats, and no difference (NaN) unless both sides have one.
 function difference(item, variant) {
-  const mean = (units) => passes(units) / units.filter(isScored).length;
   return mean(item.variants[variant]) - mean(item.variants[0]);
 }
 
@@ -49,6 +52,7 @@ function searchText(item) {
 
 function mark(name, units) {
   const { outcome } = units[0];
+  if (units.some(hasValue)) return element("span", "chip", `${name}: ${Number(mean(units).toPrecision(3))}`);
   if (units.some((unit) => unit.outcome !== outcome)) {
     return element("span", "chip", `${name}: ${passes(units)} of ${units.length} passed`);
   }
@@ -60,11 +64,13 @@ function mark(name, units) {
 const block = (text) => Object.assign(element("pre", "", text), { dir: "auto", tabIndex: 0 });
 const folded = (label, content) => element("details", "", element("summary", "", label), content);
 
+const RECORDS = { answer: "answer stored", terminal: "result", call: "judge called", reply: "judge's call ended" };
+
 function record([at, state, attempt, reason, tokens, latency, run, message]) {
   const facts = [
     `${new Date(at * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`,
     run && `run ${run}`,
-    { intent: `attempt ${attempt} sent`, answer: "answer stored", terminal: "result" }[state] ?? state,
+    state === "intent" ? `attempt ${attempt} sent` : (RECORDS[state] ?? state),
     reason,
     tokens && counted(tokens, "token"),
     latency && `${latency.toFixed(2)} s`,
@@ -81,7 +87,7 @@ function unitView(unit, index, units) {
     unit.score && `score ${unit.score}`,
     unit.served_model && `served by ${unit.served_model}`,
   ];
-  const outcome = element("span", `chip ${unit.outcome}`, unit.outcome);
+  const outcome = hasValue(unit) ? element("span", "chip", "scored") : element("span", `chip ${unit.outcome}`, unit.outcome);
   return element(
     "div",
     "unit",
@@ -89,6 +95,7 @@ function unitView(unit, index, units) {
     unit.output ? block(unit.output) : isScored(unit) && element("small", "", "The reply is empty."),
     unit.extracted && element("small", "", "Extracted: ", element("code", "", unit.extracted)),
     unit.message && element("small", "", unit.message),
+    unit.detail && element("small", "", "Scorer's detail: ", element("code", "", unit.detail)),
     unit.thinking && folded("Thinking", block(unit.thinking)),
     unit.history.length && folded(counted(calls(unit), "attempt"), element("ul", "", ...unit.history.map(record))),
   );

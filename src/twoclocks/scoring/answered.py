@@ -1,0 +1,35 @@
+"""Whether a reply gave an answer in the form that its scorer reads. It is stored as `found`."""
+
+import re
+
+from twoclocks.cases.case import Case
+from twoclocks.results.worth import asks_for_a_label
+from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.scoring.matching import Contains
+
+_READ_THE_WHOLE_ANSWER = ("tests", "json", "judge")
+_MARKER = r"(?:\banswer\W{0,4}(?:is\b|:|=)|\\boxed\{|####|<answer>)[^\w\n]{0,12}"
+_SENTENCE_END = r"[^\w\n.,]{0,12}(?:\.?[^\w\n]{0,4}\n|\.\s+\S|\}|</answer>)"
+_LINE_END = r"[^\w\n]{0,12}\n"
+
+
+async def holds_expected(scorer: Scorer, case: Case, output: str, score: Score, ask: Ask) -> bool:
+    """Whether `exact` failed a reply that has the expected value among other words."""
+    return scorer.type == "exact" and not score.passed and (await Contains().score(case, output, ask)).passed
+
+
+def answered_before_cut(scorer: Scorer, output: str, score: Score, cap: int | None) -> bool:
+    """Whether a reply that was cut off had given its answer by then.
+
+    Scorers fall back on the last number or letter, which in an unfinished reply is only a step on the way. So
+    the answer must be marked as one, or be the first line, and be followed by something that shows it is whole.
+    """
+    if not (score.found and output.strip()):
+        return False
+    if score.passed and scorer.type in _READ_THE_WHOLE_ANSWER:
+        return True
+    answer = re.escape(score.extracted or "")
+    if asks_for_a_label(cap):
+        return scorer.type != "number" or bool(re.search(rf"(?i)(?:^\W*|{_MARKER}){answer}", output))
+    stated = rf"(?i)^\W{{0,12}}{answer}{_LINE_END}(?!\s*$)|{_MARKER}{answer}{_SENTENCE_END}"
+    return bool(answer and re.search(stated, output))
