@@ -99,6 +99,24 @@ def test_markup_stays_text_and_fits_a_narrow_screen(page, tmp_path, scheme):
     assert (red < 128) == (scheme == "dark")
 
 
+def test_scores_details_and_a_judges_calls_are_shown_as_what_they_are(page, tmp_path):
+    sweep = Sweep(tmp_path, 2, scorer={"type": "python"})
+    for case, variant, score in [(0, "base", 0.9), (0, "cand", 0.2), (1, "base", 0.4)]:
+        sweep.result(case, variant, False, score=score, detail='{"tone": "<b>dry</b>"}')
+    sweep.result(1, "cand", None, reason="function_error", output=None)
+    for call, reason in (("j1", "throttled"), ("j2", None)):
+        sweep.add("call", attempt_id=call, **sweep.unit(0, "base"))
+        sweep.add("reply", attempt_id=call, reason=reason, tokens=7, **sweep.unit(0, "base"))
+    show(page, sweep, tmp_path)
+    calls = page.locator("#runs .legend li").all_inner_texts()
+    assert calls == ["3 answered", "1 raised", "1 answered (judge)", "1 throttled (judge)"]
+    assert page.locator("#spend tr").last.inner_text() == "All runs\t20 (2)\t20 (2)\t14 (2)\t54 (6)"
+    page.select_option("#show", "Losses")
+    assert page.locator(".marks .chip").all_inner_texts() == ["base: 0.9", "cand: 0.2"]
+    page.locator(".case > summary").click()
+    assert page.locator(".side code").first.inner_text() == '{"tone": "<b>dry</b>"}'
+
+
 def test_the_policy_lets_no_other_script_run(resumed):
     with resumed.expect_console_message():
         resumed.evaluate(

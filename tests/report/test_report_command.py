@@ -40,7 +40,7 @@ def test_an_unfinished_sweep_says_so_first(tmp_path):
         "Resume with: twoclocks sweep sums.yaml",
         "",
         "Undecided: cand against base.",
-        "  +71.4 points (95% interval +10.8 to +100.0) over 7 pairs: 5 won, 0 lost.",
+        "  +71.4 points (95% interval -3.5 to +96.3) over 7 pairs: 5 won, 0 lost.",
         "  p = 0.0625 (exact McNemar).",
         "  Unscored or cut-off units could change the answer: the difference could end at +30.0 to +60.0 points.",
         "",
@@ -54,7 +54,7 @@ def test_an_unfinished_sweep_says_so_first(tmp_path):
         "",
         "1 deferred (throttled): slow down",
         "1 uncommitted: started, and either still running or lost with a lease.",
-        "1 run, 19 calls.",
+        "1 run, 19 calls (17 answered, 1 throttled, 1 with no outcome).",
     ]
 
 
@@ -82,12 +82,53 @@ def test_names_and_messages_stay_text_in_markdown_and_a_terminal(tmp_path):
         ("1" * 10, "0000000...", "worse", "failed", 1),
         ("1" * 10, "11dddddddd", "worse", "open", 75),
         ("1" * 10, "11eeeeeeee", "worse", "failed", 1),
+        ("1111100000", "0" * 10, "worse", "failed", 1),
+        ("0" * 10, "0" * 10, "worse", "failed", 1),
+        ("11111.....", "1" * 10, "worse", "open", 75),
+        ("1111110000", "1111100000", "worse", "passed", 0),
+        ("0" * 10, "1" * 10, "worse", "passed", 0),
+        ("0" * 10, "1111111ttt", 0.9, "failed", 1),
     ],
 )
 def test_gates_are_judged_on_the_bounds(tmp_path, base, cand, gate, status, exit_status):
     summary = summarize(Sweep(tmp_path, 10).results("base", base).results("cand", cand).commit())
     summary = gated(summary, min_pass_rate=None if gate == "worse" else gate, fail_if_worse=gate == "worse")
     assert (summary["gate"]["status"], gated_status(summary)) == (status, exit_status)
+
+
+@pytest.mark.parametrize(
+    ("stop", "candidates", "needed"), [("at_end", 1, 6), ("at_end", 2, 7), ("when_decided", 1, 8)]
+)
+def test_a_gate_that_could_not_fail_says_how_many_cases_it_needs(tmp_path, stop, candidates, needed):
+    names = ["base", "cand", "third"][: candidates + 1]
+    messages = []
+    for cases in (needed - 1, needed):
+        sweep = Sweep(tmp_path / str(cases), cases, names, stop=stop).results("base", "1" * cases)
+        for name in names[1:]:
+            sweep.results(name, "0" * cases)
+        summary = gated(summarize(sweep.commit()), min_pass_rate=None, fail_if_worse=True)
+        assert gated_status(summary) == 1
+        messages.append(summary["gate"]["checks"][0]["message"])
+    assert f"at least {needed} distinct cases" in messages[0] and "is worse than" in messages[1]
+
+
+@pytest.mark.parametrize(
+    ("marks", "why"),
+    [
+        (["0" * 27 + "1" * 93, "1" * 106 + "0" * 14], None),
+        (["0" * 20, "1" * 6 + "0" * 14, "0" * 20], "corrected for the number of candidates."),
+        (["0" * 8 + "1" * 8, "1" * 8 + "d" * 8], "allows for the units in doubt."),
+    ],
+)
+def test_an_interval_that_disagrees_with_its_verdict_says_why(tmp_path, marks, why):
+    sweep = Sweep(tmp_path, len(marks[0]), "abc"[: len(marks)])
+    for name, own in zip("abc", marks, strict=False):
+        sweep.results(name, own)
+    summary = summarize(sweep.commit())
+    first = summary["comparisons"][0]
+    reasons = [line for line in text.render(summary).splitlines() if "The interval" in line]
+    assert first["verdict"] != "better" and (first["interval"][0] > 0) == bool(why)
+    assert [line.endswith(why) for line in reasons] == [True] * bool(why)
 
 
 @pytest.mark.parametrize(("needed", "exit_status"), [(0.5, 0), (0.95, 1)])
@@ -123,6 +164,7 @@ def parsed(*flags):
     ("flags", "message"),
     [
         ("--min-pass-rate 80", "like 0.8 or 80%"),
+        ("--min-pass-rate 0%", "could never fail"),
         ("--min-pass-rate nan", "from 0 to 1"),
         ("--html .", "it is a folder"),
         ("--junit nowhere/r.xml", "no folder nowhere"),

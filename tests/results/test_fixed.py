@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
-from statsmodels.stats.weightstats import DescrStatsW
 
 from twoclocks.results import fixed
+from twoclocks.results.bounded import BoundedTest
 
 
 def flips(wins, losses, ties=0):
@@ -61,10 +61,28 @@ def test_many_repeated_cases_give_the_paired_t_test():
     assert fixed.paired_p_value(candidate - baseline) == pytest.approx(expected, rel=0.06)
 
 
-def test_the_difference_interval_is_the_normal_one_with_a_win_and_a_loss_added():
-    padded = DescrStatsW(flips(32, 19, 260))
-    expected = stats.norm.interval(0.95, padded.mean, padded.std / np.sqrt(padded.nobs))
-    assert fixed.difference_interval(flips(31, 18, 260)) == pytest.approx(expected)
+@pytest.mark.parametrize(("wins", "losses"), [(6, 0), (27, 14), (3, 1), (360, 300)])
+def test_for_whole_wins_and_losses_the_bounded_test_is_mcnemars(wins, losses):
+    assert 2 * BoundedTest(flips(wins, losses, 9))(0) == pytest.approx(fixed.mcnemar(wins, losses), rel=0.03)
+
+
+def test_the_bounded_test_agrees_with_drawing_its_weights():
+    rng = np.random.default_rng(0)
+    values = rng.beta(0.5, 3, 30)
+    drawn = rng.dirichlet(np.ones(31), 100_000) @ np.append(values, -1)
+    assert BoundedTest(values)(np.quantile(drawn, 0.025)) == pytest.approx(0.025, abs=0.002)
+
+
+@pytest.mark.parametrize(("passed", "cases"), [(0, 12), (12, 12), (231, 312)])
+def test_for_passes_alone_the_interval_of_a_mean_is_clopper_and_pearsons(passed, cases):
+    expected = proportion_confint(passed, cases, method="beta")
+    assert fixed.mean_interval((np.arange(cases) < passed) * 1.0) == pytest.approx(expected, abs=0.002)
+
+
+def test_many_scores_give_the_t_interval():
+    differences = np.random.default_rng(0).uniform(-0.5, 0.6, 20_000)
+    expected = stats.ttest_1samp(differences, 0).confidence_interval()
+    assert fixed.difference_interval(differences, numeric=True) == pytest.approx(expected, abs=4e-4)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -108,7 +108,11 @@ def test_it_says_when_and_how_to_come_back(tmp_path):
     sweep.defer(0, "base", "quota", message="new", not_before=2e9 + 5)
     sweep.defer(2, "base", "held")
     summary = summary_of(sweep)
-    assert summary["deferrals"]["quota"] == {"units": 2, "message": "new", "not_before": 2e9}
+    assert [summary["deferrals"]["quota"][key] for key in ("units", "message", "not_before")] == [
+        2,
+        "new",
+        2e9,
+    ]
     assert summary["not_before"] == 2e9 and summary["command"].startswith("twoclocks sweep new.yaml")
     assert summary["resolve_command"] == "twoclocks resolve sums --ledger '/my ledger'"
 
@@ -124,12 +128,43 @@ def test_a_revision_keeps_unchanged_units_and_names_the_change(tmp_path):
     }
 
 
-@pytest.mark.parametrize(("default_cap", "verdict"), [(["base"], "undecided"), ([], "better")])
-def test_replies_cut_at_the_default_cap_cannot_make_a_verdict(tmp_path, default_cap, verdict):
-    summary = summary_of(marked(tmp_path, "t" * 10 + "1" * 10, "1" * 20, default_cap=default_cap))
+@pytest.mark.parametrize(
+    ("plan", "verdict"),
+    [
+        ({"default_cap": ["base"]}, "undecided"),
+        ({"params": {"max_tokens": 256}}, "undecided"),
+        ({"params": {"max_tokens": 1}}, "better"),
+    ],
+)
+def test_in_format_1_a_cut_off_reply_is_in_doubt_unless_the_cap_asked_for_a_label(tmp_path, plan, verdict):
+    summary = summary_of(marked(tmp_path, "t" * 10 + "1" * 10, "1" * 20, **plan))
     assert summary["comparisons"][0]["verdict"] == verdict
     assert (summary["variants"]["base"]["truncated"], summary["variants"]["base"]["pass_rate"]) == (10, 0.5)
-    assert "10 answers of 20" in summary["warnings"][0] and "max_tokens" in summary["warnings"][0]
+    assert "of 20" in summary["warnings"][0] and "max_tokens" in summary["warnings"][0]
+
+
+def test_in_format_1_cases_with_the_same_columns_are_one_observation(tmp_path):
+    summary = summary_of(marked(tmp_path, "0001" * 10, "1110" * 10, question=lambda case: f"q{case % 4}"))
+    (found,) = summary["comparisons"]
+    assert (summary["distinct_cases"], found["wins"], found["verdict"]) == (4, 3, "no_difference_found")
+
+
+@pytest.mark.parametrize(
+    ("scorer", "scores", "verdict", "warning"),
+    [
+        ({}, (0.94, 0.14), "worse", ""),
+        ({"threshold": 1}, (0.94, 0.14), "no_difference_found", ""),
+        ({}, (0.9, 4), "undecided", "30 scores outside 0 to 1"),
+    ],
+)
+def test_in_format_1_the_stored_scorer_says_whether_scores_decide(tmp_path, scorer, scores, verdict, warning):
+    sweep = Sweep(tmp_path, 30, scorer={"type": "python", **scorer})
+    for case in range(30):
+        for variant, score in zip(("base", "cand"), scores, strict=True):
+            sweep.result(case, variant, score >= 1, score=score)
+    summary = summary_of(sweep)
+    assert summary["comparisons"][0]["verdict"] == verdict
+    assert "".join(summary["warnings"]).partition(" cannot")[0] == warning
 
 
 def test_scores_tags_and_a_change_of_served_model(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import betaln
 
+from twoclocks.results import fixed
 from twoclocks.results.sequential import StoppingRule, anytime_interval
 from twoclocks.results.verdicts import Results, compare_anytime, compare_at_end
 
@@ -127,6 +128,52 @@ def test_false_verdicts_stay_within_five_percent(kind):
         rule.extend(candidate.lowest - baseline.highest, candidate.highest - baseline.lowest)
         stopped += rule.verdict is not None
     assert at_end <= 50 and stopped <= 50
+
+
+def equal_scores(rng, kind, cases=150):
+    if kind == "skewed scores":
+        return rng.beta(0.3, 3, (2, cases))
+    # A small steady gain that a rare total loss cancels. Its size is where a normal approximation errs most.
+    return np.full(cases, 0.97), (rng.random(cases) < 0.97) * 1.0
+
+
+@pytest.mark.parametrize("kind", ["skewed scores", "a steady gain and a rare total loss"])
+def test_false_verdicts_on_scores_stay_within_five_percent(kind):
+    rng, at_end, stopped = np.random.default_rng(0), 0, 0
+    for _ in range(1000):
+        baseline, candidate = equal_scores(rng, kind)
+        at_end += fixed.paired_p_value(candidate - baseline, numeric=True) <= 0.05
+        rule = StoppingRule(1)
+        rule.extend(candidate - baseline, candidate - baseline)
+        stopped += rule.verdict is not None
+    assert at_end <= 50 and stopped <= 50
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_a_steady_gap_of_five_points_is_found_in_a_hundred_cases(noise):
+    rng = np.random.default_rng(0)
+    baseline = rng.uniform(0.2, 0.8, 100)
+    scores = {"a": results(baseline), "b": results(baseline - rng.normal(0.05, noise, 100))}
+    assert compare_at_end(scores, numeric=True)[0]["verdict"] == "worse"
+
+
+@pytest.mark.parametrize("stop", ["at_end", "when_decided"])
+@pytest.mark.parametrize("kind", ["passes", "repeats", "scores"])
+def test_the_interval_leaves_out_zero_exactly_when_there_is_a_verdict(kind, stop):
+    rng, met = np.random.default_rng(0), set()
+    for _ in range(80):
+        shape = (2, rng.integers(1, 60), 3 if kind == "repeats" else 1)
+        units = rng.random(shape) ** rng.uniform(0.3, 3, (2, 1, 1))
+        named = dict(zip("ab", map(results, units if kind == "scores" else units > 0.5), strict=True))
+        if stop == "at_end":
+            (found,) = compare_at_end(named, numeric=kind == "scores")
+        else:
+            (found,) = compare_anytime(named, lambda candidate, named=named: named)
+        low, high = found["interval"]
+        assert found["verdict"] == ("better" if low > 0 else "worse" if high < 0 else "no_difference_found")
+        assert low <= found["difference"] <= high
+        met.add(found["verdict"])
+    assert len(met) == 3
 
 
 def test_the_anytime_interval_holds_the_rate_when_stopping_at_the_worst_moment():

@@ -5,7 +5,7 @@ import re
 from twoclocks.cases.case import Case
 from twoclocks.results.worth import asks_for_a_label
 from twoclocks.scoring.base import Ask, Score, Scorer
-from twoclocks.scoring.matching import Contains
+from twoclocks.scoring.matching import Contains, fold
 
 _READ_THE_WHOLE_ANSWER = ("tests", "json", "judge")
 _MARKER = r"(?:\banswer\W{0,4}(?:is\b|:|=)|\\boxed\{|####|<answer>)[^\w\n]{0,12}"
@@ -18,7 +18,7 @@ async def holds_expected(scorer: Scorer, case: Case, output: str, score: Score, 
     return scorer.type == "exact" and not score.passed and (await Contains().score(case, output, ask)).passed
 
 
-def answered_before_cut(scorer: Scorer, output: str, score: Score, cap: int | None) -> bool:
+def answered_before_cut(scorer: Scorer, case: Case, output: str, score: Score, cap: int | None) -> bool:
     """Whether a reply that was cut off had given its answer by then.
 
     Scorers fall back on the last number or letter, which in an unfinished reply is only a step on the way. So
@@ -30,6 +30,8 @@ def answered_before_cut(scorer: Scorer, output: str, score: Score, cap: int | No
         return True
     answer = re.escape(score.extracted or "")
     if asks_for_a_label(cap):
+        if not score.passed and any(fold(label).startswith(fold(output)) for label in case.expected):
+            return False  # The cap is too low even for the label.
         return scorer.type != "number" or bool(re.search(rf"(?i)(?:^\W*|{_MARKER}){answer}", output))
     stated = rf"(?i)^\W{{0,12}}{answer}{_LINE_END}(?!\s*$)|{_MARKER}{answer}{_SENTENCE_END}"
     return bool(answer and re.search(stated, output))

@@ -187,7 +187,7 @@ class _Attempt:
     async def _found(self, answer: Row, score: Score) -> bool:
         plan, unit, output = self.run.plan, self.unit, answer["output"]
         if answer["truncated"]:
-            return answered_before_cut(plan.scorer, output, score, plan.own_cap(unit.variant))
+            return answered_before_cut(plan.scorer, unit.case, output, score, plan.own_cap(unit.variant))
         return score.found and not await holds_expected(
             plan.scorer, unit.case, output, score, self._ask_judge
         )
