@@ -115,13 +115,13 @@ def mean_interval(scores: Values) -> Range:
     return (low + 1) / 2, (high + 1) / 2
 
 
-def detectable_difference(differences: Values, z_needed: float) -> float | None:
+def detectable_difference(differences: Values, z_needed: float, *, numeric: bool = False) -> float | None:
     """The smallest true difference that this many pairs would find 4 times in 5, or None if there is none.
 
-    A difference needs at least its own share of the pairs to disagree, however few have so far.
+    A difference in passes needs at least its own share of the pairs to disagree, however few have so far.
     """
     z = z_needed + NormalDist().inv_cdf(POWER)
-    smallest = z * max(math.sqrt(_squares(differences)), z) / len(differences)
+    smallest = z * max(math.sqrt(_squares(differences)), 0 if numeric else z) / len(differences)
     return smallest if smallest <= 1 else None
 
 

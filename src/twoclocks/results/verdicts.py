@@ -115,7 +115,7 @@ def compare_at_end(results: Mapping[str, Results], *, numeric: bool = False) -> 
         row["p_value"], row["p_adjusted"] = seen[index], fixed.holm(seen)[index]
         row["interval"] = list(fixed.difference_interval(pairing.seen, numeric=numeric))
         row["detectable_difference"] = fixed.detectable_difference(
-            pairing.seen, fixed.z_score(ALPHA / len(rows))
+            pairing.seen, fixed.z_score(ALPHA / len(rows)), numeric=numeric
         )
         at_worst = [*lowest[:index], p_above(-pairing.lowest), *lowest[index + 1 :]]
         row["could_be_worse"] = fixed.holm(at_worst)[index] <= ALPHA
