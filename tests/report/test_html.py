@@ -48,7 +48,7 @@ def test_the_verdict_and_its_denominator_come_first(resumed):
 def test_runs_show_calls_throttles_lost_leases_and_spend(resumed):
     assert resumed.locator("#runs .chip").all_inner_texts() == ["lease lost", "ended"]
     calls = resumed.locator("#runs .legend li").all_inner_texts()
-    assert calls == ["40 answered", "1 throttled", "1 with no outcome", "39 answered"]
+    assert calls == ["39 answered", "1 rejected", "1 throttled", "1 with no outcome", "39 answered"]
     assert resumed.locator("#spend tr").last.inner_text() == "All runs\t400 (40)\t390 (41)\t790 (81)"
 
 

@@ -4,8 +4,8 @@ import re
 
 from twoclocks.cases.case import Case
 from twoclocks.results.worth import asks_for_a_label
-from twoclocks.scoring.base import Ask, Score, Scorer
-from twoclocks.scoring.matching import Contains, fold
+from twoclocks.scoring.base import Score, Scorer
+from twoclocks.scoring.matching import fold
 
 _READ_THE_WHOLE_ANSWER = ("tests", "json", "judge")
 _MARKER = r"(?:\banswer\W{0,4}(?:is\b|:|=)|\\boxed\{|####|<answer>)[^\w\n]{0,12}"
@@ -13,9 +13,12 @@ _SENTENCE_END = r"[^\w\n.,]{0,12}(?:\.?[^\w\n]{0,4}\n|\.\s+\S|\}|</answer>)"
 _LINE_END = r"[^\w\n]{0,12}\n"
 
 
-async def holds_expected(scorer: Scorer, case: Case, output: str, score: Score, ask: Ask) -> bool:
+def holds_expected(scorer: Scorer, case: Case, output: str, score: Score) -> bool:
     """Whether `exact` failed a reply that has the expected value among other words."""
-    return scorer.type == "exact" and not score.passed and (await Contains().score(case, output, ask)).passed
+    if scorer.type != "exact" or score.passed:
+        return False
+    text = fold(output)
+    return any(re.search(rf"(?<![\w.-]){re.escape(fold(one))}(?![.,]?\w)", text) for one in case.expected)
 
 
 def answered_before_cut(scorer: Scorer, case: Case, output: str, score: Score, cap: int | None) -> bool:

@@ -180,17 +180,15 @@ class _Attempt:
             "score": score.value,
             "extracted": score.extracted,
             "message": score.why,
-            "found": await self._found(answer, score),
+            "found": self._found(answer, score),
             "detail": json.dumps(score.details) if score.details else None,
         }
 
-    async def _found(self, answer: Row, score: Score) -> bool:
+    def _found(self, answer: Row, score: Score) -> bool:
         plan, unit, output = self.run.plan, self.unit, answer["output"]
         if answer["truncated"]:
             return answered_before_cut(plan.scorer, unit.case, output, score, plan.own_cap(unit.variant))
-        return score.found and not await holds_expected(
-            plan.scorer, unit.case, output, score, self._ask_judge
-        )
+        return score.found and not holds_expected(plan.scorer, unit.case, output, score)
 
     async def _ask_judge(self, endpoint: Endpoint, request: Request) -> Reply:
         run, status = self.run, self.run.status(self.unit)
