@@ -114,6 +114,7 @@ def run_sweep(
     from twoclocks.sweep.launch import Launch
     from twoclocks.sweep.promptfiles import with_prompt_files
     from twoclocks.sweep.spec import RunOptions, SweepSpec, default_name
+    from twoclocks.usercode import ignoring_own_changes
     from twoclocks.yamlfile import read_yaml, validated
 
     started, address = time.monotonic(), None if ledger is None else os.fspath(ledger)
@@ -135,7 +136,6 @@ def run_sweep(
     launch = Launch(spec, root, "twoclocks.run_sweep(...), with the same arguments", started)
     if cases is not None:
         launch.cases = cases_from_rows(_rows(cases), spec.cases)
-    check_input(launch)
     interrupted = threading.Event()
 
     async def stop_when_interrupted(launch: Launch) -> None:
@@ -150,7 +150,8 @@ def run_sweep(
         )
 
     # Its own thread gives the flow its own event loop, which a notebook's thread already has.
-    with ThreadPoolExecutor(1) as thread:
+    with ignoring_own_changes(), ThreadPoolExecutor(1) as thread:
+        check_input(launch)
         try:
             thread.submit(contextvars.copy_context().run, work).result()
         finally:

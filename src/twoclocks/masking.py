@@ -41,12 +41,16 @@ def remember(values: Iterable[str] = (), variables: Iterable[str] = ()) -> None:
     _markers.cache_clear()
 
 
+def is_secret_variable(name: str) -> bool:
+    return name in _declared_variables or bool(
+        _SECRET_VARIABLE.search(name) and not _ABOUT_A_SECRET.search(name)
+    )
+
+
 def known_secrets() -> Iterator[tuple[str | None, str]]:
     """Each secret, after the name of the variable that holds it, if one does."""
     for name, value in sorted(os.environ.items()):
-        if name in _declared_variables or (
-            _SECRET_VARIABLE.search(name) and not _ABOUT_A_SECRET.search(name)
-        ):
+        if is_secret_variable(name):
             parts = [*value.splitlines(), *_KEY_IN_A_LIST.findall(value)]
             yield from ((name, part.strip()) for part in parts)
         for password in _URL_PASSWORD.findall(value):

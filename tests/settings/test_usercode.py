@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from twoclocks.errors import BadInput
-from twoclocks.usercode import UserCode
+from twoclocks.usercode import UserCode, ignoring_own_changes
 
 SOURCE = """
 import sys
@@ -90,8 +90,9 @@ def test_a_counter_in_a_closure_keeps_the_identity():
         total += x
         seen.append(x)
 
-    before = loaded(counts).identity()
-    counts(1)
+    with ignoring_own_changes():
+        before = loaded(counts).identity()
+        counts(1)
     assert loaded(counts).identity() == before
 
 
@@ -112,12 +113,14 @@ def test_a_notebooks_function_changes_with_the_globals_and_helpers_that_it_reads
     cells, seen = {}, []
     for cell in (
         "WORD, log = 'no', []\ndef helper(): return [WORD for _ in 'a']\ndef f(case): return log.append(1) or helper()",
-        "f(0); unrelated = 1",
+        "unrelated = 1",
         "WORD = 'yes'",
         "def helper(): return [WORD * 2 for _ in 'a']",
     ):
         exec(cell, cells)
-        seen.append(loaded(cells["f"]).identity()["source"])
+        with ignoring_own_changes():
+            seen.append(loaded(cells["f"]).identity()["source"])
+            cells["f"](0)
     assert (seen[0] == seen[1], len(set(seen))) == (True, 3)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from limiters import Limit
 from twoclocks.providers.exchange import Kind, Reply, Usage
+from twoclocks.usercode import on_callers_loop
 
 MAX_TOKENS = 40
 
@@ -127,9 +128,11 @@ class Provider:
         return true_answer(asked, case)
 
 
+@on_callers_loop
 async def function(case):
     return await asyncio.get_running_loop().provider.apply("function", case["input"])
 
 
+@on_callers_loop
 async def undo(case):
     await asyncio.get_running_loop().provider.apply("undo", case["input"])

@@ -1,11 +1,8 @@
 """Whether a sweep's own Python would reach a worker, and by what name."""
 
 import importlib.util
-import inspect
-import re
+import os
 import subprocess
-import sys
-import sysconfig
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +10,9 @@ from twoclocks.errors import BadInput
 from twoclocks.scoring.python import Python
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.usercode import UserCode
-
-_INSTALLED = [Path(sysconfig.get_path(kind)).resolve() for kind in ("stdlib", "purelib", "platlib")]
+from twoclocks.usercode.files import project_top
+from twoclocks.usercode.imports import is_installed
+from twoclocks.usercode.written import apps_note
 
 
 def portable(spec: SweepSpec, root: Path, pull_steps: list[Any]) -> SweepSpec:
@@ -22,38 +20,44 @@ def portable(spec: SweepSpec, root: Path, pull_steps: list[Any]) -> SweepSpec:
 
     def moved(holder: Any, *fields: str) -> Any:
         own = {name: code for name in fields if isinstance(code := getattr(holder, name), UserCode)}
-        return holder.model_copy(
-            update={
-                n: code.model_copy(update={"ref": _ref(code.ref, root, pull_steps)})
-                for n, code in own.items()
-            }
-        )
+        update: dict[str, Any] = {
+            name: code.model_copy(update={"ref": _ref(code, root, pull_steps)}) for name, code in own.items()
+        }
+        if holder.watch and _clones(pull_steps):
+            top = project_top(folder := root.resolve(), folder)
+            update["watch"] = tuple(os.path.normpath(folder.relative_to(top) / glob) for glob in holder.watch)
+        return holder.model_copy(update=update)
 
     variants = {name: moved(variant, "function", "on_lost") for name, variant in spec.variants.items()}
     scorer = moved(spec.scorer, "function") if isinstance(spec.scorer, Python) else spec.scorer
     return spec.model_copy(update={"variants": variants, "scorer": scorer})
 
 
-def _ref(ref: str, root: Path, pull_steps: list[Any]) -> str:
+def _clones(pull_steps: list[Any]) -> list[dict[str, Any]]:
+    return [given or {} for step in pull_steps for name, given in step.items() if "git_clone" in name]
+
+
+def _ref(code: UserCode, root: Path, pull_steps: list[Any]) -> str:
+    ref = code.ref
+
     def refusal(remedy: str) -> BadInput:
         return BadInput(f"{ref} would not reach a worker. {remedy}")
 
     place, _, function = ref.rpartition(":")
     module = None if place.endswith(".py") else importlib.util.find_spec(place)
     file = Path(module.origin or "").resolve() if module else (root / place).resolve()
-    if module and (not module.has_location or _is_installed(file)):
+    if module and (not module.has_location or is_installed(file)):
         return ref
     if not pull_steps:
         raise refusal(
             "Add a `pull` step for your repository to prefect.yaml, or install it as a package on both."
         )
-    clones = [given or {} for step in pull_steps for name, given in step.items() if "git_clone" in name]
-    if not clones:
+    if not (clones := _clones(pull_steps)):
         return ref
     top = _git(file.parent, "rev-parse", "--show-toplevel")
     if not top:
         raise refusal(f"Workers clone your repository: commit {file} and push it.")
-    if unpushed := _unpushed(Path(top).resolve(), file, clones):
+    if unpushed := _unpushed(Path(top).resolve(), file, code.files, clones):
         branches = " or ".join(str(clone["branch"]) for clone in clones if clone.get("branch"))
         raise refusal(
             f"Workers clone your repository: commit {unpushed} and push it{branches and f' to {branches}'}."
@@ -64,15 +68,11 @@ def _ref(ref: str, root: Path, pull_steps: list[Any]) -> str:
     return ref if module else f"{path.as_posix()}:{function}"
 
 
-def _is_installed(file: Path) -> bool:
-    return any(map(file.is_relative_to, _INSTALLED))
-
-
-def _unpushed(top: Path, file: Path, clones: list[dict[str, Any]]) -> Path | None:
-    """The file, or one of the repository's that it has imported, if a worker would get another text of it."""
-    theirs = (module for name, module in list(sys.modules.items()) if not re.match(r"twoclocks\b|__", name))
-    loaded = {Path(source).resolve() for module in theirs if (source := _source_of(module))}
-    own = sorted(path for path in loaded if path.is_relative_to(top) and not _is_installed(path))
+def _unpushed(top: Path, file: Path, used: list[Path], clones: list[dict[str, Any]]) -> Path | None:
+    """The file, or one of the repository's that it uses, if a worker would get another text of it."""
+    own = [
+        path for path in used if path.is_relative_to(top) and not is_installed(path) and not apps_note(path)
+    ]
     revisions = [revision for clone in clones for revision in _cloned(top, clone)]
     # An ignored file is never stale on a worker: a pull step makes it, or its import fails.
     for path in [file, *(path for path in own if not _git(path.parent, "check-ignore", "--", path.name))]:
@@ -89,12 +89,6 @@ def _object_at(top: Path, revision: str, path: Path) -> str | None:
     )
     pinned = revision if inner == top else _object_at(top, revision, inner)
     return pinned and _git(inner, "rev-parse", f"{pinned}:{path.relative_to(inner).as_posix()}")
-
-
-def _source_of(module: object) -> str | None:
-    """A lazy module would load if it were asked for the attribute."""
-    path = inspect.getattr_static(module, "__file__", None)
-    return path if isinstance(path, str) and path.endswith(".py") else None
 
 
 def _cloned(top: Path, clone: dict[str, Any]) -> list[str]:

@@ -18,7 +18,7 @@ from twoclocks.providers.config import Endpoint, Limits
 from twoclocks.providers.exchange import Kind, Reply, Request, Transport
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.targets import FunctionTarget, ModelTarget
-from twoclocks.usercode import UserCode
+from twoclocks.usercode import UserCode, on_callers_loop
 
 UNIT: ContextVar[Unit | None] = ContextVar("unit", default=None)
 """The unit that is being settled. A preflight has none."""
@@ -103,6 +103,7 @@ class Rig:
         leg = self._leg
         real = leg.recording or (leg.real_ledger and not target.holds and not target.compensate)
 
+        @on_callers_loop
         async def function(argument: dict[str, Any]) -> Any:
             unit = UNIT.get()
             assert unit is not None

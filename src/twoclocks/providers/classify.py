@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from twoclocks.providers.allowances import read_allowances
 from twoclocks.providers.complaint import MAX_MESSAGE_CHARS, read_complaint
-from twoclocks.providers.envelope import Envelope, joined, mapping, number, read_envelope
+from twoclocks.providers.envelope import Envelope, ToolCall, joined, mapping, number, read_envelope
 from twoclocks.providers.exchange import Kind, Reply
 from twoclocks.providers.rules import implied_status, judge
 from twoclocks.providers.thinking import split_thinking
@@ -16,16 +16,30 @@ _FINISHES = (
     (Kind.TRUNCATED, re.compile(r"length|max_(output_)?tokens|model_length|model_context_window_exceeded")),
     (
         Kind.REJECTED,
-        re.compile(r"content_filter|refusal|safety|recitation|prohibited|blocklist|sensitive|guardrail"),
+        # Asked again, a paused turn would start over, so it is the case's own, like a call that is malformed.
+        re.compile(
+            r"content_filter|refusal|(image_)?(safety|recitation|prohibited)|blocklist|sensitive|guardrail|spii"
+            r"|language|pause_turn|malformed_|unexpected_tool_call|too_many_tool_calls"
+        ),
     ),
     (Kind.SERVER_ERROR, re.compile(r"\w*error|abort|cancel|timeout|insufficient_system_resource")),
 )
+# An empty reply is the model's answer only if it ended in one of these ways.
+_NATURAL_ENDS = {"", "stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"}
 
 
 def classify(
-    status: int, headers: Mapping[str, str], body: bytes, now: float, sent: Iterable[str] = ()
+    status: int,
+    headers: Mapping[str, str],
+    body: bytes,
+    now: float,
+    sent: Iterable[str] = (),
+    ties: Sequence[bytes] = (),
 ) -> Reply:
-    """`now` is the wall clock. `sent` holds the prompt's texts, so that an echo of them decides nothing."""
+    """`now` is the wall clock. `sent` holds the prompt's texts, so that an echo of them decides nothing.
+
+    `ties` holds a sort key for each document of a rerank, for those whose scores are equal.
+    """
     headers = {name.lower(): value for name, value in headers.items()}
     found = read_envelope(body)
     reply = Reply(
@@ -43,18 +57,21 @@ def classify(
     if status // 100 == 2 and answered and not found.error:
         if any("limit" in name for name in headers):
             reply.allowances = read_allowances(headers, "", server_now(headers, now), groq=groq)
-        _read_answer(reply, found)
+        _read_answer(reply, found, ties)
     else:
         _read_failure(reply, found, status, headers, server_now(headers, now), sent, groq)
     return reply
 
 
-def _read_answer(reply: Reply, found: Envelope) -> None:
-    if found.ranking is not None:
-        reply.text = json.dumps(found.ranking)
+def _read_answer(reply: Reply, found: Envelope, ties: Sequence[bytes]) -> None:
+    if (scores := found.ranking) is not None:
+        tie = dict(enumerate(ties))
+        reply.text = json.dumps(sorted(scores, key=lambda at: (-scores[at], tie.get(at, b""), at)))
         return
     reply.text, inline = split_thinking(joined(found.content or []))
     reply.thinking = "\n".join(filter(None, (joined(found.thinking), inline)))
+    if found.calls:
+        reply.text = "\n\n".join(filter(None, (reply.text.strip(), _calls_as_json(found.calls))))
     finish = found.finish.lower()
     reply.kind = next((kind for kind, names in _FINISHES if names.match(finish)), Kind.ANSWER)
     if found.refusal and not reply.text:
@@ -64,10 +81,24 @@ def _read_answer(reply: Reply, found: Envelope) -> None:
         )
     elif reply.kind is not Kind.ANSWER:
         reply.message = f"The reply ended with finish reason {found.finish}."
-    elif found.content is None or (not finish and (found.streamed or not found.content)):
+    elif found.content is None or (not finish and (found.streamed or not (found.content or found.calls))):
         reply.kind, reply.message = Kind.SERVER_ERROR, "The reply stopped before its end."
+    elif not reply.text.strip() and finish not in _NATURAL_ENDS:
+        reply.kind, reply.message = (
+            Kind.SERVER_ERROR,
+            f"The reply is empty, with finish reason {found.finish}.",
+        )
     if reply.kind is Kind.SERVER_ERROR:
         reply.text = ""
+
+
+def _calls_as_json(calls: list[ToolCall]) -> str:
+    """One line: an object for one call, and a list of them for several. Ids are left out, as they are random."""
+    listed = [{"name": call.name, "arguments": call.arguments} for call in calls]
+    try:
+        return json.dumps(listed[0] if len(listed) == 1 else listed, ensure_ascii=False)
+    except RecursionError:
+        return ""
 
 
 def _read_failure(
@@ -106,7 +137,7 @@ def _read_failure(
         else complaint.message
     )
     reply.message = f"HTTP {status}: {told or 'the reply holds no answer and no message'}"
-    worked = found.usage or found.content or found.thinking or "failed_generation" in said
+    worked = found.usage or found.content or found.calls or found.thinking or "failed_generation" in said
     # A provider's own "overloaded" is a refusal. A gateway's 5xx says nothing of what ran behind it.
     overloaded = meant in (498, 503, 529) and status == meant and not isinstance(found.other, str)
     reply.may_have_run = bool(worked) or (rule.kind is Kind.SERVER_ERROR and not overloaded)

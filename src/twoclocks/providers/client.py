@@ -3,7 +3,7 @@
 import asyncio
 import json
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import aiohttp
@@ -14,7 +14,7 @@ from twoclocks.providers.classify import classify
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Kind, Reply, Request
 from twoclocks.providers.redact import redact
-from twoclocks.providers.remedies import review, texts_sent
+from twoclocks.providers.remedies import review, texts_sent, tie_breakers
 from twoclocks.providers.route import Route
 
 MAX_REPLY_BYTES = 16 * 2**20
@@ -43,7 +43,9 @@ class Client:
         else:
             headers = {"authorization": f"Bearer {key}"} if key else {}
         url = endpoint.url + request.path
-        reply = await self._exchange(url, request.body, headers, timeout_s, texts_sent(request))
+        reply = await self._exchange(
+            url, request.body, headers, timeout_s, texts_sent(request), tie_breakers(request)
+        )
         if key:
             redact(reply, key)
         review(reply, endpoint, request)
@@ -70,6 +72,7 @@ class Client:
         headers: dict[str, str],
         timeout_s: float,
         sent: Iterable[str],
+        ties: Sequence[bytes] = (),
     ) -> Reply:
         if timeout_s <= 0:
             return Reply(Kind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
@@ -90,7 +93,9 @@ class Client:
         except Exception as error:  # aiohttp, zlib and the OS each have their own ways to fail.
             outcome = _failure(error, route.host, timeout_s)
         latency_s = self._clock.monotonic() - started
-        reply = outcome or classify(response.status, _headers(response), received, self._clock.wall(), sent)
+        reply = outcome or classify(
+            response.status, _headers(response), received, self._clock.wall(), sent, ties
+        )
         reply.status, reply.first_byte_s, reply.latency_s = status, first_byte_s, latency_s
         return reply
 

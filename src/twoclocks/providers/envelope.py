@@ -18,13 +18,34 @@ _TIMINGS = ("queue", "prompt", "completion", "total")
 
 
 @dataclass(slots=True)
+class ToolCall:
+    """A call of a tool. Its arguments come whole in `given`, or as `pieces` of JSON text."""
+
+    id: Any = None
+    name: str = ""
+    given: Any = None
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def arguments(self) -> Any:
+        """Parsed, or the text itself if the model wrote no valid JSON."""
+        text = joined(self.pieces)
+        return parsed(text) if text.strip() else self.given or {}
+
+
+@dataclass(slots=True)
 class Envelope:
-    """`content` is None if no message came. `other` is a body of no known shape, parsed if it is JSON."""
+    """`content` is None if no message came. `other` is a body of no known shape, parsed if it is JSON.
+
+    `ranking` holds a rerank's score for each document's index. `open_calls` finds a tool call by its place in a stream.
+    """
 
     content: list[str] | None = None
     thinking: list[str] = field(default_factory=list)
     refusal: list[str] = field(default_factory=list)
-    ranking: list[int] | None = None
+    calls: list[ToolCall] = field(default_factory=list)
+    open_calls: dict[int | None, ToolCall] = field(default_factory=dict)
+    ranking: dict[int, float] | None = None
     finish: str = ""
     streamed: bool = False
     error: Any = None
@@ -144,20 +165,58 @@ def _read_object(found: Envelope, event: dict[str, Any]) -> None:
             if piece and isinstance(piece, str):
                 pieces.append(piece)
         _read_content(found, message.get("content"))
+        _read_tool_calls(found, message)
     elif isinstance(choice.get("text"), str):
         _read_content(found, choice["text"])
     elif event.get("type") == "message" or "stop_reason" in event:
         _read_content(found, event.get("content"))
     elif "type" in (block := delta or mapping(event.get("content_block"))):
-        _read_content(found, [block])
+        _read_content(found, [block], _place(event))
 
 
-def _read_content(found: Envelope, content: Any) -> None:
+def _place(part: dict[str, Any]) -> int | None:
+    return index if type(index := part.get("index")) is int else None
+
+
+def _read_tool_calls(found: Envelope, message: dict[str, Any]) -> None:
+    """OpenAI's `tool_calls` or its older `function_call`, whole or a piece from a stream."""
+    listed = message.get("tool_calls")
+    parts = listed if isinstance(listed, list) and listed else [{"function": message.get("function_call")}]
+    for part in map(mapping, parts):
+        if not (function := mapping(part.get("function") or part.get("custom"))):
+            continue
+        name, place = function.get("name"), _place(part)
+        call = found.open_calls.get(place) if found.streamed else None
+        if call is None or _starts_another(call, part, name):
+            call = found.open_calls[place] = ToolCall(part.get("id"))
+            found.calls.append(call)
+        if name and isinstance(name, str):
+            call.name = name
+        if isinstance(arguments := function.get("arguments", function.get("input")), str):
+            call.pieces.append(arguments)
+        elif arguments is not None:
+            call.given = arguments
+
+
+def _starts_another(call: ToolCall, part: dict[str, Any], name: Any) -> bool:
+    """Some servers give every call the same index, or none. Others repeat the name with every piece."""
+    if not (name and call.name):
+        return False
+    return name != call.name or _place(part) is None or part.get("id") not in (call.id, None, "")
+
+
+def _read_content(found: Envelope, content: Any, place: int | None = None) -> None:
     if found.content is None:
         found.content = []
     for part in content if isinstance(content, list) else [content]:
         if isinstance(part, str):
             found.content.append(part)
+        elif mapping(part).get("type") == "tool_use":
+            found.open_calls[place] = ToolCall(part.get("id"), str(part.get("name", "")), part.get("input"))
+            found.calls.append(found.open_calls[place])
+        elif isinstance(piece := mapping(part).get("partial_json"), str):
+            if place in found.open_calls:  # Otherwise it is of a tool that the provider runs itself.
+                found.open_calls[place].pieces.append(piece)
         elif isinstance(part, dict) and part.keys() & {"type", "text"}:
             thought, text = part.get("thinking"), part.get("text")
             if isinstance(thought, list):
@@ -175,8 +234,7 @@ def _read_content(found: Envelope, content: Any) -> None:
             found.error = found.error or "The message's content is not text."
 
 
-def _ranking(results: Any) -> list[int] | None:
-    """Indices, best first. Equal scores keep the documents' own order, whatever order they came in."""
+def _ranking(results: Any) -> dict[int, float] | None:
     if not isinstance(results, list) or not results:
         return None
     scores: dict[int, float] = {}
@@ -187,4 +245,4 @@ def _ranking(results: Any) -> list[int] | None:
         if isinstance(score, bool) or not isinstance(score, int | float) or score != score:
             return None
         scores[index] = score
-    return sorted(scores, key=lambda index: (-scores[index], index))
+    return scores

@@ -1,7 +1,9 @@
 """A reply read beside its request: does it answer what was asked, and what should the user change?"""
 
+import hashlib
 import json
 import re
+from collections import Counter
 from urllib.parse import urlsplit
 
 from twoclocks.providers.config import Endpoint
@@ -10,6 +12,7 @@ from twoclocks.providers.wire import CAP_FIELDS
 
 _OLLAMA_PORT = 11434
 _SMALLEST_CONTEXT = 1000
+_OLLAMAS_LEAST_CONTEXT = 2048
 _LIMIT_WITH_OUTPUT = re.compile(
     r"Limit (\d{1,12}), Requested"
     r"|^(?=.*(?:completion|output|max_tokens)).*?maximum context length is (\d{1,12}) "
@@ -21,6 +24,16 @@ def texts_sent(request: Request) -> list[str]:
     texts = [message.get("content") for message in body.get("messages", ())]
     texts += [body.get("system"), body.get("query"), *_documents(request)]
     return [text for text in texts if isinstance(text, str)]
+
+
+def tie_breakers(request: Request) -> list[bytes]:
+    """A sort key for each document of a rerank, so that its place in the case file gives it no advantage."""
+    copies = Counter[str]()
+    keys = []
+    for text in _documents(request) if request.path == "/rerank" else ():
+        copies[text] += 1
+        keys.append(hashlib.sha256(json.dumps([request.body["query"], text, copies[text]]).encode()).digest())
+    return keys
 
 
 def _documents(request: Request) -> list[str]:
@@ -57,11 +70,16 @@ def _ranks_its_documents(reply: Reply, request: Request) -> bool:
 
 
 def _cut_by_ollama(reply: Reply, endpoint: Endpoint, request: Request) -> bool:
-    """Ollama reports no overflow. A word is a token at least, so fewer tokens than words means a cut."""
+    """Ollama reports no overflow. A word is a token at least, so fewer tokens than words means a cut.
+
+    So does a count that is a power of two, or just over: a cut prompt fills the context, or half of it.
+    """
     if reply.usage is None or reply.usage.prompt < _SMALLEST_CONTEXT:
         return False
     ollama = endpoint.provider == "ollama" or urlsplit(endpoint.url).port == _OLLAMA_PORT
-    return ollama and reply.usage.prompt < sum(len(text.split()) for text in texts_sent(request))
+    tokens = reply.usage.prompt
+    fills_context = tokens >= _OLLAMAS_LEAST_CONTEXT and tokens - 2 ** (tokens.bit_length() - 1) <= 3
+    return ollama and (fills_context or tokens < sum(len(text.split()) for text in texts_sent(request)))
 
 
 def _remedy(reply: Reply, endpoint: Endpoint, request: Request) -> str:

@@ -3,17 +3,17 @@
 import asyncio
 import copy
 import math
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import FiniteFloat, TypeAdapter, model_validator
+from pydantic import FiniteFloat, PrivateAttr, TypeAdapter, ValidationError, model_validator
 
 from twoclocks.cases.case import Case
-from twoclocks.cases.values import plain
+from twoclocks.cases.values import as_text, plain
 from twoclocks.scoring.base import Ask, Score, Scorer
 from twoclocks.settings import Seconds
-from twoclocks.usercode import UserCode
+from twoclocks.usercode import Globs, UserCode, Watching
 
 
 class Python(Scorer):
@@ -27,7 +27,10 @@ class Python(Scorer):
     function: UserCode
     threshold: FiniteFloat | None = None
     range: tuple[FiniteFloat, FiniteFloat] | None = None
+    watch: Globs = ()
     timeout: Seconds = 180.0
+
+    _case_file: str = PrivateAttr(default="")
 
     version: ClassVar[int] = 2
     slow: ClassVar[bool] = True
@@ -43,15 +46,21 @@ class Python(Scorer):
     def score_range(self) -> tuple[float, float] | None:
         return (self.range or (0.0, 1.0)) if self.threshold is None else None
 
+    def leave_out(self, case_file: str) -> None:
+        """Before `load`: an edit to the case file is no edit to the function, even in a folder that it reads."""
+        self._case_file = case_file
+
     def load(self, root: Path) -> None:
-        self.function.load(root)
+        self.function.load(root, Watching(self.watch, self._case_file))
         self.function.check_takes("case", "output")
 
     def check(self, case: Case) -> None:
         """The function may need no expected value."""
 
     def identity(self) -> dict[str, Any]:
-        settings = {name: value for name, value in super().identity().items() if name != "timeout"}
+        settings = {
+            name: value for name, value in super().identity().items() if name not in ("timeout", "watch")
+        }
         return {**settings, "function": self.function.identity()}
 
     def reads(self, case: Case) -> Any:
@@ -72,9 +81,27 @@ class Python(Scorer):
         if isinstance(result, int | float):
             return self._number_score(result)
         if isinstance(result, dict) and isinstance(result.get("passed"), bool):
-            score = _SCORE.validate_python({"why": f"the function returned {result['passed']}", **result})
+            score = self._mapping_score(result)
             return score if score.value is None else replace(score, value=self._in_range(score.value))
         raise TypeError(f"{self.function.ref} must return a bool, a number, a Score or {{'passed': bool}}")
+
+    def _mapping_score(self, result: dict[str, Any]) -> Score:
+        """Keys that are no field of a score are kept in its details, and a text field may hold any JSON."""
+        own = {field.name for field in fields(Score)} - {"details"}
+        given = {name: value for name, value in result.items() if name in own and value is not None}
+        given |= {name: as_text(given[name]) for name in ("why", "extracted") if name in given}
+        others = {name: value for name, value in result.items() if name not in own}
+        if isinstance(others.get("details"), dict | None):
+            others = (others.pop("details", None) or {}) | others
+        try:
+            return _SCORE.validate_python(
+                {"why": f"the function returned {result['passed']}", **given, "details": others or None}
+            )
+        except ValidationError as error:
+            wrong = error.errors()[0]
+            raise TypeError(
+                f"{self.function.ref} returned a wrong `{wrong['loc'][0]}`. {wrong['msg']}"
+            ) from None
 
     def _number_score(self, number: float) -> Score:
         value, top = self._in_range(number), (self.range or (0.0, 1.0))[1]

@@ -79,6 +79,8 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
         assert endpoint is not None
         scorer = scorer.model_copy(update={"endpoint": endpoint})
         judge = ModelTarget(endpoint, scorer.model, dict(scorer.params))
+    if isinstance(scorer, Python):
+        scorer.leave_out(spec.cases.file)
     scorer.load(root)
     settings = scorer.identity() | ({"version": scorer.version} if scorer.version > 1 else {})
     units = []

@@ -13,7 +13,7 @@ from twoclocks.providers.config import Endpoint
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.registry import AnyScorer
 from twoclocks.settings import Seconds, Settings
-from twoclocks.usercode import UserCode
+from twoclocks.usercode import Globs, UserCode
 
 
 class Message(Settings):
@@ -49,6 +49,7 @@ class Variant(Prompting):
     rerank: Rerank | None = None
     function: UserCode | None = None
     columns: list[str] | None = Field(default=None, min_length=1)
+    watch: Globs = ()
     timeout: Seconds = 180.0
     on_lost: Literal["hold", "replay"] | UserCode = Field(default="hold", union_mode="left_to_right")
 
@@ -65,9 +66,12 @@ class Variant(Prompting):
     def _one_target(self) -> Self:
         if (self.model is None) == (self.function is None):
             raise ValueError("a variant needs either a `model` or a `function`")
-        if self.function is None and (self.on_lost != "hold" or self.timeout != 180.0 or self.columns):
+        if self.function is None and (
+            self.on_lost != "hold" or self.timeout != 180.0 or self.columns or self.watch
+        ):
             raise ValueError(
-                "`columns`, `on_lost` and `timeout` are for a function; a model's timeout is its endpoint's"
+                "`columns`, `watch`, `on_lost` and `timeout` are for a function; "
+                "a model's timeout is its endpoint's"
             )
         if self.function and (unused := [n for n in (*Prompting.model_fields, "rerank") if getattr(self, n)]):
             raise ValueError(f"`{unused[0]}` is for a model; a function is given only the case's columns")

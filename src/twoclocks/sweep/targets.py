@@ -13,8 +13,9 @@ from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Request
 from twoclocks.providers.wire import chat_request, rerank_request
+from twoclocks.scoring.python import Python
 from twoclocks.sweep.spec import Rerank, SweepSpec
-from twoclocks.usercode import UserCode
+from twoclocks.usercode import UserCode, Watching
 
 DEFAULT_PROMPT = "{{ input }}"
 
@@ -62,7 +63,8 @@ class ModelTarget:
 class FunctionTarget:
     """The function is given its `columns`, or else all but the `hidden` ones, which may hold the answer.
 
-    Correcting a column that it is not given re-scores without a call.
+    Correcting a column that it is not given re-scores without a call. `harmless` is set if the scorer is the
+    user's own, and so may read the answer from any column: then every other column needs `columns`.
 
     `identity` names the variant, since two functions with one source can differ in what they close over.
     """
@@ -74,6 +76,7 @@ class FunctionTarget:
     compensate: UserCode | None
     hidden: frozenset[str]
     columns: list[str] | None
+    harmless: frozenset[str] | None = None
 
     def argument(self, case: Case) -> dict[str, Any]:
         if self.columns:
@@ -89,6 +92,13 @@ class FunctionTarget:
             raise BadInput(
                 f"{case.where}: every column gives the answer or a tag, so the function would get none. "
                 f"List those that it needs under its `columns`, from: {listed(case.fields)}."
+            )
+        unsure = [] if self.harmless is None else [n for n in given if variable(n) not in self.harmless]
+        if unsure:
+            raise BadInput(
+                f"{case.where}: your scorer may read the answer from {listed(unsure)}, which "
+                f"{self.function.ref} would see too. List what the function needs in its variant, as in "
+                f"`columns: [{'input' if 'input' in given else unsure[0]}]`, from: {listed(given)}."
             )
         return given
 
@@ -128,13 +138,18 @@ def _messages(spec: SweepSpec, name: str) -> tuple[tuple[str, Template], ...]:
     return tuple((role, Template(text, f"{role} prompt of {name}")) for role, text in texts)
 
 
+def _shown(spec: SweepSpec, name: str) -> frozenset[str]:
+    """The id, the input, and the columns that the sweep's prompt would show a model."""
+    shown = [spec.cases.id or "id", spec.cases.input or "input", "input"]
+    shown += [column for _, template in _messages(spec, name) for column in template.variables]
+    return frozenset(map(variable, shown))
+
+
 def _hidden(spec: SweepSpec, name: str) -> frozenset[str]:
     """The expected value, and those columns of the answer or the tags that a model would not be shown."""
     source, derive = spec.cases, spec.cases.expression()
     telling = [*(derive.variables if derive else ()), *(source.tags or ()), *spec.scorer.answer_columns()]
-    shown = [source.id or "id", source.input or "input"]
-    shown += [column for _, template in _messages(spec, name) for column in template.variables]
-    hidden = {"tags", *map(variable, telling)} - set(map(variable, shown))
+    hidden = {"tags", *map(variable, telling)} - _shown(spec, name)
     return frozenset((hidden | {"expected", variable(source.expected or "expected")}) - {"input"})
 
 
@@ -142,7 +157,7 @@ def _function_target(spec: SweepSpec, name: str, function: UserCode, root: Path)
     variant = spec.variants[name]
     compensate = variant.on_lost if isinstance(variant.on_lost, UserCode) else None
     for code in filter(None, (function, compensate)):
-        code.load(root)
+        code.load(root, Watching(variant.watch, spec.cases.file))
         code.check_takes("case")
     return FunctionTarget(
         function,
@@ -152,4 +167,5 @@ def _function_target(spec: SweepSpec, name: str, function: UserCode, root: Path)
         compensate,
         _hidden(spec, name),
         variant.columns,
+        _shown(spec, name) if isinstance(spec.scorer, Python) else None,
     )

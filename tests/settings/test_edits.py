@@ -1,0 +1,283 @@
+"""Which changes make a function another one, and which do not."""
+
+import asyncio
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from functools import partial
+
+import httpx
+import numpy as np
+import pytest
+
+from twoclocks.errors import BadInput
+from twoclocks.usercode import UserCode, Watching, ignoring_own_changes
+
+APP = """
+import importlib, json, logging, os, sqlite3
+from pathlib import Path
+import helper
+from library.deep import tool
+
+HERE = Path(__file__).parent
+AT_IMPORT = (HERE / "system.txt").read_text()
+LOG = open(HERE / "trace.txt", "a")
+DATA = HERE / "data"
+SETTINGS = json.loads((DATA / "settings.json").read_text())
+if not (HERE / "defaults.ini").exists():
+    (HERE / "defaults.ini").write_text("a = 1")
+
+def answer(case):
+    import late
+    importlib.import_module(f"plugins.{case['plugin']}")
+    print("called", file=LOG, flush=True)
+    cache = HERE / "cache.json"
+    cache.write_text(cache.read_text() + " ")
+    (HERE / "memo").mkdir(exist_ok=True)
+    (HERE / "memo" / f"{os.urandom(4).hex()}.json").write_text("{}")
+    database = sqlite3.connect(HERE / "seen.db")
+    database.executescript("create table if not exists t(x); insert into t values (1)")
+    database.close()
+    if case.get("die"):
+        os.kill(os.getpid(), 9)
+    prompt = (HERE / f"prompts/{case['language']}.txt").read_text()
+    read = [(HERE / SETTINGS["style"]).read_text(), (HERE / f"{'tone'}.md").read_text(), case.get("reports")]
+    return [helper.WORD, tool.WORD, late.WORD, AT_IMPORT, prompt, read, os.getenv("MODEL"), os.getenv("MY_API_KEY")]
+
+if __name__ == "__main__":
+    open("cases.csv")
+"""
+USED = {
+    "app.py": APP,
+    "helper.py": "WORD = 1",
+    "late.py": "WORD = 1",
+    "library/deep/tool.py": "from . import inner\nWORD = inner.WORD",
+    "library/deep/inner.py": "WORD = 1",
+    "plugins/one.py": "WORD = 1",
+    "system.txt": "1",
+    "tone.md": "1",
+    "prompts/en.txt": "1",
+    "data/settings.json": '{"style": "styles/plain.txt", "n": 1}',
+    "styles/plain.txt": "1",
+}
+UNUSED = ["cases.csv", "sweep.yaml", "checks.py", "report.md", "out.txt", "summary.json", "app.log"]
+UNUSED += ["data/cases.csv", "data/report.html", "reports/today.html", "prompts/.en.txt.swp", ".git/index"]
+UNUSED += [".pytest_cache/v/x", ".venv/lib/x.py", "home/ledger/x.json", "ledger/sweeps/s/1.parquet"]
+CASE = {"plugin": "one", "language": "en"}
+
+
+@pytest.fixture(autouse=True)
+def own_path(monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path):
+    return write(tmp_path / "project", USED | {"cache.json": "{}"})
+
+
+def loaded(given, root, *watch):
+    code = UserCode.model_validate(given)
+    code.load(root, Watching(watch, "cases.csv"))
+    return code
+
+
+def source(given, root, *watch):
+    return loaded(given, root, *watch).identity()["source"]
+
+
+def called(code, *args):
+    return asyncio.run(code.call(*args))
+
+
+def in_new_process(program, folder, **env):
+    start = "import asyncio, pathlib\nfrom twoclocks.usercode import UserCode\n"
+    end = "\ncode = UserCode.model_validate(given); code.load(pathlib.Path()); print(code.identity(), flush=True)"
+    end += "\nif 'case' in dir(): asyncio.run(code.call(case))"
+    (folder / "script.py").write_text(start + program + end)
+    words = [sys.executable, "script.py"]
+    done = subprocess.run(words, cwd=folder, env=os.environ | env, capture_output=True, text=True)
+    assert (done.stderr, "source" in done.stdout) == ("", True)
+    return done.stdout
+
+
+def test_every_edit_is_seen_and_is_what_runs(project, monkeypatch):
+    seen = [source("app.py:answer", project)]
+    for name, text in USED.items():
+        write(project, {name: text.replace("1", "2") if "1" in text else text + "\n"})
+        seen.append(source("app.py:answer", project))
+    monkeypatch.setenv("MODEL", "large")
+    seen.append((code := loaded("app.py:answer", project)).identity()["source"])
+    assert len(set(seen)) == len(USED) + 2
+    assert called(code, CASE) == [2, 2, 2, "2", "2", ["2", "2", None], "large", None]
+
+
+def test_nothing_else_is_an_edit(project, monkeypatch):
+    before = (code := loaded("app.py:answer", project)).identity()
+    called(code, CASE)
+    write(project, dict.fromkeys(UNUSED, "new"))
+    monkeypatch.setenv("MY_API_KEY", "sk-rotated-0123456789")
+    assert loaded("app.py:answer", project).identity() == before
+
+
+def test_a_file_that_the_app_made_can_still_be_edited(project):
+    before = source("app.py:answer", project)
+    write(project, {"defaults.ini": "a = 22"})
+    assert source("app.py:answer", project) != before
+
+
+def test_a_killed_app_and_another_checkout_have_the_same_identity(project, tmp_path):
+    shutil.copytree(project, tmp_path / "worker" / "clone" / "evals")
+    (tmp_path / "worker" / "clone" / ".git").mkdir()
+    killed = f"given, case = 'app.py:answer', {CASE | {'die': True}}"
+    first = in_new_process(killed, project)
+    assert (project / "cache.json").read_text() == "{} "
+    assert in_new_process(killed, project) == first
+    elsewhere = {"TWOCLOCKS_HOME": str(tmp_path / "worker" / "home")}
+    assert (
+        in_new_process("given = 'evals/app.py:answer'", tmp_path / "worker" / "clone", **elsewhere) == first
+    )
+
+
+def test_watch_adds_what_no_string_names(tmp_path):
+    root = write(tmp_path / "p", {"app.py": "def f(case): return open(case).read()", "docs/a/b.rst": "1"})
+    seen = []
+    for files in ({}, {"docs/a/b.rst": "2"}, {"docs/c.rst": "1"}):
+        seen.append(source("app.py:f", write(root, files), "docs/**"))
+    assert len(set(seen)) == 3
+    assert source("app.py:f", write(root, {"docs/cases.csv": "1"}), "docs/**") == seen[-1]
+    with pytest.raises(BadInput, match=r"nothing matches 'dcos/\*\*'"):
+        source("app.py:f", root, "dcos/**")
+
+
+def test_two_folders_with_modules_of_one_name_get_their_own(tmp_path):
+    app = "import twin\ndef top(case): return twin.N\ndef late(case):\n    import twin\n    return twin.N"
+    for n in "12":
+        write(tmp_path / n, {"app.py": app.partition("def late")[0], "lazy.py": app, "twin.py": f"N = {n}"})
+    codes = [loaded(f"{n}/app.py:top", tmp_path) for n in "121"]
+    assert [called(code, 0) for code in codes] == [1, 2, 1]
+    codes = [loaded(f"{n}/lazy.py:late", tmp_path) for n in "12"]
+    with pytest.raises(ImportError, match="rename one of the two"):
+        called(codes[0], 0)
+
+
+def test_a_package_elsewhere_on_the_path_is_followed(tmp_path):
+    sys.path.append(str(write(tmp_path / "src", {"editable/__init__.py": "", "editable/core.py": "N = 1"})))
+    root = write(tmp_path / "evals", {"app.py": "from editable.core import N\ndef f(case): return N"})
+    before = source("app.py:f", root)
+    write(tmp_path / "src", {"editable/core.py": "N = 2"})
+    code = loaded("app.py:f", root)
+    assert (code.identity()["source"] != before, called(code, 0)) == (True, 2)
+
+
+def test_a_callable_changes_with_the_files_that_it_reads_and_imports(tmp_path):
+    sys.path.append(str(root := write(tmp_path / "p", {"prompt.txt": "a", "on_call.py": "N = 1"})))
+
+    def function(case):
+        import on_call
+
+        return (root / "prompt.txt").read_text() * on_call.N
+
+    seen = []
+    for files in ({}, {"report.html": "x"}, {"prompt.txt": "b"}, {"on_call.py": "N = 2"}):
+        code = loaded(function, write(root, files).parent)
+        seen.append((code.identity()["source"], called(code, 0)))
+    assert [answer for _, answer in seen] == ["a", "a", "b", "bb"]
+    assert (seen[0] == seen[1], len(set(seen))) == (True, 3)
+
+
+class Private:
+    def __init__(self, setting):
+        self.__setting = setting
+
+
+class Slotted:
+    __slots__ = ("setting",)
+
+    def __init__(self, setting):
+        self.setting = setting
+
+
+def holding(client):
+    return lambda case: client
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Private,
+        Slotted,
+        holding,
+        lambda n: partial(max, n),
+        lambda n: np.array([n]),
+        lambda n: httpx.Client(base_url=f"http://127.0.0.1:{n}"),
+        lambda n: httpx.AsyncClient(headers={"x-model": str(n)}),
+        lambda n: {n: 0}.get,
+    ],
+)
+def test_held_objects_count_by_their_settings(make, tmp_path):
+    first, same, other = (source(holding(make(n)), tmp_path) for n in (1, 1, 2))
+    assert first == same != other
+
+
+def test_an_object_that_cannot_be_read_equals_only_itself(tmp_path):
+    one, other = sqlite3.connect(":memory:"), sqlite3.connect(":memory:")
+    with pytest.warns(UserWarning, match="holds a Connection"):
+        assert (
+            source(holding(one), tmp_path)
+            == source(holding(one), tmp_path)
+            != source(holding(other), tmp_path)
+        )
+
+
+def test_the_users_change_in_place_counts_and_the_functions_own_does_not(tmp_path):
+    settings, calls = {"model": "a"}, []
+
+    def function(case):
+        calls.append(settings["model"])
+
+    seen = []
+    for model in "aab":
+        settings["model"] = model
+        with ignoring_own_changes():
+            called(code := loaded(function, tmp_path), 0)
+        seen.append(code.identity())
+    assert seen[0] == seen[1] != seen[2]
+
+
+SCRIPT = """
+import dataclasses, enum, functools, logging, os, re, httpx, pandas, pydantic, helper
+logging.basicConfig(filename="run.txt", level="INFO"); logging.info(os.urandom(4))
+class Tone(enum.Enum):
+    DRY = 1
+class Form(pydantic.BaseModel):
+    city: str = "?"
+@dataclasses.dataclass
+class Bot:
+    client: httpx.Client
+    rest: tuple
+    def __call__(self, case):
+        logging.getLogger().info("run.txt")
+        return helper.word(), Form(), Tone.DRY, cached()
+@functools.cache
+def cached(): return {"a", "b", "c"}
+client = httpx.Client(headers={"authorization": f"Bearer {os.environ['MY_API_KEY']}"})
+given = Bot(client, (re.compile("a"), pandas.DataFrame({"a": ["x"]}), {"x", "y", "z"}, Form()))
+"""
+
+
+def test_a_script_run_again_has_the_same_identity_until_its_helper_changes(tmp_path):
+    root = write(tmp_path / "p", {"helper.py": "def word(): return 1"})
+    first = in_new_process(SCRIPT, root, MY_API_KEY="sk-first-0123456789")
+    assert in_new_process(SCRIPT + "unrelated = 1", root, MY_API_KEY="sk-other-9876543210") == first
+    write(root, {"helper.py": "def word(): return 22"})
+    assert in_new_process(SCRIPT, root, MY_API_KEY="sk-first-0123456789") != first
