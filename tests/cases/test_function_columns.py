@@ -34,6 +34,15 @@ def test_a_function_gets_what_the_prompt_shows_but_never_the_expected_value():
     assert shown == ["Choices", *ASKED]
 
 
+def test_with_the_users_own_scorer_extra_columns_must_be_chosen():
+    own = {"scorer": lambda case, output: output == case.fields["gold"]}
+    row = {"id": "1", "input": "q", "expected": "a", "gold": "g"}
+    with pytest.raises(BadInput, match=r"may read the answer from gold.*`columns: \[input\]`"):
+        given({}, row=row, **own)
+    assert given({}, {"columns": ["input"]}, row=row, **own) == ["input"]
+    assert given({}, row={"id": "1", "input": "q", "expected": "a"}, **own) == ["id", "input"]
+
+
 def test_a_variant_can_choose_its_columns():
     assert given(DERIVED, {"columns": ["choices", "input"]}) == ["choices", "input"]
     with pytest.raises(BadInput, match="row 1: there is no column 'hint'"):

@@ -2,7 +2,13 @@
 
 import json
 import sys
+from pathlib import Path
 
+from engine import reply
+from twoclocks import read_units
+from witness import Witness
+
+BASELINE = Path(__file__).parents[2] / "data/examples/rerank/baseline.py"
 APP = """
 import helper
 def answer(case):
@@ -52,10 +58,26 @@ def test_an_async_client_serves_several_sweeps_of_one_process(cli, witness):
     assert done.out.splitlines() == ["1 1", "1 1", "1 2"]
 
 
-def test_a_reranker_that_tells_nothing_apart_does_no_better_than_chance(cli, start_witness, witness):
-    documents = ["relevant", "b", "c", "d"]
-    rows = ({"input": f"query {n}", "documents": documents, "expected": 0} for n in range(60))
-    (cli.folder / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
+class EqualScores(Witness):
+    async def _route(self, path, body):
+        indices = range(len(json.loads(body)["documents"]))
+        return reply(200, {"results": [{"index": index, "relevance_score": 0.5} for index in indices]})
 
-    class Equal(type(witness)):
-        pass
+
+def test_the_order_of_the_file_gives_a_reranker_no_advantage(cli, start_witness):
+    documents = ["relevant", "b", "c", "d"]
+    orders = {"first": documents, "last": documents[::-1]}
+    rows = [
+        {"input": f"query {n}", "documents": order, "expected": "relevant", "tags": place}
+        for n in range(20)
+        for place, order in orders.items()
+    ]
+    (cli.folder / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    variants = {"equal": {"model": "m", "rerank": True}, "overlap": {"function": f"{BASELINE}:rank"}}
+    sweep = {"cases": "cases.jsonl", "endpoint": start_witness(EqualScores()).url, "scorer": "ranking"}
+    (cli.folder / "ties.yaml").write_text(json.dumps(sweep | {"variants": variants}))
+    cli("sweep", "ties.yaml")
+    units = read_units("ties", cli.ledger)
+    passed = units.groupby(["variant", units.tags.str[0]]).passed.sum()
+    for variant in variants:
+        assert 0 < passed[variant, "first"] == passed[variant, "last"] < 10

@@ -319,6 +319,89 @@ def test_provider_timings():
     assert read(chat("8") | {"time_info": {"total_time": 0.5}}).provider_timings_s == {"total": 0.5}
 
 
+WEATHER = {"name": "weather", "arguments": {"city": "Évora"}}
+AS_SENT = {"name": "weather", "arguments": '{"city": "Évora"}'}
+HALVES = [{"name": "weather", "arguments": '{"city": '}, {"arguments": '"Évora"}'}]
+TOOL_USE = {"type": "tool_use", "id": "a", "name": "weather", "input": {"city": "Évora"}}
+IN_PARTS = [{"type": "input_json_delta", "partial_json": half["arguments"]} for half in HALVES]
+
+
+def pieces(*deltas):
+    events = [{"choices": [{"delta": one}]} for one in deltas]
+    return stream(*events, delta(None, "tool_calls"))
+
+
+def block(index, start, *deltas):
+    more = ({"type": "content_block_delta", "index": index, "delta": one} for one in deltas)
+    return [{"type": "content_block_start", "index": index, "content_block": start}, *more]
+
+
+@pytest.mark.parametrize(
+    ("body", "text", "calls"),
+    [
+        (chat(None, "tool_calls", tool_calls=[{"id": "a", "function": AS_SENT}]), "", WEATHER),
+        (chat("Looking.", "stop", tool_calls=[{"function": WEATHER}] * 2), "Looking.", [WEATHER] * 2),
+        (chat(None, "function_call", function_call=AS_SENT), "", WEATHER),
+        (
+            chat(None, None, function_call={"name": "now", "arguments": ""}),
+            "",
+            {"name": "now", "arguments": {}},
+        ),
+        (chat(None, "tool_calls", function_call=HALVES[0]), "", HALVES[0]),
+        (pieces(*({"function_call": half} for half in HALVES)), "", WEATHER),
+        (
+            pieces(*({"tool_calls": [{"index": at, "function": half}]} for half in HALVES for at in (0, 1))),
+            "",
+            [WEATHER] * 2,
+        ),
+        (
+            pieces(*({"tool_calls": [{"index": 0, "id": at, "function": AS_SENT}]} for at in "ab")),
+            "",
+            [WEATHER] * 2,
+        ),
+        (
+            {
+                "type": "message",
+                "content": [{"type": "text", "text": "Looking."}, TOOL_USE],
+                "stop_reason": "tool_use",
+            },
+            "Looking.",
+            WEATHER,
+        ),
+        (
+            stream(
+                *block(0, {"type": "text", "text": ""}, {"type": "text_delta", "text": "Looking."}),
+                *block(1, {"type": "server_tool_use", "name": "web_search", "input": {}}, *IN_PARTS),
+                *block(2, TOOL_USE | {"input": {}}, *IN_PARTS),
+                {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
+            ),
+            "Looking.",
+            WEATHER,
+        ),
+    ],
+)
+def test_a_tool_call_is_the_output(body, text, calls):
+    reply = read(body)
+    before, _, last = reply.text.rpartition("\n\n")
+    assert (reply.kind, before, json.loads(last)) == (Kind.ANSWER, text, calls)
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "kind"),
+    [
+        ("", "OTHER", Kind.SERVER_ERROR),
+        ("<think>hm</think>", "new_reason", Kind.SERVER_ERROR),
+        (None, "tool_calls", Kind.SERVER_ERROR),
+        ("", "SPII", Kind.REJECTED),
+        (None, "MALFORMED_FUNCTION_CALL", Kind.REJECTED),
+        ("Searching.", "pause_turn", Kind.REJECTED),
+    ],
+)
+def test_a_reply_that_did_not_end_naturally_is_never_graded(text, finish, kind):
+    reply = read(chat(text, finish))
+    assert (reply.kind, finish in reply.message) == (kind, True)
+
+
 def test_both_rerank_shapes_give_indices_best_first():
     scores = [(2, -3.5), (1, 4.0), (0, -3.5)]
     results = [{"index": index, "relevance_score": score} for index, score in scores]

@@ -273,10 +273,15 @@ def test_a_ranking_must_be_of_the_documents_sent(index, kind):
     )
 
 
-@pytest.mark.parametrize(("words", "kind"), [(1500, Kind.ANSWER), (5000, Kind.REJECTED)])
-def test_a_prompt_that_ollama_cut_is_not_scored(words, kind):
+@pytest.mark.parametrize(
+    ("words", "tokens", "kind"),
+    [(1500, 2100, Kind.ANSWER), (5000, 3000, Kind.REJECTED), (1500, 2050, Kind.REJECTED)],
+)
+def test_a_prompt_that_ollama_cut_is_not_scored(words, tokens, kind):
     request = chat_request(Endpoint(provider="ollama"), "m", [{"role": "user", "content": "a " * words}], {})
-    assert call(http(chat(usage={"prompt_tokens": 2048})), request=request, provider="ollama")[0].kind is kind
+    assert (
+        call(http(chat(usage={"prompt_tokens": tokens})), request=request, provider="ollama")[0].kind is kind
+    )
 
 
 @pytest.fixture

@@ -184,6 +184,14 @@ def test_a_function_never_passes_by_being_truthy(result):
         score(lambda case, output: result, "x")
 
 
+def test_all_of_a_functions_mapping_is_kept():
+    given = {"passed": True, "extracted": {"city": "Évora"}, "why": None, "f1": 0.5, "details": {"n": 2}}
+    result = score(lambda case, output: given, "x")
+    assert (result.extracted, result.details) == ('{"city": "Évora"}', {"n": 2, "f1": 0.5})
+    with pytest.raises(TypeError, match="returned a wrong `value`"):
+        score(lambda case, output: {"passed": True, "value": "high"}, "x")
+
+
 def test_a_stuck_function_times_out():
     release = threading.Event()
     with pytest.raises(TimeoutError, match="ran for over"):

@@ -159,6 +159,40 @@ def test_watch_adds_what_no_string_names(tmp_path):
         source("app.py:f", root, "dcos/**")
 
 
+@pytest.mark.parametrize(
+    ("expression", "file"),
+    [
+        ('f"{HERE}/p.txt"', "p.txt"),
+        ('HERE + "/prompts/p.txt"', "prompts/p.txt"),
+        ('os.path.join(HERE, "prompts", case)', "prompts/p.txt"),
+        ('os.path.join(HERE, "..", "shared", "p.txt")', "../shared/p.txt"),
+        ('HERE + "/prompt_%s.txt" % case', "prompt_en.txt"),
+        ('"prompts/{}/system.txt".format(case)', "prompts/en/system.txt"),
+        ('glob.glob(HERE + "/*.md")', "a.md"),
+        ('Path("docs").rglob("*.md")', "docs/a/b.md"),
+        ('glob.glob("docs/**/*.md", recursive=True)', "docs/a/b.md"),
+        ('FileSystemLoader("templates")', "templates/a/b.html"),
+        ('load_dotenv(".env")', ".env"),
+    ],
+)
+def test_ways_to_name_a_file(tmp_path, expression, file):
+    root = write(tmp_path / "p", {"app.py": f"def f(case): return {expression}", file: "A=1"})
+    before = source("app.py:f", root)
+    assert source("app.py:f", write(root, {"report.html": "1", "out.txt": "1"})) == before
+    assert source("app.py:f", write(root, {file: "A=2"})) != before
+
+
+@pytest.mark.parametrize(
+    "path", ['HERE / "store" / case', 'HERE / f"store/{case}.bin"', 'HERE / "my notes.txt"']
+)
+def test_what_the_app_makes_is_no_edit(tmp_path, path):
+    app = "import pathlib\nHERE = pathlib.Path(__file__).parent\n"
+    app += f"def f(case): path = {path}; path.parent.mkdir(exist_ok=True); path.write_text(case)"
+    code = loaded("app.py:f", root := write(tmp_path / "p", {"app.py": app}))
+    called(code, "a")
+    assert loaded("app.py:f", root).identity() == code.identity()
+
+
 def test_two_folders_with_modules_of_one_name_get_their_own(tmp_path):
     app = "import twin\ndef top(case): return twin.N\ndef late(case):\n    import twin\n    return twin.N"
     for n in "12":

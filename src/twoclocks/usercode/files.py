@@ -74,7 +74,7 @@ class Files:
     def covers(self, file: Path) -> bool:
         """Whether the file would count if it existed."""
         return (
-            file in self._named
+            not self._named.isdisjoint([file, *file.parents])
             or not self._folders.isdisjoint(file.parents)
             or any(fnmatch.fnmatchcase(str(file), pattern) for pattern in self._globs)
         )
@@ -105,8 +105,7 @@ class Files:
             named = self._add_matches(place, known, spelt)
             for word in spelt:
                 path = os.path.join(place, os.path.expanduser(word))
-                is_inside = not word.startswith(("/", "~", "..")) and word.strip("./") != ""
-                if not is_inside and place not in self._bases:
+                if word.startswith(("/", "~", "..")) and place not in self._bases:
                     continue
                 if not os.path.isdir(path):
                     named |= self._add_if_named(path)
@@ -123,10 +122,13 @@ class Files:
             self._add_folder(folder)
 
     def _add_if_named(self, path: str) -> bool:
-        exists = os.path.isfile(path)
-        if _LOG.fullmatch(path) or not (exists or " " not in os.path.basename(path)):
+        """What does not exist yet may be a file or a folder that the app is about to make."""
+        if _LOG.fullmatch(path):
             return False
-        file = Path(os.path.realpath(path) if exists else os.path.normpath(path))
+        exists = os.path.isfile(path)
+        file = Path(
+            os.path.realpath(path) if os.path.isdir(os.path.dirname(path)) else os.path.normpath(path)
+        )
         self._named.add(file)
         return exists and self._add(file)
 
@@ -134,25 +136,19 @@ class Files:
         """Add the files that globs and templates match. True if there are any."""
         matched = False
         for pattern in filter(_FILE_GLOB.fullmatch, known.words | known.templates):
-            if pattern.startswith("/") and os.path.isdir(os.path.dirname(pattern)):
-                full = pattern
-            else:
-                full = os.path.join(
-                    glob.escape(str(place)), pattern.lstrip("*/") if "*/" in pattern[:2] else pattern
-                )
-            folder = Path(os.path.realpath(re.sub(r"[^/]*\*.*", "", full)))
-            if not folder.is_dir() or _is_tooling(folder):
+            full = os.path.join(glob.escape(str(place)), pattern)
+            full = os.path.normpath(re.sub(r"\*\*/\*?", "*", full))
+            if "*" not in full:
                 continue
-            full = os.path.normpath(re.sub(r"\*\*/", "", full))
-            # Beside reports, `f"{name}.txt"` stands only for the names that the code spells out.
-            vague = folder in self._mixed and pattern.startswith("*.") and pattern not in known.words
-            deep = "**" in pattern or "rglob" in known.names or "/" in full[full.index("*") :]
             self._globs.add(full)
-            if not deep or (folder in self._mixed and "**" not in pattern):
-                files = [Path(name) for name in glob.glob(full)]
-            else:
-                files = self._few_files(folder)
-            for file in files:
+            folder = Path(os.path.realpath(re.sub(r"[^/]*\*.*", "", full)))
+            if not folder.is_dir() or folder == folder.parent or _is_tooling(folder):
+                continue
+            is_mixed = folder in self._mixed
+            deep = "**" in pattern or ("rglob" in known.names and not is_mixed)
+            # Beside reports, `f"{name}.txt"` stands only for the names that the code spells out.
+            vague = is_mixed and pattern not in known.words and not re.search(r"[^\W_]", Path(full).stem)
+            for file in self._few_files(folder) if deep else map(Path, glob.glob(full)):
                 if fnmatch.fnmatchcase(str(file), full) and (not vague or file.stem in spelt):
                     matched |= self._add_unnamed(file)
         return matched
@@ -198,12 +194,12 @@ class Files:
     def _add(self, file: Path) -> bool:
         if file in self.digests:
             return True
-        if self._open.get(file) == os.O_WRONLY or file.is_relative_to("/proc") or file.is_relative_to("/sys"):
-            return False
-        if file in self._open:
+        if self._open.get(file) == os.O_RDWR:
             note_write(file)
         if note := apps_note(file):
             digest = note["before"]
+        elif file in self._open or file.parts[1] in ("proc", "sys"):
+            digest = None
         else:
             digest = _settings_digest(file) if _DOT_ENV.fullmatch(file.name) else digest_of(file)
         if digest:

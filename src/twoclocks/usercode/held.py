@@ -113,6 +113,8 @@ class Held:
             return f"{kind.__name__} {mask(str(value))}"
         if kind is _Label:
             return str(value)
+        if kind is bytes and value.isascii():  # Such as a header.
+            return f"bytes {mask(value.decode())}"
         if kind in (bytes, bytearray, pickle.PickleBuffer):
             return hashlib.sha256(value.raw() if kind is pickle.PickleBuffer else value).hexdigest()
         if kind is int:
@@ -221,10 +223,10 @@ class Held:
         kind, attributes = type(value), _attributes(value)
         if _is_users_module(sys.modules.get(kind.__module__)):
             self._keep([value])
-        saved = None
+        saved: Any = None
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             reduce = copyreg.dispatch_table.get(kind)
-            saved = reduce(value) if reduce else kind.__reduce_ex__(value, 5)
+            saved = reduce(value) if reduce else value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         if isinstance(saved, tuple):
             rebuilt_from, state, items = saved[1], saved[2:3], saved[3:5]
             saved = [rebuilt_from, state, *(list(some) for some in items if some is not None)]

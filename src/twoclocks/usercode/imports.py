@@ -42,6 +42,13 @@ class Imports:
         self._tried: set[tuple[str, Path | None]] = set()
         self._waiting: list[tuple[Path, str]] = []
 
+    @property
+    def reloadable(self) -> dict[str, Path]:
+        """Installed packages and compiled modules may not survive a second import."""
+        return {
+            n: file for n, file in self.modules.items() if file.suffix == ".py" and not is_installed(file)
+        }
+
     def add_file(self, file: Path) -> None:
         self._waiting.append((file.resolve(), ""))
         self._follow()

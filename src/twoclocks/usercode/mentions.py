@@ -14,6 +14,8 @@ from twoclocks.masking import is_secret_variable, mask
 MAX_WORD_CHARS = 300
 
 _FIELD = re.compile(r"\{[^{}]*\}|%[sd]")
+# What follows a folder's variable, as in f"{HERE}/a.txt" or HERE + "/a.txt".
+_AFTER_A_FOLDER = re.compile(r"(?:\{\w*\}|%s)?/([^/].*)")
 _LISTS_A_FOLDER = {"iterdir", "listdir", "scandir", "walk", "glob", "iglob", "rglob"}
 # These say where the code runs, not what it does, and differ between a laptop and a worker.
 _OF_THE_MACHINE = re.compile(
@@ -59,6 +61,10 @@ class Mentions:
     def add(self, text: str, *, as_key: bool = False, loose: bool = True) -> None:
         if not (0 < len(text) <= MAX_WORD_CHARS and text.isprintable()):
             return
+        if rest := _AFTER_A_FOLDER.fullmatch(text):
+            self.add(rest[1], as_key=as_key, loose=loose)
+            if not text.startswith("/"):
+                return
         (self.keys if as_key else self.words).add(text)
         if loose and not as_key:
             self.loose.add(text)
@@ -153,7 +159,8 @@ def _path_parts(node: ast.AST) -> list[ast.AST]:
 
 def _with_gaps(node: ast.AST) -> str:
     """The string that an expression builds, with `{}` for each part that is not spelt out."""
-    parts, waiting = [], [node]
+    parts: list[str] = []
+    waiting = [node]
     while waiting and len(parts) < MAX_WORD_CHARS:
         match waiting.pop():
             case ast.Constant(str(text)):

@@ -40,7 +40,9 @@ class Named:
 
     def _scan(self) -> None:
         package = self._place.partition(".")[0]
-        self._imports = Imports("" if self._file or package in sys.stdlib_module_names else package)
+        self._imports = Imports(
+            "" if self._file or package in (*sys.stdlib_module_names, "twoclocks") else package
+        )
         if self._file:
             self._imports.add_file(self._file)
         else:
@@ -61,18 +63,18 @@ def forget_if_edited(imports: Imports, dependencies: Dependencies, function: obj
     """After any edit, drop all the user's modules: one that is unchanged may hold names from one that is not."""
     now = _state(dependencies, function)
     edited = any(_loaded_with.get(name, value) != value for name, value in now.items())
-    if imports.modules.keys() & sys.modules.keys() - _modules.keys():
+    if imports.reloadable.keys() & sys.modules.keys() - _modules.keys():
         # The user's program imported them, at a time that we do not know.
         started = psutil.Process().create_time()
         edited |= any(file.stat().st_mtime > started for file in dependencies.files if file.exists())
     if edited:
-        _forget(imports.modules)
+        _forget(imports.reloadable)
     for file in imports.files:
         _drop_stale_bytecode(file)
 
 
 def remember(imports: Imports, dependencies: Dependencies, function: object) -> None:
-    _modules.update(imports.modules)
+    _modules.update(imports.reloadable)
     _loaded_with.update(_state(dependencies, function))
 
 
