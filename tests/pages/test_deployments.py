@@ -11,6 +11,7 @@ from twoclocks.control.install import _mark, merged_schedules
 from twoclocks.control.portable import portable
 from twoclocks.errors import BadInput
 from twoclocks.sweep.spec import SweepSpec
+from twoclocks.sweep.targets import make_target
 
 NIGHTLY = {"slug": "nightly", "cron": "0 3 * * *"}
 
@@ -67,4 +68,26 @@ def test_submit_compares_a_scorer_and_its_imports_with_the_branch_that_workers_c
     commit(root, {"pushed_rules.py": "score = max\n"})
     git(root, "push", "-qu", "origin", "draft")
     with pytest.raises(BadInput, match=r"pushed_rules\.py and push it to main"):
+        submitted()
+
+
+def test_a_worker_finds_the_same_watched_files_and_an_unpushed_one_is_refused(tmp_path, monkeypatch):
+    def submitted():
+        variant = {"function": "bot.py:answer", "watch": "notes/**"}
+        spec = SweepSpec.model_validate({"name": "s", "cases": "c", "variants": {"bot": variant}})
+        identity = make_target(spec, "bot", root / "evals").identity
+        step = {"prefect.deployments.steps.git_clone": {"repository": "anywhere", "branch": "main"}}
+        return identity, portable(spec, root / "evals", [step]).model_dump(mode="json", exclude_unset=True)
+
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (root := tmp_path / "project").joinpath("evals/notes").mkdir(parents=True)
+    commit(root, {"evals/bot.py": "def answer(case): ...\n", "evals/notes/a.txt": "a"})
+    git(tmp_path, "init", "-q", "--bare", "remote")
+    git(root, "remote", "add", "origin", tmp_path / "remote")
+    git(root, "push", "-q", "origin", "main")
+    git(tmp_path, "clone", "-q", "-b", "main", "remote", "worker")
+    identity, sent = submitted()
+    assert make_target(SweepSpec.model_validate(sent), "bot", tmp_path / "worker").identity == identity
+    (root / "evals/notes/a.txt").write_text("b")
+    with pytest.raises(BadInput, match=r"a\.txt and push it"):
         submitted()
