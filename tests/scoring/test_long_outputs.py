@@ -2,12 +2,11 @@
 
 import random
 
-import pytest
 import regex
 
-from twoclocks.scoring import choice, matching, number
+from twoclocks.scoring import contains, matching
 
-BITS = [*"aABI127 ,.-)(/e\n\t\x1c\0北\u0301", "  ", "000", "answer: ", "I choose ", ". "]
+BITS = [*"aABI127_#+ ,.-)(/e\n\t\x1c\0北\u0301", "  ", "000", "answer: ", "I choose ", ". "]
 
 
 def texts():
@@ -18,15 +17,12 @@ def texts():
 
 
 def test_contains():
-    found = [(matching._holds_whole(t, w), matching._marked(w) in matching._marked(t)) for t, w in texts()]
+    found = [
+        (contains._holds_whole(t, w, piece), contains._marked(w, piece) in contains._marked(t, piece))
+        for t, w in texts()
+        for piece in (contains._PIECE, contains._STRICT_PIECE)
+    ]
     assert set(found) == {(True, True), (False, False)}
-
-
-@pytest.mark.parametrize(("pattern", "barrier"), [(number._NUMBER, " "), (choice._MARKED, ".")])
-def test_reading_from_the_end(pattern, barrier):
-    for text, _ in texts():
-        spans = [found.span() for found in matching.last_first(pattern, text, barrier)]
-        assert spans[::-1] == [found.span() for found in pattern.finditer(text)]
 
 
 def test_every_kind_of_space_is_folded():

@@ -19,7 +19,7 @@ from engine import (
 )
 from twoclocks.errors import BadInput
 from twoclocks.results.audit import audit
-from twoclocks.scoring.matching import Exact
+from twoclocks.scoring.exact import Exact
 from twoclocks.sweep import resolve
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.schedule import stored_sweep

@@ -39,7 +39,7 @@ from twoclocks.tasks.sweep import with_blocks
 _NEEDED_LATER = (
     *("prefect.flow_engine", "prefect.task_engine", "prefect.utilities.visualization", "fastapi", "httpcore"),
     "anyio._backends._asyncio",
-    *("twoclocks.flows.sweep", "twoclocks.providers.client", "twoclocks.scoring.matching"),
+    *("twoclocks.flows.sweep", "twoclocks.providers.client", "twoclocks.scoring.exact"),
 )
 
 

@@ -13,6 +13,13 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _CODE_STARTS = re.compile(r"^(?:(?:async )?def \w+\(|class \w+[(:]|import \w|from [\w.]+ import |@\w)", re.M)
 _MOST_CUTS = 40
+# The tags that prompts for Code Llama and MBPP ask for. A closing tag may come alone, if the prompt opened it.
+_TAG_OPENS = re.compile(
+    r"^ *(?:\[(?:PYTHON|BEGIN|CODE|ANSWER)\]|<(?:code|python|answer|solution)>) *\n?", re.M
+)
+_TAG_CLOSES = re.compile(
+    r"(?:\[(?:/PYTHON|/?DONE|END|/BEGIN|/CODE|/ANSWER)\]|</(?:code|python|answer|solution)>)(?= *$)", re.M
+)
 
 
 def _parse(source: str) -> ast.Module | None:
@@ -44,8 +51,29 @@ def _without_trailing_prose(code: str, before: str = "") -> str | None:
     return next((code[:end] for end in ends if _parse(before + code[:end])), None)
 
 
+def _tagged(reply: str) -> list[str]:
+    """The text between each pair of tags, such as `[PYTHON]` and `[/PYTHON]`."""
+    if not (_TAG_OPENS.search(reply) or _TAG_CLOSES.search(reply)) or _is_program(reply):
+        return []
+    before, *opened = _TAG_OPENS.split(reply)
+    parts = [before, *opened] if _TAG_CLOSES.search(before) else opened
+    # MBPP's prompt also puts the code in single quotes.
+    return [re.sub(r"(?s)\A\s*'(?!')(.*)'\s*\Z", r"\1", _TAG_CLOSES.split(part)[0]) for part in parts]
+
+
+def _is_program(text: str) -> bool:
+    """Whether all of it is Python in which no tag stands as a statement, as `[DONE]` could."""
+    tree = _parse(text)
+    return tree is not None and not any(
+        isinstance(node, ast.Expr) and isinstance(node.value, ast.List) for node in tree.body
+    )
+
+
 def _code_in(reply: str, entry_point: str | None) -> str:
     blocks = [code for language, code in fenced(reply) if language in _PYTHON and code.strip()]
+    blocks = [part for code in blocks for part in _tagged(code) or [code]]
+    if not blocks and (blocks := _tagged(reply)):
+        reply = blocks[0]
     if whole := [code for code in map(textwrap.dedent, blocks) if _defines(code, entry_point)]:
         # The last version counts. Other blocks may hold its imports and helpers, or examples of its use.
         others = [code for code in blocks if code != whole[-1] and _only_defines(code)]

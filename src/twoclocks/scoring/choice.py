@@ -1,72 +1,52 @@
-"""The letter that an output picks in a multiple-choice question."""
+"""The `choice` scorer: the letters that an output picks in a multiple-choice question."""
 
 import re
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
 from twoclocks.scoring.base import Ask, Score, Scorer
-from twoclocks.scoring.matching import compared, last_first
+from twoclocks.scoring.final_answer import final_answer
+from twoclocks.scoring.letters import LetterReader
+from twoclocks.scoring.markup import plain_text
+from twoclocks.scoring.matching import compared
 from twoclocks.text import excerpt
-
-_WRAPPING = " \t\r\n*_`$()[]{}.:\"'"
-_ALONE = r"(?![^\W_]|['\u2019.-][^\W_])"
-_MARKED = re.compile(
-    r"(?i:\\boxed\{(?:\\text(?:bf)?\{)?|\b(?:answer|(?:correct|best|right|my) (?:option|choice))"
-    r"[*_\" ]{0,4}(?:is\b|would be\b|:|=|-)|\bI (?:choose|pick|select)\b)"
-    rf"[\s:*_`$(\[\"']{{0,20}}(?i:(?:option|choice|letter) [*(]{{0,3}})?(?P<letter>[A-Za-z]){_ALONE}"
-)
-_LABEL = re.compile(r"^[ *_(\[]{0,6}(?P<letter>[A-Za-z])[*_]{0,2}(?:[).:\]](?!\w)|[ \r]*+$)", re.MULTILINE)
-_CAPITAL = re.compile(rf"(?P<letter>[A-Z])(?<![^\W_].)(?<!\w['\u2019.-].){_ALONE}")
-_WORD_FOLLOWS = re.compile(r" (?!(?:is|because|since|as|or|and)\b)\w")
-_HEDGE = re.compile(r"[)*\]]{0,3}(?: ?[,/&] ?| or | and )[(*\[]{0,3}([A-Z])(?![\w'\u2019]| [a-z])")
-
-
-def _is_word(found: re.Match[str]) -> bool:
-    """As in `A fair guess` and `I think`."""
-    letter = found["letter"]
-    return (letter in "AI" or letter.islower()) and bool(_WORD_FOLLOWS.match(found.string, found.end()))
 
 
 class Choice(Scorer):
-    """An output that names several letters and marks none as its answer is wrong."""
+    """An expected value of several letters, such as `A, C`, passes for exactly those letters."""
 
     type: Literal["choice"] = "choice"
     letters: str = Field(default="ABCDEFGHIJ", pattern=r"^[A-Z]{2,26}$")
 
+    version: ClassVar[int] = 2
+
     def check(self, case: Case) -> None:
         super().check(case)
         for answer in case.expected:
-            if answer.strip(_WRAPPING).upper() not in set(self.letters):
+            if not self._expected(answer):
                 raise BadInput(
                     f"{case.where}: the expected value {excerpt(answer, 60)!r} is not one of the letters "
-                    f"{self.letters}. Correct it, set `letters`, or work the letter out with `derive`."
+                    f"{self.letters}, or several as in `A, C`. Correct it, set `letters`, or work the letter "
+                    "out with `derive`."
                 )
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
-        picked = self._picked(output)
-        if len(picked) != 1:
-            return Score(
-                False, f"several choices: {', '.join(sorted(picked))}" if picked else "no choice made"
-            )
-        letter = picked.pop()
-        return compared(letter in [answer.strip(_WRAPPING).upper() for answer in case.expected], letter, case)
+        accepted = [self._expected(answer) for answer in case.expected]
+        reader = LetterReader(self.letters, several=any(len(letters) > 1 for letters in accepted))
+        if (pick := final_answer(plain_text(output), reader.stated, reader.unmarked)) is None:
+            return Score(False, "no choice made", found=False)
+        named = ", ".join(sorted(pick.letters))
+        if pick.undecided or (len(pick.letters) > 1 and not reader.several):
+            return Score(False, f"several choices: {named}")
+        return compared(pick.letters in accepted, named, case)
 
-    def _picked(self, output: str) -> set[str]:
-        if len(bare := output.strip(_WRAPPING).upper()) == 1:
-            return {bare} & set(self.letters)
-        for marked in last_first(_MARKED, output, "."):
-            if (letter := marked["letter"].upper()) in self.letters and not _is_word(marked):
-                hedge = _HEDGE.match(output, marked.end())
-                return {letter, *(hedge[1] if hedge else "")} & set(self.letters)
-        for pattern in (_LABEL, _CAPITAL):
-            found = [
-                one
-                for one in pattern.finditer(output)
-                if one["letter"].upper() in self.letters and (pattern is _LABEL or not _is_word(one))
-            ]
-            if found:
-                return {one["letter"].upper() for one in found}
-        return set()
+    def _expected(self, answer: str) -> frozenset[str]:
+        """The letters of `B`, `(b)`, `A, C`, `A and C` or `AC`. Empty for anything else."""
+        words = [word for word in re.split(r"[\s*_`$()\[\]{}.:\"',;&+]+", answer) if word not in ("", "and")]
+        if len(words) == 1 and words[0].isupper() and sorted(set(words[0])) == list(words[0]):
+            words = list(words[0])
+        letters = frozenset(word.upper() for word in words)
+        return letters if letters <= set(self.letters) else frozenset()

@@ -1,12 +1,13 @@
 """Triage's floor check as a scorer, to compare models on logs of your own."""
 
 import re
+from typing import ClassVar
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
 from twoclocks.scoring.base import Ask, Score, Scorer
 from twoclocks.text import excerpt
-from twoclocks.triage.floor import check_floor
+from twoclocks.triage.floor import Label, check_floor
 
 _NUMBERED = re.compile(r"^L(\d{1,18}): ?(.*)", re.M | re.A)
 _RANGE = re.compile(r"L?(\d{1,18})(?:-L?(\d{1,18}))?", re.A)
@@ -16,6 +17,8 @@ class Citation(Scorer):
     """`column` holds the log, as `L12: text` lines. An expected value, if any, lists the lines that count."""
 
     column: str = "input"
+
+    version: ClassVar[int] = 2
 
     def check(self, case: Case) -> None:
         if not self._lines(case):
@@ -34,7 +37,8 @@ class Citation(Scorer):
         passed, why = bool(finding.quoted), f"{finding.label}: {finding.reason}"
         if passed and wanted and not any(number in span for span in wanted for number in finding.quoted):
             passed, why = False, f"{why}, none of which is an expected line"
-        return Score(passed, why, " ".join(f"L{number}" for number in finding.quoted) or None)
+        cited = " ".join(f"L{number}" for number in finding.quoted) or None
+        return Score(passed, why, cited, found=finding.label is not Label.NO_CITATION)
 
     def _lines(self, case: Case) -> dict[int, str]:
         return {int(number): text for number, text in _NUMBERED.findall(str(self.reads(case)))}

@@ -28,6 +28,13 @@ _INSTRUCTIONS = (
 )
 _GRADE = re.compile(r"grade[\s*_`\"']{0,6}[:=][\s*_`\"']{0,6}(pass|fail)(?:ed)?(?![a-z])", re.IGNORECASE)
 _ENDING = re.compile(r"[ \t\r*_`\"']*+(?:[\n.!},(]|-\s|\Z)")
+# Other ways to write a grade. The prompt is in the call's key, so these are not blanked in it.
+_STYLED_GRADE = re.compile(
+    r"(?<![a-z/])(?:grade|verdict)[\s*_`\"'\]]{0,6}(?:[:=>\uff1a\n\u2013\u2014-]|is\b)[\W_]{0,12}?"
+    r"(pass|fail)(?:ed)?(?![a-z])",
+    re.IGNORECASE,
+)
+_STYLED_ENDING = re.compile(r"[^\w\n/|?<]{0,20}(?:\n|</|\Z)|[\]*]{0,4} ?[.\u2013\u2014]")
 _template = lru_cache(maxsize=16)(Template)
 _WRAPPING = " \t\r\n*_`.!\"'}"
 
@@ -70,7 +77,7 @@ class Judge(Scorer):
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         if not output.strip():
-            return Score(False, "no answer to grade")
+            return Score(False, "no answer to grade", found=False)
         reply = await ask(*self._request(self._prompt(case, output)))
         if reply.kind is Kind.REJECTED:
             raise ValueError(f"the judge refused the request: {excerpt(reply.message)}")
@@ -78,7 +85,7 @@ class Judge(Scorer):
             raise Deferral(Reason.JUDGE_UNREADABLE, "the judge was cut off; raise max_tokens in its `params`")
         if (verdict := _verdict(reply.text, output)) is None:
             raise Deferral(Reason.JUDGE_UNREADABLE, f"the judge gave no clear grade: {excerpt(reply.text)}")
-        return Score(verdict == "PASS", excerpt(reply.text, 1000), verdict)
+        return Score(verdict == "PASS", reply.text.strip(), verdict)
 
     def _prompt(self, case: Case, output: str) -> str:
         # The answer cannot hold its own hash, so it cannot close the fence. Its grades are blanked,
@@ -100,7 +107,16 @@ def _verdict(reply: str, graded: str) -> str | None:
     bare = reply.strip(_WRAPPING).upper()
     if bare in ("PASS", "FAIL"):
         return None if bare == "PASS" and bare in graded.upper() else bare
-    found = list(_GRADE.finditer(reply))
+    if plain := _one_grade(reply, _GRADE, _ENDING):
+        return plain
+    styled = _one_grade(reply, _STYLED_GRADE, _STYLED_ENDING)
+    echoes = {one[1].upper() for one in _STYLED_GRADE.finditer(_GRADE.sub("", graded))}
+    others = {one[1].upper() for one in _GRADE.finditer(reply)} - {styled}
+    return None if others or (styled == "PASS" and styled in echoes) else styled
+
+
+def _one_grade(reply: str, grade: re.Pattern[str], ending: re.Pattern[str]) -> str | None:
+    found = list(grade.finditer(reply))
     grades = {one[1].upper() for one in found}
-    ends_clearly = any(_ENDING.match(reply, one.end()) for one in found)
+    ends_clearly = any(ending.match(reply, one.end()) for one in found)
     return grades.pop() if len(grades) == 1 and ends_clearly else None

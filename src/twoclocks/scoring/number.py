@@ -1,85 +1,83 @@
-"""The number that an output gives as its answer."""
+# ruff: noqa: RUF001
+"""The `number` scorer: the number that an output gives as its answer."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
-from typing import Literal
+from functools import lru_cache
+from itertools import islice, pairwise
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
 from twoclocks.scoring.base import Ask, Score, Scorer
-from twoclocks.scoring.matching import compared, last_first
+from twoclocks.scoring.final_answer import (
+    CONCLUDES,
+    MAX_SENTENCE_CHARS,
+    OR,
+    PERHAPS,
+    SENTENCE_END,
+    Statement,
+    final_answer,
+)
+from twoclocks.scoring.markup import BOX_CLOSES, plain_text
+from twoclocks.scoring.matching import compared, kept
+from twoclocks.scoring.numerals import Numeral, in_words, numerals, respelled
 from twoclocks.text import excerpt
 
-MAX_NUMBER_CHARS = 1000
-_NUMBER = re.compile(
-    r"""(?P<sign>(?<![\w)%-])-[$€£¥]?)?
-        (?P<digits>(?:\d{1,3}(?:,\d{2}){0,5}(?:,\d{3}(?!\d))++|\d++(?P<comma>,\d{1,2}(?!\d))?)(?:\.\d++)?
-            |(?<![\w.])\.\d++)
-        (?:[eE](?P<exponent>[-+]?\d{1,3})(?!\d)|/(?P<divisor>\d++)(?![.,]\d))?""",
+_MOST_SENTENCES = 8
+_LAST_DIGIT = re.compile(r"(?s:.*)[\d¼-¾⅐-⅞]")
+_BOLD = re.compile(r"\*\*(?!(?i:step|part|case)\b)([^*\n]{1,200}+)(?<!:)\*\*(?!:)")
+_LIST_ITEM = re.compile(r"\d{1,2}[.)]\** [^\n]++\n(?s:.*?)^\W{0,9}2[.)]", re.MULTILINE)
+_LIST_NUMBER = re.compile(r"\n\d\d?\. +\S")
+_EXPLANATION = re.compile(r"\W*+(?:explanation|reason|note|check|verif|working|steps|here's|this is)", re.I)
+_ASIDE = re.compile(
+    r"[\s*_>-]*+(?:\(.*\)\W*$|(?:note|check|verification|source|confidence|let me know|p\.s)\b)|.*\?\W*$",
+    re.I,
+)
+_REASON = re.compile(r"\b(?:because|since|given that)\b|\b(?:when|where|if) (?=[a-z] ?=)")
+_OPENING = re.compile(
+    r"(?i:[\s$(\[{≈]|about|around|roughly|exactly|approx(?:imately|\.)?|equal to|\\?\w{1,12} ?[=≈]|大?约|約)*+"
+)
+
+# What stands between two numbers, or beside one, when it is only part of an expression, a range or a bound.
+_OPERATOR = r"(?:[-+*/×÷·^±]|\*\*|x(?=\s?\d)|\\(?:times|cdot|div|pm)\b)"
+_SYMBOL = r"(?:[√π]|\\?(?<![a-z])(?:sqrt|pi|ln|log|sin|cos|tan)(?![a-z])|\\[dt]?frac)"
+_CLOSERS = r"[ $)}]*+"
+_INCOMPLETE_AFTER = re.compile(
+    rf"""{_CLOSERS}(?:{_SYMBOL}|\^|squared|cubed|factorial|thirds?\b|fifths?\b
+            |(?!-[ ]?[A-Za-z]|/[ ]?[A-Za-z]){_OPERATOR}[ $({{]*+(?:[\d.]*\d|{_SYMBOL}|[a-z]\b))
+        |[ ]?[-+][a-z]\b|[ ]?\\(?:theta|alpha|beta|lambda|omega)|[ ][xy]\b(?![ ]?[\w$(])
+        |[abeinxyz]\b(?![ ][a-z]{{2}})|:\d
+        |\}}\{{|![$⟧]|\.?\d*\\(?:overline|bar|dot)|\([a-z\d][-+^)]|[ ]?(?:to|~|至|到)[ ]?\$?\d
+        |[ ](?!\d)[a-z]+[ ][+*×][ ]\$?\d
+        |[ ]?(?:hours?|hrs?|h|minutes?|min|feet|ft|pounds?|lbs?|dollars?),?[ ](?:and[ ])?
+            \d++[ ]?(?:min|sec|in|o[uz]|cent)
+    """,
     re.VERBOSE,
 )
-# A pattern that opens with a plain set of characters is searched for several times faster.
-_MARKER = re.compile(
-    r"""[\\#Aa](?i:(?<=\\)boxed\{
-        |(?<=\#)(?<!\#\#)\#{3}(?![ ]*+\d++[.)][ ]++\S)
-        |(?<=^a):
-        |(?<=\ba)nswer[*_ ]{0,4}(?:is\b|:|=))""",
-    re.MULTILINE | re.VERBOSE,
+_INCOMPLETE_BEFORE = re.compile(
+    rf"""(?:(?:[\d)}}%π]|\b[a-z])[ ]?{_OPERATOR}|[a-z][ ][+*×]|{_SYMBOL}
+        |[\^±<>≤≥]|\\(?:pm|[lg]eq?)|\d:(?![ ])|\}}\{{|(?:_|\\[a-z]+)(?=\{{)
+        |\b(?:more|less|greater|fewer)[ ]than|\bsquare[ ]root[ ]of|(?<!from[ ])\b\d++[ ]to)(?<![-=]>)[ $({{]*+\Z""",
+    re.VERBOSE,
 )
-_DECORATION = re.compile(r"[\s:*_`$€£¥\\(\[{]{0,20}")
-_NOT_FINAL = re.compile(r"\?|[.)] [^\n]{1,500}+\n\s{0,9}2[.)] ")  # A question, or the first step of a list.
-_CALCULATION = re.compile(r"(?: *+[-+*/x\u00d7÷] *+[$(]*+[\d.,]++\)*+)++ *+= *+")
-# Each pattern is run only on a text that holds one of its signs, which are far quicker to look for.
-_SPELLINGS = [
-    (["\u2212", "\u2013"], re.compile(r"\u2212|\u2013(?=\d)"), "-"),
-    (
-        ["{,}", ",\\!", "\\,", "\u00a0", "\u2009", "\u202f"],
-        re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3})"),
-        ",",
-    ),
-    (["frac{"], re.compile(r"\\[dt]?frac\{(-?\d++)\}\{(\d++)\}"), r"\1/\2"),
-    (["10^"], re.compile(r"(?<=\d) ?(?:\\times|\\cdot|[x*\u00d7]) ?10\^\{?(-?\d{1,3})\}?"), r"e\1"),
-    (["^", "\\"], re.compile(r"\^(?<=[a-z]\^)\{?[23]\}?|\\(?=[$%])"), ""),
-]
-
-
-def _respelled(text: str) -> str:
-    for signs, pattern, plain in _SPELLINGS:
-        if any(sign in text for sign in signs):
-            text = pattern.sub(plain, text)
-    return text
-
-
-def _value(found: re.Match[str]) -> Fraction | None:
-    """None for `3,5`, which is a decimal to some and a list to others."""
-    if found["comma"] or len(found[0]) > MAX_NUMBER_CHARS or int(found["divisor"] or 1) == 0:
-        return None
-    value = Fraction(found["digits"].replace(",", "")) * Fraction(10) ** int(found["exponent"] or 0)
-    return (-value if found["sign"] else value) / int(found["divisor"] or 1)
-
-
-def _answer(output: str) -> re.Match[str] | None:
-    """The number right after the last marker that has one, or else the last number."""
-    text = _respelled(output)
-    marked = None
-    for marker in _MARKER.finditer(text):
-        gap = _DECORATION.match(text, marker.end())
-        found = _NUMBER.match(text, gap.end() if gap else marker.end())
-        if found and not _NOT_FINAL.match(text, found.end()):
-            marked = found
-    if marked is None:
-        return next(last_first(_NUMBER, text, " "), None)
-    while (step := _CALCULATION.match(text, marked.end())) and (result := _NUMBER.search(text, step.end())):
-        marked = result
-    return marked
-
-
-def _expected(answer: str) -> Fraction | None:
-    text = _respelled(answer).strip().strip("$€£¥% ").removeprefix("+").removesuffix(".")
-    found = _NUMBER.fullmatch(text)
-    return None if found is None or text.startswith("0,") else _value(found)
+_RESULT_FOLLOWS = re.compile(r"[^,;]*[=≈][ $(⟦]*+")
+_HEDGE = re.compile(
+    rf"[$⟧]*+ ?(?P<unit>[^\W\d]++|%)??[ ,($⟧]*+(?:(?:{OR} ?|but )?{PERHAPS}|{OR})(?: even| about)?[ $⟦]*+",
+    re.I,
+)
+_LISTED = re.compile(r"[$⟧ ]*+(?:,|,? ?and)[ $⟦]*+(?:[a-z] ?= ?)?")
+_UNIT = re.compile(r" ?([^\W\d]++|%)")
+_REJECTED = re.compile(r"(?:\bnot|n't|\binstead of|\brather than)(?: be)?[ $]++\Z")
+_CALLED_WRONG = re.compile(r" (?:is|was|would be) (?:wrong|incorrect|not (?:right|correct))")
+_GIVEN = re.compile(
+    r"\b(?:after|per|every|out of|of the|step|over the|during|across|among)(?: the| all)? \Z", re.I
+)
+_CIRCUMSTANCE = re.compile(r"\b(?:for|in|on|at|with|from|over|the|all|each|her|his|their|if) \Z", re.I)
 
 
 class Number(Scorer):
@@ -87,6 +85,8 @@ class Number(Scorer):
 
     type: Literal["number"] = "number"
     tolerance: float = Field(default=0, ge=0, allow_inf_nan=False)
+
+    version: ClassVar[int] = 2
 
     def check(self, case: Case) -> None:
         super().check(case)
@@ -98,9 +98,155 @@ class Number(Scorer):
                 )
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
-        if (found := _answer(output)) is None:
-            return Score(False, "no number in the output")
-        value, tolerance = _value(found), Fraction(str(self.tolerance))
+        if (found := final_answer(plain_text(output), _stated, _unmarked)) is None:
+            return Score(False, "no number in the output", found=False)
+        if found.value is None:
+            return Score(False, "the answer is not one plain number", kept(found.text))
         accepted = [number for number in map(_expected, case.expected) if number is not None]
-        passed = value is not None and any(abs(value - number) <= tolerance for number in accepted)
-        return compared(passed, found[0], case)
+        passed = any(abs(found.value - number) <= Fraction(str(self.tolerance)) for number in accepted)
+        return compared(passed, found.text, case)
+
+
+@lru_cache(maxsize=1024)
+def _expected(answer: str) -> Fraction | None:
+    text = respelled(plain_text(answer[: MAX_SENTENCE_CHARS + 1]))
+    text = text.strip("$€£¥%°⟦⟧ ").removeprefix("+").removesuffix(".")
+    found = numerals(text)
+    return found[0].value if found and found[0].text == text and len(answer) <= MAX_SENTENCE_CHARS else None
+
+
+def _stated(statement: Statement) -> Numeral | None:
+    """The number that follows at once or, after a label, the one that its sentence is about."""
+    if _LIST_ITEM.match(statement.rest):
+        return None
+    written = statement.sentence
+    sentence = respelled(written)
+    if not (found := _read(sentence, statement.text)):
+        return in_words(written)
+    if _OPENING.fullmatch(sentence, 0, found[0].start):
+        if len(found) > 1 and "otherwise" in sentence:
+            return Numeral(sentence, None)
+        return _result(found, 0, sentence)
+    if statement.boxed:
+        box = statement.rest.partition(BOX_CLOSES)[0]
+        return _unmarked(box) if _LAST_DIGIT.match(box) else None
+    after = statement.rest[len(written) :]
+    # A bare `Answer:` may also open the working, whose first sentence is not the answer.
+    if statement.labelled and (statement.final or _EXPLANATION.match(after) or not _LAST_DIGIT.match(after)):
+        meant = _meant(found, sentence)
+        asked = [one for one in meant if not _CIRCUMSTANCE.search(sentence, 0, one.start)]
+        if meant:
+            return _bold(written, found) or _result(
+                found, found.index(asked[0] if asked else meant[-1]), sentence
+            )
+    return None
+
+
+def _unmarked(text: str) -> Numeral | None:
+    """The number of the last sentence that has one and is no aside: the one in bold, or else the last."""
+    first, _, rest = text.lstrip()[:MAX_SENTENCE_CHARS].partition("\n")
+    if rest and (_EXPLANATION.match(rest) or _BOLD.fullmatch(first.strip(" ."))) and len(first) < 30:
+        opening = respelled(first)
+        if len(found := _read(opening, text)) == 1 and not found[0].start:
+            return found[0]
+    sentences = list(islice(_sentences_with_digits(text), _MOST_SENTENCES))
+    sentences = [one for one in sentences if not _ASIDE.match(one)] or sentences
+    in_bold = next((one for one in sentences if any(map(_LAST_DIGIT.match, _BOLD.findall(one)))), None)
+    if in_bold and (CONCLUDES.match(in_bold) or _EXPLANATION.match(sentences[0])):
+        sentences = sentences if CONCLUDES.match(sentences[0]) else [in_bold, *sentences]
+    for written in sentences:
+        sentence = respelled(written.lstrip().removeprefix("- "))
+        found = _read(sentence, text)
+        if meant := _meant(found, sentence):
+            return _bold(written, found) or meant[-1]
+    return in_words(text[:MAX_SENTENCE_CHARS])
+
+
+def _sentences_with_digits(text: str) -> Iterator[str]:
+    """Last first, reading only as far back as is asked for."""
+    end = len(text)
+    while digit := _LAST_DIGIT.match(text, 0, end):
+        start = max(digit.end() - MAX_SENTENCE_CHARS, 0)
+        stops = [stop.end() for stop in SENTENCE_END.finditer(text, start, digit.end())]
+        if start and not stops and not (start := text.find(" ", start, digit.end()) + 1):
+            return  # No number is this long.
+        start = stops[-1] if stops else start
+        stop = SENTENCE_END.search(text, digit.end(), digit.end() + 100)
+        sentence = text[start : stop.end() if stop else digit.end() + 100]
+        if not (start and _LIST_NUMBER.match(text, start - 1) and sentence.endswith(".")):
+            yield sentence
+        end = start
+
+
+def _read(sentence: str, reply: str) -> list[Numeral]:
+    """The sentence's numbers. One that is part of an expression, or one of two guesses, has no value."""
+    found = numerals(sentence, reply)
+    unsure = {
+        one
+        for one in found
+        if _INCOMPLETE_AFTER.match(sentence, one.end)
+        or _INCOMPLETE_BEFORE.search(sentence, max(one.start - 20, 0), one.start)
+    }
+    for first, second in pairwise(found):
+        if _are_alternatives(first, second, sentence):
+            unsure |= {first, second}
+    return [replace(one, text=sentence, value=None) if one in unsure else one for one in found]
+
+
+def _are_alternatives(first: Numeral, second: Numeral, sentence: str) -> bool:
+    """As in `12 or 13` and `3, 5`, but not `1/2 or 0.5` and `120 minutes, or 2 hours`."""
+    if first.value == second.value:
+        return False
+    after = _UNIT.match(sentence, second.end)
+    unit = after[1] if after else None
+    if hedge := _HEDGE.fullmatch(sentence, first.end, second.start):
+        if unit == "%" and first.value is not None and first.value * 100 == second.value:
+            return False
+        return not (hedge["unit"] and unit and hedge["unit"].rstrip("s") != unit.rstrip("s"))
+    if not _LISTED.fullmatch(sentence, first.end, second.start):
+        return False
+    is_range = sentence[: first.start].lower().endswith("between ")
+    return is_range or (unit in (None, "and", "or") and not _INCOMPLETE_AFTER.match(sentence, second.end))
+
+
+def _result(found: list[Numeral], index: int, sentence: str) -> Numeral:
+    """That number or, if it opens a calculation such as `3 + 4 = 7`, the result."""
+    for one, following in pairwise(found[index:]):
+        if one.value is not None or ", " in sentence[one.end : following.start]:
+            break
+        if following.value is not None and _RESULT_FOLLOWS.fullmatch(sentence, one.end, following.start):
+            return following
+    return found[index]
+
+
+def _meant(found: list[Numeral], sentence: str) -> list[Numeral]:
+    """The numbers that may be the answer: not rejected and, if others are left, not incidental."""
+    found = [
+        one
+        for one in found
+        if not _REJECTED.search(sentence, max(one.start - 20, 0), one.start)
+        and not _CALLED_WRONG.match(sentence, one.end)
+    ]
+    reason = _REASON.search(sentence, found[0].end) if found else None
+
+    def is_incidental(one: Numeral) -> bool:
+        before = sentence[: one.start]
+        return (
+            before.count("(") + before.count("[") > before.count(")") + before.count("]")
+            or bool(reason and reason.end() <= one.start)
+            or bool(_GIVEN.search(before[-20:]))
+        )
+
+    if not sentence.startswith("["):  # A footnote, as in `[1]`, is never the answer.
+        found = [
+            one for one in found if not re.fullmatch(r"\[\d\d?\]", sentence[one.start - 1 : one.end + 1])
+        ]
+    return [one for one in found if not is_incidental(one)] or found
+
+
+def _bold(written: str, found: list[Numeral]) -> Numeral | None:
+    """The sentence's one number in bold, unless a calculation goes on from it."""
+    bold = [one.text for span in _BOLD.findall(written) for one in numerals(respelled(span))]
+    if len(bold) != 1 or "=" in written.rpartition("**")[2]:
+        return None
+    return next((one for one in found if one.text == bold[0]), None)

@@ -1,7 +1,7 @@
 """How high an output ranks the relevant documents."""
 
 import math
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -10,12 +10,13 @@ from twoclocks.cases.literals import structure
 from twoclocks.cases.values import as_text, plain
 from twoclocks.errors import BadInput
 from twoclocks.scoring.base import Ask, Score, Scorer
-from twoclocks.scoring.structured import find_json, parse_json
+from twoclocks.scoring.json_values import parse_json
+from twoclocks.scoring.orders import find_order
 from twoclocks.text import excerpt
 
 
 class Ranking(Scorer):
-    """The output is a JSON list of indices from 0, best first. `k` bounds hit and nDCG, not MRR.
+    """The output is a list of indices from 0, best first. `k` bounds hit and nDCG, not MRR.
 
     A unit passes if a relevant document is among the first `k` and the value reaches `threshold`.
     With no threshold, verdicts go by the metric itself.
@@ -26,6 +27,8 @@ class Ranking(Scorer):
     k: int = Field(default=1, ge=1)
     threshold: float | None = Field(default=None, ge=0, le=1)
     documents: str = "documents"
+
+    version: ClassVar[int] = 2
 
     def score_range(self) -> tuple[float, float] | None:
         return (0.0, 1.0) if self.threshold is None else None
@@ -41,6 +44,8 @@ class Ranking(Scorer):
         if len(answers) == 1 and answers[0] not in documents:
             listed = next(iter(parse_json(answers[0])), None)
             answers = list(map(as_text, listed)) if isinstance(listed, list) and listed else answers
+        if flagged := _flagged(answers, documents, case):
+            return flagged
         for answer in map(str.strip, answers):
             found = {index for index, document in enumerate(documents) if document.strip() == answer}
             if answer.isdecimal() and len(answer) < 10 and (not documents or int(answer) < len(documents)):
@@ -66,10 +71,11 @@ class Ranking(Scorer):
         return [sorted(self._relevant(case)), len(self._documents(case))]
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
-        order = next(iter(find_json(output)), None)
+        order = find_order(output)
         size = len(self._documents(case)) or math.inf
-        if not isinstance(order, list) or not all(type(at) is int and 0 <= at < size for at in order):
-            return Score(False, "the output is not a JSON list of document indices from 0", value=0.0)
+        if order is None or not all(0 <= at < size for at in order):
+            why = "the output is not a list of document indices from 0"
+            return Score(False, why, value=0.0, found=order is not None)
         order, relevant = list(dict.fromkeys(order)), self._relevant(case)
         ranks = [rank for rank, index in enumerate(order, 1) if index in relevant]
         top = [rank for rank in ranks if rank <= self.k]
@@ -83,3 +89,21 @@ class Ranking(Scorer):
         name = "MRR" if self.metric == "mrr" else f"{self.metric}@{self.k}"
         passed = bool(top) and value >= (self.threshold or 0)
         return Score(passed, f"{place}; {name} is {value:.3g}", excerpt(str(order[: self.k])), value)
+
+
+def _flagged(answers: list[str], documents: list[str], case: Case) -> set[int]:
+    """The documents that relevance written as `[0, 0, 1]` flags. Empty if `answers` are indices or texts."""
+    marks = [next(iter(parse_json(answer.strip().lower())), None) for answer in answers]
+    if set(answers) <= set(documents) or not all(isinstance(mark, int | float) for mark in marks):
+        return set()
+    one_for_each = len(marks) == len(documents)
+    are_indices = len(set(marks)) == len(marks) and all(type(mark) is int for mark in marks)
+    if are_indices and not (one_for_each and len(marks) > 1):
+        return set()
+    if not are_indices and (one_for_each or not documents) and set(marks) <= {0, 1} and any(marks):
+        return {index for index, mark in enumerate(marks) if mark}
+    raise BadInput(
+        f"{case.where}: the expected value [{excerpt(', '.join(answers), 60)}] is not clearly a list of indices, "
+        "or a 0 or 1 for each document with at least one 1. List only the relevant documents' indices from 0, "
+        "or write true or false for each document."
+    )

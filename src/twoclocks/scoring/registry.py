@@ -9,11 +9,11 @@ from twoclocks.scoring.base import Scorer
 from twoclocks.text import excerpt
 
 SCORERS = {
-    "exact": "twoclocks.scoring.matching:Exact",
-    "contains": "twoclocks.scoring.matching:Contains",
+    "exact": "twoclocks.scoring.exact:Exact",
+    "contains": "twoclocks.scoring.contains:Contains",
     "number": "twoclocks.scoring.number:Number",
     "choice": "twoclocks.scoring.choice:Choice",
-    "regex": "twoclocks.scoring.matching:Regex",
+    "regex": "twoclocks.scoring.pattern:Regex",
     "json": "twoclocks.scoring.structured:Json",
     "ranking": "twoclocks.scoring.ranking:Ranking",
     "tests": "twoclocks.scoring.tests:Tests",

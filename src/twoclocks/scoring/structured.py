@@ -1,68 +1,21 @@
 """JSON in an output, checked against a schema and the expected value."""
 
 import json
-import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, JsonValue, field_validator
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.values import as_text, plain, to_json
 from twoclocks.errors import BadInput
-from twoclocks.sandbox.fences import fenced
 from twoclocks.scoring.base import Ask, Score, Scorer
-from twoclocks.scoring.matching import compared, kept, last_match
+from twoclocks.scoring.json_values import find_json, parse_json
+from twoclocks.scoring.matching import compared, kept
+from twoclocks.scoring.pattern import last_match
 from twoclocks.text import excerpt
 from twoclocks.usercode import on_own_thread
-
-_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[\[\]{}]')
-_OPENING = re.compile(r"[\[{]")
-
-
-def _not_json(word: str) -> None:
-    raise ValueError(f"{word} is not JSON")
-
-
-_DECODER = json.JSONDecoder(parse_constant=_not_json)
-
-
-def parse_json(text: str) -> list[Any]:
-    """The value that `text` spells, as a list of one, or else an empty list."""
-    try:
-        return [plain(_DECODER.decode(text))]
-    except (ValueError, RecursionError):
-        return []
-
-
-def find_json(output: str) -> list[Any]:
-    """The whole output, or its last code block that is JSON, or its longest object or array.
-
-    A part of a broken value is never taken, and each character is parsed at most three times.
-    """
-    if whole := parse_json(output.strip()):
-        return whole
-    for _, block in reversed(fenced(output)):
-        if found := parse_json(block.strip()):
-            return found
-    spans = reversed(sorted(_bracketed(output), key=len))  # noqa: C413 (of equals, the last comes first)
-    return next(filter(None, map(parse_json, islice(spans, 100))), [])
-
-
-def _bracketed(text: str) -> Iterator[str]:
-    position = 0
-    while opening := _OPENING.search(text, position):
-        depth = 0
-        for token in _TOKEN.finditer(text, opening.start()):
-            depth += (token[0] in "[{") - (token[0] in "]}")
-            if depth == 0:
-                position = token.end()
-                yield text[opening.start() : position]
-                break
-        else:
-            return
 
 
 def _canonical(value: Any) -> Any:
@@ -112,6 +65,8 @@ class Json(Scorer):
     type: Literal["json"] = "json"
     shape: dict[str, JsonValue] | None = Field(default=None, alias="schema")
 
+    version: ClassVar[int] = 2
+
     @field_validator("shape")
     @classmethod
     def _valid_schema(cls, shape: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -141,7 +96,7 @@ class Json(Scorer):
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         if not (found := find_json(output)):
-            return Score(False, "no valid JSON in the output")
+            return Score(False, "no valid JSON in the output", found=False)
         value, extracted = found[0], kept(to_json(found[0]))
         errors = _validator(to_json(self.shape)).iter_errors(value) if self.shape else None
         if errors and (error := await on_own_thread(next, errors, None)):

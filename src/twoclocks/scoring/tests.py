@@ -35,6 +35,7 @@ class Tests(Scorer):
     run_as: str | None = None
     allow_unsandboxed: bool = False
 
+    version: ClassVar[int] = 2
     slow: ClassVar[bool] = True
 
     @functools.cached_property
@@ -84,7 +85,7 @@ class Tests(Scorer):
         tests, prompt, entry_point = self.reads(case)
         code, sources = program.solution(output, prompt, entry_point)
         if not code.strip():
-            return Score(False, "the reply holds no code")
+            return Score(False, "the reply holds no code", found=False)
         passed, why = await self._run({**sources, "tests": program.runnable_tests(tests, entry_point)})
         return Score(passed, f"{why}; ran {self._runner.protection}", code)
 
