@@ -75,7 +75,7 @@ CHOICES = {
         "The answer is C. If it were cold, the answer would be A.", "Answer: B\nWait, no. It is C.", "Answer: B. Actually, it's C.", "The answer is B. On second thought, C is correct.",
         "The answer is (C).\n\nQuestion: Which is red?\nA. x\nB. y\nAnswer: The answer is (B).", "C\n\nQ: Next?\nA: B", "Question: Which?\nA. x\nC. y\nAnswer: C",
         "Die richtige Antwort ist C, nicht A.", "La respuesta correcta es la C.", "La bonne réponse est C.", "La risposta corretta è la C.", "Правильный ответ: C", "Jawaban yang benar adalah C.",
-        "Đáp án đúng là C.", "A错误，故选C。", "答案：【C】", "正确答案为C项", "答えは「C」です。", "정답은 C입니다.", "सही उत्तर C है।", "الإجابة الصحيحة هي C", "Ｃ", "Ans. C", "He is guilty of C. battery. That needs intent.", "答案选C", "Answer: <C>", "It is known as C. Stoicism.", "C选项正确，A错误。",
+        "Đáp án đúng là C.", "A错误，故选C。", "答案：【C】", "正确答案为C项", "答えは「C」です。", "정답은 C입니다.", "सही उत्तर C है।", "الإجابة الصحيحة هي C", "Ｃ", "Ans. C", "Question 1: The answer is (B)\n\nQuestion 2: It floats. The answer is (C)", "It is closest to (C) 0.91.", "He is guilty of C. battery. That needs intent.", "答案选C", "Answer: <C>", "It is known as C. Stoicism.", "C选项正确，A错误。",
         "Answer: A careful look shows it is C.", "Answer: I think C.", "The answer is C (vitamin D).", "Answer: E = mc^2, so C.", "The answer is: none of the above (C).",
     ],
     "A": ["A", "The answer is A.", "A is correct.", "Answer: A because B fails", "A) A cat", "The answer is (A) I and II.", "Answer: a", "The answer is A\nB is wrong."],

@@ -30,7 +30,7 @@ def test_keys_are_pinned():
     (unit,) = plan_of("http://127.0.0.1:8901/v1", cases=1).units
     assert (unit.call_key, unit.key) == (
         "99367f19a1a382a12b5e91f2f51a5bcfb6930d28dd76b320ddd2d85572981170",
-        "715ddd7705e35c67aa14748831e5e3a4ef07f022645f16d3c950719e2eb5850c",
+        "9efdb1bdd7ccaef4f7972059c1c1e0210cee975faad1a8b89e84764f5134ea45",
     )
 
 

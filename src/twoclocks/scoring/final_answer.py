@@ -81,6 +81,8 @@ _NEW_QUESTION = re.compile(
         |(?:user|human)\*{0,2}:|<\|(?:im_start\|>user|user\|>)|the[ ]following[ ]are[ ]multiple[ ]choice)""",
     re.VERBOSE | re.MULTILINE,
 )
+# A reply that first repeats the answers of the prompt's examples, and so ends with its own.
+_LIST_OF_ANSWERS = re.compile(r"\W{0,9}question 1\W{1,9}(?:the )?answer")
 _LEAD_IN = re.compile(
     rf"""(?:[\s:*_`"'$>{BOX_OPENS}✅✔️👉➡→]|(?<=\n)[-•][ ]|\b(?:therefore|thus|then|indeed|clearly|simply|still
         |actually|definitely|probably|(?:most[ ])?likely)\b,?|,(?=[ ]th)){{0,40}}+""",
@@ -133,6 +135,8 @@ def final_answer(
 
 def _own_end(text: str, lower: str, unmarked: Callable[[str], object]) -> int:
     """Where a model that has answered runs on into a new question. A reply may open by repeating its own."""
+    if _LIST_OF_ANSWERS.match(lower):
+        return len(text)
     start = 0
     for heading in islice(_NEW_QUESTION.finditer("\n" + lower), MOST_STATEMENTS):
         end = heading.start()

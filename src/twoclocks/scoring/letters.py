@@ -54,7 +54,8 @@ _MARKED_RIGHT = re.compile(r"(?i:(?:^|[:.(-]|\bis)[ *]*(?:correct|true|yes|right
 _LEADS_TO = re.compile(
     r"(?i:\b(?:(?:it|that|this|which|one|option|choice|statement|answer|guess|think,)(?: \w+)? (?:is|be)"
     r"|it's|that's|but|so|thus|therefore|hence|say|think|choose|pick|select|go with|going with|leaves|leaving"
-    rf"|matches|corresponds to|definitely|probably|clearly)|[:→是为は✅]|->),?{_OPENERS}\Z"
+    r"|matches|(?:corresponds|closest) to|making|definitely|probably|clearly)"
+    rf"|[:→是为は✅]|->),?{_OPENERS}\Z"
 )
 _NAMED = re.compile(rf"(?:{_OPTION}{_OPENERS}|(?<![\w)])\(|\*\*)\Z")
 _DENIED = re.compile(
@@ -67,7 +68,7 @@ _COMPLETES = re.compile(
     r"""(?:\b(?:is|are|be|as|an?|the|of|to|with|by|for|\w+ing|called)[ ]|")[A-Z]\.[ ]\S"""
 )
 _PARTS = re.compile(r"\(?a\).*\bb\)", re.DOTALL)
-_CLAUSE_ENDS = re.compile(r" ?(?:[.,!:;。\n(-]|\Z|because\b|since\b|as\b|or\b|and\b)")
+_CLAUSE_ENDS = re.compile(r" ?(?:[.,!:;。\n(]|-(?! ?\w\b)|\Z|because\b|since\b|as\b|or\b|and\b)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,12 +146,10 @@ class LetterReader:
 
     def _labels(self, text: str) -> list[re.Match[str]]:
         """The lines that open with a letter. `(a)` before a long text numbers a part of the working."""
-        return [
-            line
-            for line in _LABEL.finditer(text)
-            if line["letter"].upper() in self.letters
-            and (line["letter"].isupper() or len(line["text"].split()) <= 4)
-        ]
+        lines = [line for line in _LABEL.finditer(text) if line["letter"].upper() in self.letters]
+        if all(len(line["text"].split()) <= 4 for line in lines if line["letter"].islower()):
+            return lines
+        return [line for line in lines if line["letter"].isupper()]
 
     def _among(self, lines: list[re.Match[str]]) -> Pick | None:
         """Of lines that each open with a letter, those marked right, or else those not marked wrong."""
