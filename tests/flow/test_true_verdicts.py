@@ -131,6 +131,8 @@ def test_replies_cut_off_are_in_doubt_and_the_advice_buys_one_variant_again(swee
                 "The answer is 42.\n\nTo check, add": [1, 1],
                 "Answer: 41\n\nQuestion: What is 40 +": [0, 0],
                 "42\n\nThat is because the": [1, 1],
+                "Die Antwort ist 42. Zur Probe": [1, 1],
+                "So \\boxed{42} is what": [1, 1],
                 "So far we have 42": [0, 1],
                 "42 apples were there, and": [0, 1],
                 "The answer is 4": [0, 1],
@@ -139,7 +141,7 @@ def test_replies_cut_off_are_in_doubt_and_the_advice_buys_one_variant_again(swee
         ),
         ("number", 5, "42", {"42, since": [1, 1], "41": [0, 0], "First take 42": [0, 1]}),
         ("exact", 1, "positive", {"positive": [1, 1], "negative": [0, 0], "pos": [0, 1], "": [0, 1]}),
-        ("choice", 5, "B", {"B. Paris is the": [1, 1], "C) Rome is": [0, 0]}),
+        ("choice", 5, "B", {"B. Paris is the": [1, 1], "C) Rome is": [0, 0], "Let me think about": [0, 1]}),
         ("exact", 256, "42", {"Let me think about": [0, 1]}),
     ],
 )

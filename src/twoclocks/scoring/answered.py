@@ -5,12 +5,12 @@ import re
 from twoclocks.cases.case import Case
 from twoclocks.results.worth import asks_for_a_label
 from twoclocks.scoring.base import Score, Scorer
+from twoclocks.scoring.final_answer import Statement, final_answer
+from twoclocks.scoring.markup import BOX_CLOSES, plain_text
 from twoclocks.scoring.matching import fold
 
 _READ_THE_WHOLE_ANSWER = ("tests", "json", "judge")
-_MARKER = r"(?:\banswer\W{0,4}(?:is\b|:|=)|\\boxed\{|####|<answer>)[^\w\n]{0,12}"
-_SENTENCE_END = r"[^\w\n.,]{0,12}(?:\.?[^\w\n]{0,4}\n|\.\s+\S|\}|</answer>)"
-_LINE_END = r"[^\w\n]{0,12}\n"
+_PUNCTUATION = " *_`$().:"
 
 
 def holds_expected(scorer: Scorer, case: Case, output: str, score: Score) -> bool:
@@ -31,10 +31,25 @@ def answered_before_cut(scorer: Scorer, case: Case, output: str, score: Score, c
         return False
     if score.passed and scorer.type in _READ_THE_WHOLE_ANSWER:
         return True
-    answer = re.escape(score.extracted or "")
     if asks_for_a_label(cap):
         if not score.passed and any(fold(label).startswith(fold(output)) for label in case.expected):
             return False  # The cap is too low even for the label.
-        return scorer.type != "number" or bool(re.search(rf"(?i)(?:^\W*|{_MARKER}){answer}", output))
-    stated = rf"(?i)^\W{{0,12}}{answer}{_LINE_END}(?!\s*$)|{_MARKER}{answer}{_SENTENCE_END}"
-    return bool(answer and re.search(stated, output))
+        if scorer.type != "number":
+            return True
+    if not score.extracted:
+        return False
+    text, answer = plain_text(output).strip(), fold(score.extracted)
+    first_line, more, _ = fold(text).partition("\n")
+    if asks_for_a_label(cap) and first_line.lstrip(_PUNCTUATION).startswith(answer):
+        return True
+    if more and first_line.strip(_PUNCTUATION) == answer:
+        return True
+
+    def whole(statement: Statement) -> bool | None:
+        goes_on = statement.text[statement.start + len(statement.sentence) :].strip() or len(
+            statement.text
+        ) < len(text)
+        ended = goes_on or asks_for_a_label(cap) or (statement.boxed and BOX_CLOSES in statement.sentence)
+        return bool(ended) if answer in fold(statement.sentence) else None
+
+    return bool(final_answer(text, whole, lambda _: None))
