@@ -18,14 +18,13 @@ from prefect.artifacts import acreate_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
-from prefect.events.worker import EventsWorker
 from prefect.states import Failed
 
 from twoclocks import PROCESS_START
 from twoclocks.blocks.ledger import deployed_ledger
 from twoclocks.calls.caller import Caller, calling
 from twoclocks.clock import Clock, Lease, format_time
-from twoclocks.collector import rare_collections
+from twoclocks.control.internals import queued_events
 from twoclocks.errors import Deferral, Exit, Reason, TwoclocksError
 from twoclocks.ledger.store import Store, open_store
 from twoclocks.masking import mask_message
@@ -81,7 +80,7 @@ async def metered(
     """A flow's `Caller`, which also holds its store and lease. SIGTERM or Ctrl-C stops that lease."""
     ends = min(started + (lease_s or math.inf), float(os.environ.get(LEASE_ENDS, math.inf)))
     lease = Lease(Clock(), ends, margin_s)
-    with _stop_on_signals(lease), _no_log_for_each_task(), rare_collections():
+    with _stop_on_signals(lease), _no_log_for_each_task():
         async with calling(await open_ledger(ledger), lease, label=label, concurrency=concurrency) as caller:
             CALLER.set(caller)
             yield caller
@@ -125,12 +124,11 @@ class Backlog:
     """Prefect queues its events in memory without bound. Waiting for them bounds that, unless they are stuck."""
 
     def __init__(self) -> None:
-        self._queue = EventsWorker.instance()._queue
         self._stuck = False
 
     async def wait(self, lease: Lease) -> None:
         give_up = lease.clock.monotonic() + _EVENT_PATIENCE_S
-        while self._queue.qsize() > _EVENT_BACKLOG:
+        while queued_events() > _EVENT_BACKLOG:
             if self._stuck or lease.refusal():
                 return
             await asyncio.sleep(0.02)

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from prefect import task
-from prefect._internal.result_records import ResultRecord, ResultRecordMetadata
 from prefect.cache_policies import NO_CACHE, CachePolicy
 from prefect.client.schemas.objects import State
 from prefect.context import TaskRunContext
 from prefect.filesystems import WritableFileSystem
-from prefect.serializers import JSONSerializer
 from prefect.states import Failed
 
+from twoclocks.control.internals import cached_result
 from twoclocks.errors import Deferral, LedgerError, Reason
 from twoclocks.ledger import sweeps as records
 from twoclocks.ledger.parquet import Row
@@ -65,8 +64,7 @@ class LedgerResults(WritableFileSystem):
         status = current_run().book.units.get(path)
         if status is None or status.phase is not Phase.DONE:
             return None
-        metadata = ResultRecordMetadata(storage_key=path, serializer=JSONSerializer())
-        return ResultRecord(result=status.passed, metadata=metadata).serialize()
+        return cached_result(path, status.passed)
 
     async def write_path(self, path: str, content: bytes) -> None:
         pass

@@ -28,7 +28,9 @@ def test_imports_point_one_way_and_the_logic_never_imports_prefect():
     wrong = []
     for path, inside in sources.items():
         layer = inside.parts[0].removesuffix(".py")
-        for top, package, *_ in (f"{name}.".split(".") for name in imports(path)):
+        # It imports nothing of ours, so any layer that may use Prefect may use it.
+        allowed = ("twoclocks.control.internals",) if layer in ORDER else ()
+        for top, package, *_ in (f"{n}.".split(".") for n in imports(path) if not n.startswith(allowed)):
             upward = top == "twoclocks" and rank(package) < rank(layer) and not layer.startswith("__")
             if upward or (top == "prefect" and layer not in ORDER):
                 wrong.append(f"{inside} imports {top}.{package}")

@@ -1,18 +1,11 @@
-"""Python's garbage collector, while a run holds many objects."""
+"""The one setting of Python's garbage collector."""
 
-import contextlib
 import gc
-from collections.abc import Iterator
-
-RARELY = (50_000, 20, 100)
 
 
-@contextlib.contextmanager
-def rare_collections() -> Iterator[None]:
-    """At its default rate it walks every case again and again."""
-    before = gc.get_threshold()
-    gc.set_threshold(*RARELY)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
+def collect_rarely() -> None:
+    """Call it once, at the start of a process that is ours: a command or its embedded server.
+
+    Thousands of cases and events stay in memory, and at its default rate the collector walks them over and over.
+    """
+    gc.set_threshold(50_000, 20, 100)

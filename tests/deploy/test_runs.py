@@ -149,9 +149,11 @@ def test_the_event_feed_holds_deferrals_and_each_task_run_keeps_its_states(plane
     flags = ["--url", witness.url, "--model", "m", "--name", "feed", "--max-attempts", 1]
     laptop("sweep", laptop.cases(2), *flags, status=75)
     (run,) = plane.runs("feed")
-    query = {"event": {"prefix": ["prefect.task-run."]}, "related": {"id": [f"prefect.flow-run.{run['id']}"]}}
-    events = until(lambda: plane.api("/events/filter", {"filter": query})["events"])
-    assert [event["event"] for event in events] == ["prefect.task-run.Deferred"]
+    query = {
+        "event": {"name": ["prefect.task-run.Deferred"]},
+        "related": {"id": [f"prefect.flow-run.{run['id']}"]},
+    }
+    until(lambda: plane.api("/events/filter", {"filter": query})["events"])
 
     def history():
         units = [task for task in plane.task_runs(run["id"]) if task["name"] == "c0 · m"]

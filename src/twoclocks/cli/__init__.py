@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from twoclocks.cli.output import emit_json, leave, say
+from twoclocks.collector import collect_rarely
 from twoclocks.errors import BadInput, Exit, TwoclocksError
 from twoclocks.text import excerpt, storable
 
@@ -114,6 +115,7 @@ def _unknown(word: str, known: Iterable[str]) -> str:
 
 
 def main() -> NoReturn:
+    collect_rarely()
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps about 35 MB more.
     try:
         args = _parsed(sys.argv[1:])

@@ -5,7 +5,6 @@ It reads one `Leg` a line, runs the real sweep flow in a fork, and writes that f
 
 import asyncio
 import contextlib
-import gc
 import importlib
 import os
 import sys
@@ -118,7 +117,6 @@ def main() -> None:
             with contextlib.suppress(ImportError):  # They only save each fork the time.
                 importlib.import_module(name)
         session.run(lambda: asyncio.sleep(0))  # Prefect's settings are slow to build too.
-        gc.freeze()
         _serve(session)
         os._exit(0)
 

@@ -1,6 +1,5 @@
 """Results go to standard output; progress and errors to standard error."""
 
-import gc
 import json
 import os
 import sys
@@ -50,5 +49,4 @@ def skip_exit_handlers() -> None:
 def leave(status: int) -> NoReturn:
     if _skip_exit_handlers:
         os._exit(status)
-    gc.freeze()  # The last collections would walk everything that Prefect imported.
     sys.exit(status)

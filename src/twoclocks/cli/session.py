@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from twoclocks import PROCESS_START
 from twoclocks.cli import output
-from twoclocks.collector import rare_collections
 
 if TYPE_CHECKING:
     from twoclocks.control.session import Session
@@ -34,7 +33,7 @@ def command_session(lease: str | None = None) -> Iterator["Session"]:
         signal.signal(number, interrupt)
     session = Session(PROCESS_START + parse_duration(lease) if lease else math.inf)
     try:
-        with contextlib.redirect_stdout(sys.stderr), rare_collections(), session:
+        with contextlib.redirect_stdout(sys.stderr), session:
             yield session
     except Exception:
         if signals:  # A library has wrapped the interruption in an error of its own.

@@ -4,12 +4,13 @@ That pipe closes when the parent ends in any way, SIGKILL too, so the server nev
 """
 
 import asyncio
-import gc
 import os
 import socket
 import sys
 import threading
 import time
+
+from twoclocks.collector import collect_rarely
 
 DRAIN_S = 120.0
 
@@ -17,11 +18,12 @@ DRAIN_S = 120.0
 async def _serve(app: object, listener: socket.socket, orphaned: threading.Event) -> None:
     import uvicorn
 
+    from twoclocks.control.internals import events_handled, listen_to_events
     from twoclocks.control.live import LiveRuns
-    from twoclocks.control.server import EVENTS, server_config
+    from twoclocks.control.server import server_config
 
     live = LiveRuns()
-    EVENTS.listener = live.hear
+    listening = listen_to_events(live.hear)
     server = uvicorn.Server(server_config(app))  # type: ignore[arg-type]
     serving = asyncio.create_task(server.serve([listener]))
     await asyncio.wait(
@@ -30,13 +32,15 @@ async def _serve(app: object, listener: socket.socket, orphaned: threading.Event
     while server.server_state.tasks:
         await asyncio.sleep(0.01)
     if server.started:
-        await EVENTS.handled()
+        await events_handled()
+        listening.cancel()
         await server.lifespan.shutdown()
         await live.end_orphans(listener.getsockname()[1])
     os._exit(0)
 
 
 def main() -> None:
+    collect_rarely()
     orphaned, serving = threading.Event(), threading.Event()
 
     def watch_parent() -> None:
@@ -46,11 +50,9 @@ def main() -> None:
         os._exit(0)
 
     threading.Thread(target=watch_parent, daemon=True).start()
-    gc.disable()  # Start-up makes many objects and frees few.
     from twoclocks.control.server import prefect_app
 
     app = prefect_app(embedded=True)
-    gc.enable()
     serving.set()
     asyncio.run(_serve(app, socket.socket(fileno=int(sys.argv[1])), orphaned))
 

@@ -8,8 +8,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from prefect.cli.deploy._config import _load_deploy_configs_and_actions
-from prefect.cli.deploy._core import _run_single_deploy
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.responses import DeploymentResponse
@@ -22,6 +20,7 @@ from rich.console import Console
 
 from twoclocks.blocks.endpoint import EndpointBlock
 from twoclocks.blocks.ledger import LEDGER_BLOCK, LedgerBlock
+from twoclocks.control.internals import read_deployments, write_deployment
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import sweep_names
@@ -55,7 +54,7 @@ async def _deploy(client: PrefectClient, file: Path) -> None:
     """As `prefect deploy --all`, but a deployment is written only when its entry or its flow has changed."""
     said = io.StringIO()
     console = Console(file=said, width=200)
-    entries, actions = _load_deploy_configs_and_actions(file, console=console)
+    entries, actions = read_deployments(file, console)
     if not entries:
         raise BadInput(f"{file} holds no deployment that Prefect can read. {excerpt(said.getvalue(), 600)}")
     source = "packaged" if file == PACKAGED else "own"
@@ -74,9 +73,7 @@ async def _deploy(client: PrefectClient, file: Path) -> None:
             schedules = merged_schedules(written, old, file_wins=file != PACKAGED)
             entry |= {"version": version, "schedules": schedules}
             with temporary_settings({"deployments.clear_schedules_on_empty": True}):
-                await _run_single_deploy(
-                    entry, actions, client=client, console=console, is_interactive=lambda: False
-                )
+                await write_deployment(client, entry, actions, console)
         except Exception as error:
             raise BadInput(
                 f"{file}: the deployment {entry.get('name')} cannot be applied: {error!r}"

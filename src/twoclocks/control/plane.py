@@ -10,20 +10,17 @@ import re
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from datetime import timedelta
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import uvicorn
 from prefect.client.orchestration import get_client
-from prefect.server.api import background_workers
 from starlette.requests import ClientDisconnect
 from starlette.routing import Mount, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from twoclocks.control.install import install
-from twoclocks.control.server import EVENTS, prefect_app, server_config
+from twoclocks.control.internals import events_handled, listen_to_events
+from twoclocks.control.server import prefect_app, server_config
 from twoclocks.control.watch import Watch
 from twoclocks.errors import TwoclocksError
 from twoclocks.ledger.service import RequireSecret, ledger_app
@@ -32,15 +29,11 @@ from twoclocks.replay import FIXED_ROUTES
 
 # Prefect's own links to a run, under /runs, redirect to the UI under /v2.
 _PUBLIC = re.compile(r"/(api/health|ui-settings|v2|(v2|runs)/.*|[\w-]+\.(ico|svg))?")
-_JOB_POLL = timedelta(seconds=2)
 _DRAIN_S = 30.0
 
 
 def plane_app(store: Store, secret: str) -> ASGIApp:
     """Without the secret, only the health check and the UI's own files answer."""
-    # Prefect looks for background jobs four times a second, which is most of an idle server's work.
-    jobs: Any = background_workers
-    jobs.Worker = partial(jobs.Worker, minimum_check_interval=_JOB_POLL, scheduling_resolution=_JOB_POLL)
     prefect = prefect_app(embedded=False)
     ours = [Mount("/ledger", ledger_app(store, secret)), Mount("/replay/v1", routes=FIXED_ROUTES)]
     guarded = RequireSecret(Router(ours, default=prefect, redirect_slashes=False), secret)
@@ -89,7 +82,7 @@ async def serve(
                 raise TwoclocksError("Prefect's server did not start.")
         async with get_client() as client:
             watch = Watch(client, store, lost_after_s)
-            EVENTS.listener = watch.hear
+            listening = listen_to_events(watch.hear)
             await install(client, store, file, direct=direct)
             ready()
             watching = asyncio.create_task(watch.run())
@@ -97,7 +90,8 @@ async def serve(
             watching.cancel()
             await asyncio.wait([watching])
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(EVENTS.handled(), _DRAIN_S)
+            await asyncio.wait_for(events_handled(), _DRAIN_S)
+        listening.cancel()
     finally:
         server.should_exit = True
         await asyncio.wait([serving], timeout=_DRAIN_S)

@@ -4,7 +4,6 @@ That is the one at PREFECT_API_URL, else a running `twoclocks up`, else an embed
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import logging
 import math
@@ -99,28 +98,15 @@ class Session:
                 if self._embedded and not self._embedded.alive:
                     self.delivered = not self._connected
                 elif self._connected:
-                    self.delivered = self._deliver()
+                    from twoclocks.control.internals import send_queued
+
+                    self.delivered = send_queued(self._time_left)
             finally:
                 if self._embedded:
                     self._embedded.stop(self._time_left())
 
     def _time_left(self) -> float:
         return max(min(DRAIN_S, self._ends - time.monotonic() - 0.3), 0.0)
-
-    def _deliver(self) -> bool:
-        """Send the events and logs that are still queued. Give up soon after they stop moving."""
-        from prefect.events.worker import EventsWorker
-        from prefect.logging.handlers import APILogWorker
-
-        queues = [worker._queue for worker in EventsWorker._instances.values()]  # type: ignore[misc]
-        pending: set[concurrent.futures.Future[bool]] = set()
-        for service in (EventsWorker, APILogWorker):
-            pending |= service.drain_all(timeout=0, at_exit=False).not_done  # type: ignore[union-attr]
-        before = math.inf
-        # With its server gone, Prefect still takes an event from the queue every few seconds, and drops it.
-        while pending and (waiting := sum(queue.qsize() for queue in queues)) < before - 10:
-            before, pending = waiting, concurrent.futures.wait(pending, min(self._time_left(), 10.0)).not_done
-        return not pending
 
 
 def _check_reachable() -> None:
@@ -158,11 +144,12 @@ def _without_proxy(host: str) -> contextlib.AbstractContextManager[None]:
 @contextlib.contextmanager
 def _quiet_console() -> Iterator[None]:
     """Prefect's logs still go to its server."""
+    from twoclocks.control.internals import INTERNAL_LOGGER
 
     def not_prefect(record: logging.LogRecord) -> bool:
         return not record.name.startswith(("prefect", "websockets", "EventsWorker", "APILogWorker"))
 
-    handlers = [*logging.getLogger().handlers, *logging.getLogger("prefect._internal").handlers]
+    handlers = [*logging.getLogger().handlers, *logging.getLogger(INTERNAL_LOGGER).handlers]
     for handler in handlers:
         handler.addFilter(not_prefect)
     try:

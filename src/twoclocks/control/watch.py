@@ -6,11 +6,10 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from uuid import uuid4
 
 from prefect.client.orchestration import PrefectClient
-from prefect.server.events.clients import PrefectServerEventsClient
-from prefect.server.events.schemas.events import Event
+from prefect.events import Event, Resource
+from prefect.events.clients import get_events_client
 
 from twoclocks.control.live import embedded_runs
 from twoclocks.ledger.store import Store
@@ -79,10 +78,9 @@ class Watch:
         for run, heard in list(self._heard.items()):
             patience_s = max(self._lost_after_s, _START_S if run in starting else 0)
             if now - max(heard, self._awake_since) > patience_s:
-                event = {"event": HEARTBEAT_MISSED, "occurred": datetime.now(UTC), "id": uuid4()}
-                event["resource"] = {"prefect.resource.id": f"prefect.flow-run.{run}"}
-                async with PrefectServerEventsClient() as events:
-                    await events.emit(Event.model_validate(event))
+                resource = Resource({"prefect.resource.id": f"prefect.flow-run.{run}"})
+                async with get_events_client() as events:
+                    await events.emit(Event(event=HEARTBEAT_MISSED, resource=resource))
 
     async def _round(self) -> None:
         if time.monotonic() >= self._next_round:

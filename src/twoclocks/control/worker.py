@@ -10,12 +10,12 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import httpx
 import psutil
 from prefect.client.schemas.objects import FlowRun
-from prefect.client.schemas.responses import WorkerFlowRunResponse
 from prefect.exceptions import ObjectNotFound
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
@@ -31,8 +31,18 @@ GRACE_S = 10.0
 _ANSWER_S = 10.0
 
 
+class DirectJob(ProcessJobConfiguration):
+    """A job that names its command. Without one, Prefect adds a supervising process, which costs memory."""
+
+    def prepare_for_flow_run(self, *args: Any, **kwargs: Any) -> None:
+        self.command = self.command or shlex.join([sys.executable, "-m", "prefect.engine"])
+        super().prepare_for_flow_run(*args, **kwargs)
+
+
 class LeasedWorker(ProcessWorker):
     """Takes one run at a time, so that it fits a small machine and shards spread over the pool."""
+
+    job_configuration = DirectJob
 
     def __init__(self, started: float, lease_s: float, say: Callable[[str], None]) -> None:
         name = f"{socket.gethostname()}-{os.urandom(2).hex()}"
@@ -95,7 +105,7 @@ class LeasedWorker(ProcessWorker):
                     if not reachable or time.monotonic() - synced > self.heartbeat_interval_seconds:
                         await self.sync_with_backend()
                         synced = time.monotonic()
-                    raced = bool(await self.get_and_submit_flow_runs())
+                    raced = await self._take_run()
                 if not reachable:
                     self._say("The control plane is back.")
                 reachable = True
@@ -112,11 +122,12 @@ class LeasedWorker(ProcessWorker):
             # Another worker may win the run that this one went for, and the next shard should not wait.
             await asyncio.sleep(POLL_S / 8 if raced else POLL_S)
 
-    async def _get_scheduled_flow_runs(self) -> list[WorkerFlowRunResponse]:
-        offered = await super()._get_scheduled_flow_runs()
-        missed = await drop_backlog(self.client, [entry.flow_run for entry in offered])
-        in_time = time.monotonic() < self._last_start
-        return [entry for entry in offered if in_time and entry.flow_run.id not in missed]
+    async def _take_run(self) -> bool:
+        """End the runs that a schedule has missed, then try for one of the rest. Return whether it tried."""
+        soon = datetime.now(UTC) + timedelta(seconds=POLL_S)
+        due = await self.client.get_scheduled_flow_runs_for_work_pool(POOL, scheduled_before=soon)
+        await drop_backlog(self.client, [entry.flow_run for entry in due])
+        return bool(due and time.monotonic() < self._last_start and await self.get_and_submit_flow_runs())
 
     async def run(
         self, flow_run: FlowRun, configuration: ProcessJobConfiguration, task_status: Any = None
@@ -124,10 +135,6 @@ class LeasedWorker(ProcessWorker):
         configuration.env[LEASE_ENDS] = str(self._ends)
         for level in ("HANDLERS_CONSOLE_LEVEL", "INTERNAL_LEVEL"):  # The UI has the run's logs.
             configuration.env.setdefault(f"PREFECT_LOGGING_{level}", "CRITICAL")
-        if not configuration._command_configured:
-            # Left to itself, Prefect puts a supervisor between worker and run, which costs memory and time.
-            configuration.command = shlex.join([sys.executable, "-m", "prefect.engine"])
-            configuration._command_configured = True
         self.taken += 1
         self._say(f"Running {flow_run.name} ({flow_run.id}).")
         result = await super().run(flow_run, configuration, task_status)

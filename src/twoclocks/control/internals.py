@@ -1,0 +1,110 @@
+"""Every use of Prefect's private names and server modules. tests/flow/test_internals.py checks each one.
+
+Every flow imports this module, so the slow parts of Prefect are imported by the functions that need them.
+"""
+
+import asyncio
+import concurrent.futures
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from prefect._internal.result_records import ResultRecord, ResultRecordMetadata
+from prefect.client.orchestration import PrefectClient
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.serializers import JSONSerializer
+from rich.console import Console
+from starlette.types import ASGIApp
+
+INTERNAL_LOGGER = "prefect._internal"
+"""The logger of Prefect's background threads, which has a console handler of its own."""
+Entry = dict[str, Any]
+
+# In a process that runs flows.
+
+
+def queued_events() -> int:
+    """The number of events that this process has not yet sent to its Prefect server."""
+    return int(EventsWorker.instance()._queue.qsize())
+
+
+def send_queued(seconds_left: Callable[[], float]) -> bool:
+    """Send this process's queued events and logs. Return False if time runs out or they stop moving."""
+    queues = [worker._queue for worker in EventsWorker._instances.values()]  # type: ignore[misc]
+    pending: set[concurrent.futures.Future[bool]] = set()
+    for service in (EventsWorker, APILogWorker):
+        pending |= service.drain_all(timeout=0, at_exit=False).not_done  # type: ignore[union-attr]
+    before = math.inf
+    # With its server gone, Prefect still takes an event from the queue every few seconds, and drops it.
+    while pending and (waiting := sum(queue.qsize() for queue in queues)) < before - 10:
+        before, pending = waiting, concurrent.futures.wait(pending, min(seconds_left(), 10.0)).not_done
+    return not pending
+
+
+def cached_result(key: str, value: Any) -> bytes:
+    """What Prefect expects to read from result storage for a task that returned `value`."""
+    metadata = ResultRecordMetadata(storage_key=key, serializer=JSONSerializer())
+    return ResultRecord(result=value, metadata=metadata).serialize()
+
+
+# In `twoclocks up`, as the two halves of `prefect deploy`.
+
+
+def read_deployments(file: Path, console: Console) -> tuple[list[Entry], Entry]:
+    """The deployments of a prefect.yaml, and its build, push and pull steps."""
+    from prefect.cli.deploy._config import _load_deploy_configs_and_actions
+
+    return _load_deploy_configs_and_actions(file, console=console)
+
+
+async def write_deployment(client: PrefectClient, entry: Entry, steps: Entry, console: Console) -> None:
+    from prefect.cli.deploy._core import _run_single_deploy
+
+    await _run_single_deploy(entry, steps, client=client, console=console, is_interactive=lambda: False)
+
+
+# In a server's process.
+
+
+def server_app(*, embedded: bool) -> ASGIApp:
+    """Prefect's server. An embedded one has no UI, and runs no scheduler."""
+    from prefect.server.api.server import create_app
+
+    return create_app(ephemeral=embedded, final=True)
+
+
+async def upgrade_database() -> None:
+    from prefect.server.database import provide_database_interface
+
+    database = provide_database_interface()
+    await database.create_db()
+    await (await database.engine()).dispose()
+
+
+def listen_to_events(listener: Callable[[str, str], None]) -> asyncio.Task[None]:
+    """Tell `listener` the name and JSON of each event from now on, until the returned task is cancelled."""
+    from prefect.server.utilities.messaging import create_consumer
+
+    async def handle(message: Any) -> None:
+        listener(message.attributes["event"], message.data.decode())
+
+    return asyncio.create_task(create_consumer("events").run(handle))
+
+
+def unhandled_events() -> int:
+    """The length of the longest queue among the server's consumers of events."""
+    return max((queue.qsize() for queue in _event_queues()), default=0)
+
+
+async def events_handled() -> None:
+    """Return once every consumer is idle: its queue is empty, and both of its readers wait there."""
+    while any(queue.qsize() or len(queue._getters) < 2 for queue in _event_queues()):
+        await asyncio.sleep(0.01)
+
+
+def _event_queues() -> list[Any]:
+    from prefect.server.utilities.messaging.memory import Topic
+
+    return [subscription._queue for subscription in Topic.by_name("events")._subscriptions]
