@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint, Limits
 from twoclocks.providers.providers import PROVIDERS
-from twoclocks.yamlfile import validated
+from twoclocks.settings.validation import validated
 
 
 class EndpointBlock(Block):

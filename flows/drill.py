@@ -7,9 +7,9 @@ from prefect.client.schemas.objects import State
 
 from twoclocks.drill.legs import DrillSettings
 from twoclocks.drill.run import DRILL
+from twoclocks.settings.validation import validated
 from twoclocks.tasks import drill as tasks
 from twoclocks.tasks.runtime import metered
-from twoclocks.yamlfile import validated
 
 
 @flow(name="drill", flow_run_name="drill of {name}", retries=0, persist_result=False)

@@ -6,13 +6,13 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 
 from twoclocks import PROCESS_START
+from twoclocks.settings.validation import validated
 from twoclocks.sweep.launch import LAUNCH
 from twoclocks.sweep.spec import RunOptions
 from twoclocks.tasks import sweep as tasks
 from twoclocks.tasks.deployed import deployed_launch, sweep_name
 from twoclocks.tasks.lost import end_superseded
 from twoclocks.tasks.runtime import metered
-from twoclocks.yamlfile import validated
 
 
 @flow(name="sweep", flow_run_name=sweep_name, retries=0, persist_result=False)

@@ -24,9 +24,9 @@ from twoclocks.probe.nights import too_late
 from twoclocks.probe.pairs import Pairs, ReplayPath, replay_path, take_pairs
 from twoclocks.probe.records import ProbeLog, ProbeSettings, box_name, commit, open_probes
 from twoclocks.probe.show import describe_probe
+from twoclocks.settings.validation import validated
 from twoclocks.tasks.runtime import CALLER, artifact_key, failed, open_ledger, publish_text, step
 from twoclocks.text import printable
-from twoclocks.yamlfile import validated
 
 
 @dataclass

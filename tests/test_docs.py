@@ -12,8 +12,8 @@ from manual import PAGES, ROOT, SAMPLE_URL, blocks, commands
 from twoclocks import cli as command_line
 from twoclocks.replay import Replay, serving
 from twoclocks.report.text import render
+from twoclocks.settings.yamlfile import read_yaml
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.yamlfile import read_yaml
 
 INLINE = {
     "name": "i",

@@ -111,11 +111,12 @@ def run_sweep(
     """
     from twoclocks.cases.source import cases_from_rows
     from twoclocks.control.sweeps import check_input, run_sweep_flow
+    from twoclocks.settings.validation import validated
+    from twoclocks.settings.yamlfile import read_yaml
     from twoclocks.sweep.launch import Launch
     from twoclocks.sweep.promptfiles import with_prompt_files
     from twoclocks.sweep.spec import RunOptions, SweepSpec, default_name
     from twoclocks.usercode import ignoring_own_changes
-    from twoclocks.yamlfile import read_yaml, validated
 
     started, address = time.monotonic(), None if ledger is None else os.fspath(ledger)
     run_options = validated(RunOptions, options, "The options")

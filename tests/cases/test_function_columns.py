@@ -6,9 +6,9 @@ import pytest
 
 from twoclocks.cases.source import cases_from_rows
 from twoclocks.errors import BadInput
+from twoclocks.settings.validation import validated
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.targets import make_target
-from twoclocks.yamlfile import validated
 
 ROW = {"Question": "Which?", "Choices": ["x", "y"], "Right Index": 1, "Topic": "t", "Test": "assert f()"}
 DERIVED = {"input": "Question", "derive": "choices[right_index] if question"}

@@ -25,8 +25,8 @@ def run(args: argparse.Namespace) -> int:
         from twoclocks.drill import show
         from twoclocks.drill.legs import DrillSettings
         from twoclocks.drill.run import DRILL, Drill
+        from twoclocks.settings.validation import validated
         from twoclocks.sweep.launch import Launch
-        from twoclocks.yamlfile import validated
 
         given = {
             name: value for name in DrillSettings.model_fields if (value := getattr(args, name)) is not None

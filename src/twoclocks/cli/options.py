@@ -57,7 +57,7 @@ def endpoint_settings(args: argparse.Namespace, written: Any = None) -> Any:
     if settings is None:
         raise BadInput("--api-key-env and --endpoint-id need an endpoint: give --url or --endpoint.")
     from twoclocks.providers.config import Endpoint
-    from twoclocks.yamlfile import validated
+    from twoclocks.settings.validation import validated
 
     return validated(Endpoint, settings, "The endpoint").model_dump(exclude_unset=True) | given
 
@@ -65,7 +65,8 @@ def endpoint_settings(args: argparse.Namespace, written: Any = None) -> Any:
 def with_limits(args: argparse.Namespace, endpoint: "Endpoint") -> "Endpoint":
     """Apply the flags that hold for every endpoint of a command."""
     from twoclocks.providers.config import Endpoint
-    from twoclocks.yamlfile import validated, whole_number
+    from twoclocks.settings.numbers import whole_number
+    from twoclocks.settings.validation import validated
 
     settings = endpoint.model_dump(exclude_unset=True)
     if limits := {
@@ -80,7 +81,7 @@ def with_limits(args: argparse.Namespace, endpoint: "Endpoint") -> "Endpoint":
 def endpoint_from(args: argparse.Namespace) -> "Endpoint | None":
     """For a command with no file. One that names a block is resolved by `blocks.endpoint.resolve`."""
     from twoclocks.providers.config import Endpoint
-    from twoclocks.yamlfile import validated
+    from twoclocks.settings.validation import validated
 
     settings = endpoint_settings(args)
     return (

@@ -77,7 +77,7 @@ def _job(args: argparse.Namespace, store: "Store") -> "PatchJob":
     from twoclocks.patch.git import checked_source
     from twoclocks.patch.job import PatchJob
     from twoclocks.patch.receipts import keep
-    from twoclocks.yamlfile import validated
+    from twoclocks.settings.validation import validated
 
     repo = checked_source(args.repo or ".")
     given = {name: getattr(args, name) for name in ("task", "test", "revision", "allow", "read", "run_as")}

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _settings(args: argparse.Namespace) -> "ProbeSettings":
     from twoclocks.probe.records import ProbeSettings
-    from twoclocks.yamlfile import validated
+    from twoclocks.settings.validation import validated
 
     given = {name: getattr(args, name) for name in ("model", "pairs", "replay_url", "box", "label")}
     settings = validated(ProbeSettings, given | {"endpoint": endpoint_from(args)}, "The probe's flags")

@@ -65,17 +65,18 @@ def run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_options(args: argparse.Namespace) -> "RunOptions":
+    from twoclocks.settings.validation import validated
     from twoclocks.sweep.spec import RunOptions
-    from twoclocks.yamlfile import validated
 
     return validated(RunOptions, _given(args, *RunOptions.model_fields), "The flags")
 
 
 def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     """The sweep, and the folder that its paths are relative to."""
+    from twoclocks.settings.validation import validated
+    from twoclocks.settings.yamlfile import read_yaml
     from twoclocks.sweep.promptfiles import with_prompt_files
     from twoclocks.sweep.spec import SweepSpec, default_name
-    from twoclocks.yamlfile import read_yaml, validated
 
     source = Path(args.source).expanduser()
     file = read_yaml(source) if source.suffix.lower() in (".yaml", ".yml") else None

@@ -44,10 +44,10 @@ def run(args: argparse.Namespace) -> int:
         _opened(args.log) as stream,
         Session(address=address) if args.submit else command_session() as session,
     ):
+        from twoclocks.settings.validation import validated
         from twoclocks.triage import show
         from twoclocks.triage.reader import read_log
         from twoclocks.triage.records import TriageSettings
-        from twoclocks.yamlfile import validated
 
         given = {"endpoint": endpoint_from(args), "models": args.model}
         given |= {name: value for name in ("slice_tokens", "max_tokens") if (value := getattr(args, name))}

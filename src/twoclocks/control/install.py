@@ -24,13 +24,13 @@ from twoclocks.control.internals import read_deployments, write_deployment
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import sweep_names
+from twoclocks.settings.yamlfile import read_yaml
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.submitted import DEMO, store_sweep
 from twoclocks.tasks.deployed import POOL
 from twoclocks.tasks.lost import install_automation
 from twoclocks.text import excerpt
-from twoclocks.yamlfile import read_yaml
 
 PACKAGED = Path(str(files("twoclocks.data"))) / "prefect.yaml"
 

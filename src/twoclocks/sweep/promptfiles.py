@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from twoclocks.errors import BadInput
-from twoclocks.yamlfile import read_text
+from twoclocks.settings.yamlfile import read_text
 
 FILE_PREFIX = "file://"
 _NOT_TEMPLATES = (".json", ".yaml", ".yml", ".py", ".js")

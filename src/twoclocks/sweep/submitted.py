@@ -15,6 +15,7 @@ from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import State, existing_sweep, sweep_files
 from twoclocks.providers.config import Endpoint
+from twoclocks.settings.validation import validated
 from twoclocks.sweep.book import Status, SweepBook
 from twoclocks.sweep.launch import Launch
 from twoclocks.sweep.plan import Plan
@@ -22,7 +23,6 @@ from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.schedule import stored_sweep, write_plan
 from twoclocks.sweep.spec import RunOptions, SweepSpec
 from twoclocks.text import count
-from twoclocks.yamlfile import validated
 
 DEMO = Path(str(files("twoclocks.data"))) / "demo"
 DEMO_ENDPOINT = "demo-recording"

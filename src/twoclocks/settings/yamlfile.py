@@ -1,50 +1,26 @@
 """YAML settings files, read without YAML 1.1's surprises, and errors that name file and line."""
 
-import difflib
 import re
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, get_args
+from typing import Any, NoReturn
 
 import webencodings
 import yaml
-from pydantic import BaseModel, ValidationError
 
 from twoclocks.errors import BadInput
+from twoclocks.settings.numbers import number, spelled
+from twoclocks.settings.validation import M, Place, locate, validated
 from twoclocks.text import excerpt
-
-M = TypeVar("M", bound=BaseModel)
-Place = tuple[str | int, ...]
 
 MAX_YAML_BYTES = 1_000_000
 MAX_YAML_DEPTH = 64
 MAX_YAML_VALUES = 50_000
 MAX_YAML_CHARS = 16_000_000
-_MAX_ERRORS_SHOWN = 5
 _QUOTE = 'Put a value that starts with a brace in quotes, such as "{{ input }}"'
 _NO_KEY = "Put the key in an environment variable, and name that with `api_key_env: MY_KEY`"
 _CUT = re.compile(r" #[^\s]")
-_INTEGER = re.compile(r"[-+]?([0-9]{1,30}|[1-9][0-9]{0,2}(,[0-9]{3}){1,9}|[0-9]{1,9}(_[0-9]{1,9}){1,9})")
-_FLOAT = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
-
-
-class _Spelling:
-    """A number that a text setting takes as it was typed, so that the model `3.10` is not `3.1`."""
-
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
-
-
-class _Int(_Spelling, int):
-    pass
-
-
-class _Float(_Spelling, float):
-    pass
 
 
 @dataclass(frozen=True)
@@ -57,23 +33,19 @@ class YamlFile:
         """`data` is this file's data with any overrides. A fault in one is laid to `overrides`."""
 
         def origin(place: Place) -> str:
-            given = _locate(data, place)[0]
+            given = locate(data, place)[0]
             if overrides and given and _at(data, given) != _at(self.data, given):
                 return overrides
             known = [place[:end] for end in range(len(place), 0, -1) if place[:end] in self.lines]
             return f"{self.path}, line {self.lines[known[0]]}" if known else str(self.path)
 
-        return _validated(model, data, origin)
+        return validated(model, data, origin)
 
 
-def validated(model: type[M], data: Any, what: str) -> M:
-    """For settings that come from flags or a call. `what` begins the message."""
-    return _validated(model, data, lambda _: what)
-
-
-def whole_number(text: str) -> int | str:
-    """A flag's `200,000` as a file's is read. Any other text is left for its setting to judge."""
-    return int(text.replace(",", "")) if _INTEGER.fullmatch(text) else text
+def _at(data: Any, place: Place) -> list[Any]:
+    """The value at `place`, as a list of one, or else an empty list."""
+    found, holder = locate(data, place)
+    return [holder[place[-1]]] if found == place else []
 
 
 def read_text(path: Path) -> str:
@@ -132,8 +104,8 @@ class _Reader:
     def _explain(self, error: yaml.MarkedYAMLError) -> str:
         unclosed = re.search("quoted scalar|simple key|flow", error.context or "")
         mark = error.context_mark if unclosed and error.context_mark else error.problem_mark
-        number = mark.line if mark else 0
-        line = "".join(self.text.splitlines()[number : number + 1])
+        row = mark.line if mark else 0
+        line = "".join(self.text.splitlines()[row : row + 1])
         problem = excerpt(re.sub(r"'[^']{8,}'", "here", error.problem or ""))
         if re.search(r"api_key\s*:", line):
             advice = _NO_KEY
@@ -149,7 +121,7 @@ class _Reader:
             advice = _QUOTE
         else:
             advice = "Check the indentation and brackets, and put text that holds `: ` in quotes"
-        return f"{self.path}, line {number + 1}: this is not YAML ({problem}). {advice}."
+        return f"{self.path}, line {row + 1}: this is not YAML ({problem}). {advice}."
 
     def _refuse(self, node: Any, problem: str) -> NoReturn:
         raise BadInput(f"{self.path}, line {node.start_mark.line + 1}: {problem}.")
@@ -215,98 +187,6 @@ class _Reader:
             self._refuse(node, f"`{text}` is ambiguous. Write true or false, or put the word in quotes")
         if untyped and re.fullmatch(r"[0-9]+,[0-9]{1,2}|0,[0-9]+", text):
             self._refuse(node, f"`{text}` is not a number. Use a decimal point, or put it in quotes")
-        number: int | float
-        if isinstance(whole := whole_number(text), int):
-            number = whole
-        elif _FLOAT.fullmatch(text):
-            number = float(text)
-            number = int(number) if "e" in text.lower() and number.is_integer() else number
-        else:
+        if (value := number(text)) is None:
             return text
-        if untyped or str(number) == text:
-            return number
-        spelled = _Int(number) if isinstance(number, int) else _Float(number)
-        spelled.text = text
-        return spelled
-
-
-def _validated(model: type[M], data: Any, origin: Callable[[Place], str]) -> M:
-    try:
-        return model.model_validate(data)
-    except ValidationError as failure:
-        errors = failure.errors(include_url=False, include_input=False)
-    # A misspelt key also makes the right one missing, so it is told first.
-    errors.sort(key=lambda error: error["type"] != "extra_forbidden")
-    problems: dict[Place, list[str]] = {}
-    for error in errors:
-        place, holder = _locate(data, error["loc"])
-        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        if error["type"] == "extra_forbidden":
-            problem = f"unknown setting. {_advice(model, place, holder)}"
-        elif error["type"] == "missing":
-            place, problem = (*place, error["loc"][-1]), "this setting is missing. Add it"
-        elif place == error["loc"] and place and holder[place[-1]] is None:
-            problem = "this setting has no value. Give it one, or delete it"
-        elif error["type"] in ("model_type", "dict_type"):
-            problem = "should be a mapping, written as `key: value`"
-        elif error["type"] == "int_parsing":
-            problem = "should be a whole number, in digits"
-        elif error["type"] == "string_type":
-            problem = "should be text. Put it in quotes"
-        problems.setdefault(place, []).append(problem)
-    told = []
-    for place, found in list(problems.items())[:_MAX_ERRORS_SHOWN]:
-        parts = [origin(place), excerpt(".".join(map(str, place)), 120)]
-        message = ": ".join(filter(None, [*parts, excerpt(", or ".join(dict.fromkeys(found)), 600)]))
-        told.append(message if message.endswith(("?", ".")) else f"{message}.")
-    raise BadInput("\n".join(told))
-
-
-def _locate(data: Any, location: Place) -> tuple[Place, Any]:
-    """The parts of pydantic's location that the user wrote, and the mapping that holds the last."""
-    place: Place = ()
-    holder = data
-    for part in location:
-        if part in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
-            place, holder, data = (*place, part), data, data[part]
-    return place, holder
-
-
-def _at(data: Any, place: Place) -> list[Any]:
-    """The value at `place`, as a list of one, or else an empty list."""
-    found, holder = _locate(data, place)
-    return [holder[place[-1]]] if found == place else []
-
-
-def _advice(model: type[BaseModel], place: Place, holder: Any) -> str:
-    """A model's `homes` say where the keys belong that users put in the wrong place."""
-    key, known = str(place[-1]).lower(), _known_keys(model, place[:-1], holder)
-    if key not in known and (home := getattr(model, "homes", {}).get(key)):
-        return f"Give it {home}"
-    close = difflib.get_close_matches(key, known, 1)
-    return f"Did you mean `{close[0]}`?" if close else f"Choose from {', '.join(known)}"
-
-
-def _known_keys(model: type[BaseModel], place: Place, holder: Any) -> list[str]:
-    models = [model]
-    for part in place:
-        fields = [one.model_fields[str(part)] for one in models if part in one.model_fields]
-        models = [found for field in fields for found in _models(field.annotation)] or models
-    kind = holder.get("type") if isinstance(holder, dict) else None
-    typed = [one for one in models if kind and getattr(one.model_fields.get("type"), "default", None) == kind]
-    named = (field.alias or name for one in typed or models for name, field in _written(one))
-    return list(dict.fromkeys(named))
-
-
-def _written(model: type[BaseModel]) -> list[tuple[str, Any]]:
-    return [(name, field) for name, field in model.model_fields.items() if not field.exclude]
-
-
-def _models(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-        inner: Any = annotation.__subclasses__()
-    else:
-        inner = get_args(annotation)
-    for one in inner:
-        yield from _models(one)
+        return value if untyped or str(value) == text else spelled(value, text)
