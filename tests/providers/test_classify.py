@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from twoclocks.providers.classify import classify
-from twoclocks.providers.exchange import Allowance, Kind, Usage
+from twoclocks.providers.exchange import Allowance, Kind, Request, Usage
+from twoclocks.providers.wire import rerank_request
 
 NOW = 1_800_000_000.0
 SAMPLES = {
@@ -25,9 +26,9 @@ def sample(name):
     return classify(each["status"], headers, timed(each["body"]).encode(), NOW)
 
 
-def read(body, status=200, headers=None, sent=()):
+def read(body, status=200, headers=None, request=None):
     text = body if isinstance(body, str) else json.dumps(body)
-    return classify(status, headers or {}, text.encode(), NOW, sent)
+    return classify(status, headers or {}, text.encode(), NOW, request)
 
 
 def error(message, **fields):
@@ -66,6 +67,7 @@ FAILURES = {
         (200, {"object": "error", "message": "Busy.", "code": "429"}),
         (200, {"message": "Too many requests"}),
         (200, stream(delta("Li"), {"error": {"message": "Busy."}, "status_code": 429})),
+        (200, stream(delta("Li")) + 'event: error\ndata: {"message": "Too many requests"}\n\n'),
         (429, ""),
         (429, "<html><title>429</title><body>Daily quota, billing, credits</body></html>"),
         (429, error("Over 20,000 input tokens per minute. Reduce the length of the prompt or max_tokens.")),
@@ -171,6 +173,7 @@ FAILURES = {
         (200, chat("8") | {"error": None}),
         (200, {"choices": [chat("8")["choices"][0] | {"content_filter_results": error("Not filtered.")}]}),
         (200, "\ufeff" + json.dumps(chat("8"))),
+        (200, stream(delta("8", "stop")).rstrip()),
         (200, stream(delta("8", "stop")).replace("\n", "\r\n")),
         (200, 'data: {"choices":\ndata: [{"delta":{"content":"8"},"finish_reason":"stop"}]}\n\n'),
     ],
@@ -188,9 +191,10 @@ def test_meaning_decides(kind, status, body):
 
 def test_an_echo_of_the_prompt_decides_nothing():
     prompt = "Why is my daily quota exceeded?\nAnd what is a context window?"
+    asked = Request("m", "/chat/completions", {"messages": [{"role": "user", "content": prompt}]}, 9)
     for echo in (prompt, json.dumps(prompt)):
-        assert read(error(f"Cannot serve {echo} now"), 429, sent=[prompt]).kind is Kind.THROTTLED
-        assert read(error(f"Crashed on {echo}"), 500, sent=[prompt]).kind is Kind.SERVER_ERROR
+        assert read(error(f"Cannot serve {echo} now"), 429, request=asked).kind is Kind.THROTTLED
+        assert read(error(f"Crashed on {echo}"), 500, request=asked).kind is Kind.SERVER_ERROR
 
 
 def test_a_long_wait_or_an_empty_daily_bucket_is_a_quota():
@@ -244,7 +248,7 @@ def test_an_answer_arrives_unchanged(text):
 
 
 def test_an_endless_stream_is_refused():
-    assert "more than 200,000 events" in read("data:\n" * 200_001).message
+    assert "more than 200,000 events" in read("data:\n\n" * 200_001).message
 
 
 def test_a_character_split_between_chunks_is_whole():
@@ -403,10 +407,12 @@ def test_a_reply_that_did_not_end_naturally_is_never_graded(text, finish, kind):
 
 
 def test_both_rerank_shapes_give_indices_best_first():
-    scores = [(2, -3.5), (1, 4.0), (0, -3.5)]
+    asked = rerank_request("m", "q", ["a", "b", "c"], "documents", {})
+    scores = [(2, -3.5), (1, 4.0), (0, -3.0)]
     results = [{"index": index, "relevance_score": score} for index, score in scores]
-    reply = read({"results": results, "usage": {"total_tokens": 30}})
-    assert (reply.text, reply.usage.total) == ("[1, 0, 2]", 30)
-    assert read([{"index": index, "score": score} for index, score in scores]).text == "[1, 0, 2]"
+    reply = read({"results": results, "usage": {"total_tokens": 30}}, request=asked)
+    assert (reply.kind, reply.text, reply.usage.total) == (Kind.ANSWER, "[1, 0, 2]", 30)
+    assert read([{"index": at, "score": score} for at, score in scores], request=asked).text == "[1, 0, 2]"
     for broken in ([], results + results, [{"index": 0, "score": None}], [{"index": -1, "score": 1}]):
-        assert read({"results": broken}).kind is Kind.SERVER_ERROR
+        assert read({"results": broken}, request=asked).kind is Kind.SERVER_ERROR
+    assert read(results).kind is Kind.SERVER_ERROR, "a ranking is no answer to a chat call"

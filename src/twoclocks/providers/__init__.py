@@ -1,1 +1,1 @@
-"""Model providers: how to reach an endpoint, and how to read what it answers."""
+"""Model providers: `wire` builds a request, `client` sends it, and `classify` says what the reply means."""

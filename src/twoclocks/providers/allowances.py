@@ -25,23 +25,24 @@ _PER = re.compile(rf"per[- ]({_WINDOW})\b")
 
 
 def read_allowances(
-    headers: Mapping[str, str], said: str, now: float, *, groq: bool
+    headers: Mapping[str, str], words: str, now: float, *, groq: bool
 ) -> tuple[Allowance, ...]:
+    groq = groq or "x-groq-region" in headers
     buckets: dict[tuple[Literal["requests", "tokens"], float | None], dict[str, str]] = {}
     for name, value in headers.items():
         if not (header := _HEADER.fullmatch(name)):
             continue
-        words = set(header[2].split("-"))
-        field, rest = words & _FIELDS, words - _FIELDS - {"requests", "req", "tokens"}
+        parts = set(header[2].split("-"))
+        field, rest = parts & _FIELDS, parts - _FIELDS - {"requests", "req", "tokens"}
         # Any other word, such as `input` or `cost`, marks something that is not the whole of a limit.
         if len(field) != 1 or len(rest) > 1 or not rest <= _WINDOWS_S.keys():
             continue
-        of = _of("tokens" in words)
+        of: Literal["requests", "tokens"] = "tokens" if "tokens" in parts else "requests"
         if rest:
             window_s = _WINDOWS_S[rest.pop()]
         elif groq or header[1] == "anthropic-":
             window_s = DAY_S if groq and of == "requests" else 60.0
-        elif words == field and (per := _PER.search(said)):
+        elif parts == field and (per := _PER.search(words)):
             window_s = _WINDOWS_S[per[1]]
         else:
             window_s = None
@@ -54,7 +55,7 @@ def read_allowances(
         if limit or (window_s and limit == 0) or (remaining is not None and "limit" not in values):
             reset_s = seconds_until(values["reset"], now) if "reset" in values else None
             found.append(_daily_by_refill(Allowance(of, limit, remaining, reset_s, window_s)))
-    for stated in _stated(said) if said else ():
+    for stated in _stated(words) if words else ():
         same = [each for each in found if (each.of, each.limit) == (stated.of, stated.limit)]
         if same:
             found[found.index(same[0])] = replace(same[0], window_s=stated.window_s)
@@ -63,20 +64,16 @@ def read_allowances(
     return tuple(found)
 
 
-def _of(tokens: bool) -> Literal["requests", "tokens"]:
-    return "tokens" if tokens else "requests"
-
-
-def _stated(said: str) -> list[Allowance]:
+def _stated(words: str) -> list[Allowance]:
     found = []
-    for of, window, limit, *used in _STATED.findall(said) + _GOOGLE.findall(said):
+    for of, window, limit, *used in _STATED.findall(words) + _GOOGLE.findall(words):
         remaining = max(float(limit) - float(used[0]), 0) if any(used) else None
-        found.append(Allowance(_of(of == "tokens"), float(limit), remaining, None, _WINDOWS_S[window]))
+        found.append(Allowance(of, float(limit), remaining, None, _WINDOWS_S[window]))
     return found
 
 
 def _daily_by_refill(bucket: Allowance) -> Allowance:
-    """Groq behind a gateway, or OpenAI: a bucket that refills at its limit a day is a daily one."""
+    """The bucket, marked as daily if it refills at its limit a day (OpenAI, or Groq behind a gateway)."""
     if bucket.window_s or not bucket.limit or bucket.remaining is None or (bucket.reset_s or 0) <= 61:
         return bucket
     refill_s = DAY_S * (bucket.limit - bucket.remaining) / bucket.limit

@@ -1,16 +1,19 @@
-"""From a reply's status, headers and bytes to what it means. Pure, and it never raises."""
+"""What a reply means, from its status, headers and bytes. Pure, and it never raises."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
 from twoclocks.providers.allowances import read_allowances
-from twoclocks.providers.complaint import MAX_MESSAGE_CHARS, read_complaint
-from twoclocks.providers.envelope import Envelope, ToolCall, joined, mapping, number, read_envelope
-from twoclocks.providers.exchange import Kind, Reply
-from twoclocks.providers.rules import implied_status, judge
+from twoclocks.providers.contents import Contents, ToolCall, joined
+from twoclocks.providers.envelope import mapping, number
+from twoclocks.providers.error_text import MAX_MESSAGE_CHARS, read_error
+from twoclocks.providers.exchange import Kind, Reply, Request
+from twoclocks.providers.remedies import texts_sent
+from twoclocks.providers.rules import implied_status, matching_rule
 from twoclocks.providers.thinking import split_thinking
 from twoclocks.providers.waits import server_now, stated_wait
+from twoclocks.providers.wire import read_body
 
 _FINISHES = (
     (Kind.TRUNCATED, re.compile(r"length|max_(output_)?tokens|model_length|model_context_window_exceeded")),
@@ -29,19 +32,11 @@ _NATURAL_ENDS = {"", "stop", "end_turn", "stop_sequence", "eos", "eos_token", "e
 
 
 def classify(
-    status: int,
-    headers: Mapping[str, str],
-    body: bytes,
-    now: float,
-    sent: Iterable[str] = (),
-    ties: Sequence[bytes] = (),
+    status: int, headers: Mapping[str, str], body: bytes, now: float, request: Request | None = None
 ) -> Reply:
-    """`now` is the wall clock. `sent` holds the prompt's texts, so that an echo of them decides nothing.
-
-    `ties` holds a sort key for each document of a rerank, for those whose scores are equal.
-    """
+    """The `Reply` that an HTTP response to `request` amounts to. `now` is the wall clock."""
     headers = {name.lower(): value for name, value in headers.items()}
-    found = read_envelope(body)
+    found = read_body(body, request)
     reply = Reply(
         Kind.ANSWER,
         # A broken stream's running total is less than what was spent.
@@ -52,48 +47,43 @@ def classify(
         size_bytes=len(body),
         provider_timings_s=found.timings_s | _header_timings(headers),
     )
-    groq = "x-groq-region" in headers or b'"x_groq":' in body
-    answered = found.content is not None or found.ranking is not None or bool(found.finish)
+    now = server_now(headers, now)
+    answered = found.text is not None or bool(found.finish)
     if status // 100 == 2 and answered and not found.error:
-        if any("limit" in name for name in headers):
-            reply.allowances = read_allowances(headers, "", server_now(headers, now), groq=groq)
-        _read_answer(reply, found, ties)
+        reply.allowances = read_allowances(headers, "", now, groq=found.from_groq)
+        _read_answer(reply, found)
     else:
-        _read_failure(reply, found, status, headers, server_now(headers, now), sent, groq)
+        _read_failure(reply, found, status, headers, now, request)
     return reply
 
 
-def _read_answer(reply: Reply, found: Envelope, ties: Sequence[bytes]) -> None:
-    if (scores := found.ranking) is not None:
-        tie = dict(enumerate(ties))
-        reply.text = json.dumps(sorted(scores, key=lambda at: (-scores[at], tie.get(at, b""), at)))
-        return
-    reply.text, inline = split_thinking(joined(found.content or []))
+def _read_answer(reply: Reply, found: Contents) -> None:
+    reply.text, inline = split_thinking(joined(found.text or []))
     reply.thinking = "\n".join(filter(None, (joined(found.thinking), inline)))
     if found.calls:
         reply.text = "\n\n".join(filter(None, (reply.text.strip(), _calls_as_json(found.calls))))
-    finish = found.finish.lower()
-    reply.kind = next((kind for kind, names in _FINISHES if names.match(finish)), Kind.ANSWER)
-    if found.refusal and not reply.text:
-        reply.kind, reply.message = (
-            Kind.REJECTED,
-            f"The model refused: {joined(found.refusal)}"[:MAX_MESSAGE_CHARS],
-        )
-    elif reply.kind is not Kind.ANSWER:
-        reply.message = f"The reply ended with finish reason {found.finish}."
-    elif found.content is None or (not finish and (found.streamed or not (found.content or found.calls))):
-        reply.kind, reply.message = Kind.SERVER_ERROR, "The reply stopped before its end."
-    elif not reply.text.strip() and finish not in _NATURAL_ENDS:
-        reply.kind, reply.message = (
-            Kind.SERVER_ERROR,
-            f"The reply is empty, with finish reason {found.finish}.",
-        )
+    reply.kind, reply.message = _ending(found, reply.text)
     if reply.kind is Kind.SERVER_ERROR:
         reply.text = ""
 
 
+def _ending(found: Contents, text: str) -> tuple[Kind, str]:
+    """The kind of a reply that holds a message, and the reason if it is no whole answer."""
+    finish = found.finish.lower()
+    if found.refusal and not text:
+        return Kind.REJECTED, f"The model refused: {joined(found.refusal)}"[:MAX_MESSAGE_CHARS]
+    for kind, names in _FINISHES:
+        if names.match(finish):
+            return kind, f"The reply ended with finish reason {found.finish}."
+    if found.text is None or (not finish and (found.streamed or not (found.text or found.calls))):
+        return Kind.SERVER_ERROR, "The reply stopped before its end."
+    if not text.strip() and finish not in _NATURAL_ENDS:
+        return Kind.SERVER_ERROR, f"The reply is empty, with finish reason {found.finish}."
+    return Kind.ANSWER, ""
+
+
 def _calls_as_json(calls: list[ToolCall]) -> str:
-    """One line: an object for one call, and a list of them for several. Ids are left out, as they are random."""
+    """Tool calls as one line: an object for one, a list for several. Ids are random, so they are left out."""
     listed = [{"name": call.name, "arguments": call.arguments} for call in calls]
     try:
         return json.dumps(listed[0] if len(listed) == 1 else listed, ensure_ascii=False)
@@ -102,44 +92,35 @@ def _calls_as_json(calls: list[ToolCall]) -> str:
 
 
 def _read_failure(
-    reply: Reply,
-    found: Envelope,
-    status: int,
-    headers: dict[str, str],
-    now: float,
-    sent: Iterable[str],
-    groq: bool,
+    reply: Reply, found: Contents, status: int, headers: dict[str, str], now: float, request: Request | None
 ) -> None:
-    complaint = read_complaint(found.error or found.other, sent)
-    said, meant = complaint.said, status
+    error = read_error(found.error or found.other, texts_sent(request) if request else ())
+    words, meant_status = error.words, status
     if status // 100 == 2:
         # A body of no known shape may be an answer, or part of one, whose words must decide nothing.
         flat = any(isinstance(mapping(found.other).get(name), str) for name in ("message", "detail"))
-        said = said if found.error or complaint.page or flat else ""
-        meant = complaint.code or implied_status(said)
-        if complaint.page and not re.search(r"gateway|unavailable|time.?out|error|maintenance", said):
-            meant = 404
-    headers = complaint.headers | headers
-    reply.allowances = read_allowances(headers, said, now, groq=groq)
-    wait_s = stated_wait(headers, said, reply.allowances, now)
-    rule = judge(meant, said, reply.allowances, wait_s)
+        words = words if found.error or error.is_page or flat else ""
+        meant_status = error.code or implied_status(words)
+        if error.is_page and not re.search(r"gateway|unavailable|time.?out|error|maintenance", words):
+            meant_status = 404
+    headers = error.headers | headers
+    reply.allowances = read_allowances(headers, words, now, groq=found.from_groq)
+    wait_s = stated_wait(headers, words, reply.allowances, now)
+    rule = matching_rule(meant_status, words, reply.allowances, wait_s)
     reply.kind, reply.quota_period, reply.cause = rule.kind, rule.period, rule.cause
     # Google's hint on a daily quota is only the start of the next minute.
-    misleads = rule.period == "day" and re.search(r"quotaid: |retrydelay: |resource_exhausted", said)
+    misleads = rule.period == "day" and re.search(r"quotaid: |retrydelay: |resource_exhausted", words)
     if rule.kind is Kind.QUOTA:
         reply.wait_s = None if misleads else wait_s or None
     elif rule.kind in (Kind.THROTTLED, Kind.SERVER_ERROR):
         reply.wait_s = wait_s
 
-    told = (
-        f"redirected to {headers.get('location', 'nowhere')[:300]}"
-        if status // 100 == 3
-        else complaint.message
-    )
-    reply.message = f"HTTP {status}: {told or 'the reply holds no answer and no message'}"
-    worked = found.usage or found.content or found.calls or found.thinking or "failed_generation" in said
+    redirect = f"redirected to {headers.get('location', 'nowhere')[:300]}"
+    message = redirect if status // 100 == 3 else error.message
+    reply.message = f"HTTP {status}: {message or 'the reply holds no answer and no message'}"
+    worked = found.usage or found.text or found.calls or found.thinking or "failed_generation" in words
     # A provider's own "overloaded" is a refusal. A gateway's 5xx says nothing of what ran behind it.
-    overloaded = meant in (498, 503, 529) and status == meant and not isinstance(found.other, str)
+    overloaded = status in (498, 503, 529) and not isinstance(found.other, str)
     reply.may_have_run = bool(worked) or (rule.kind is Kind.SERVER_ERROR and not overloaded)
 
 

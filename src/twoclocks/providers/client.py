@@ -1,12 +1,16 @@
 """The HTTP client: one request, one deadline, one `Reply`, whatever happens on the way."""
 
 import asyncio
+import contextlib
 import json
-import zlib
-from collections.abc import Iterable, Mapping, Sequence
+import re
+import urllib.request
+from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
 
 from twoclocks.clock import Clock, format_duration
 from twoclocks.errors import BadInput
@@ -14,23 +18,27 @@ from twoclocks.providers.classify import classify
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Kind, Reply, Request
 from twoclocks.providers.redact import redact
-from twoclocks.providers.remedies import review, texts_sent, tie_breakers
-from twoclocks.providers.route import Route
+from twoclocks.providers.remedies import check_against_request
+from twoclocks.providers.wire import CHAT_DIALECTS
 
 MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_TIMEOUT_S = 20.0
 
+# Idle connections expire before common servers hang up (2 s at gunicorn, 5 s at uvicorn and llama.cpp).
+# A call that crossed with such a hang-up would be lost, since nothing is sent twice.
+_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=1.5)
 _HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "twoclocks"}
-_compact = json.JSONEncoder(separators=(",", ":")).encode
+_LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
+_PROXIES = "HTTPS_PROXY, HTTP_PROXY and ALL_PROXY take an http:// or https:// address."
 _CERTIFICATES = "For a private certificate authority, name its file in SSL_CERT_FILE."
 
 
 class Client:
-    """Use it on one event loop."""
+    """The `Transport` that sends calls over HTTP. Use it on one event loop."""
 
     def __init__(self, clock: Clock | None = None) -> None:
         self._clock = clock or Clock()
-        self._routes: dict[str, Route] = {}
+        self._pools: dict[str, tuple[httpx.URL, AiohttpTransport]] = {}
 
     async def send(self, endpoint: Endpoint, request: Request, timeout_s: float) -> Reply:
         """Send once, never again, and return within `timeout_s`. A failure is a `Reply` too."""
@@ -38,90 +46,100 @@ class Client:
             key = endpoint.key()
         except BadInput as error:
             return Reply(Kind.MISCONFIGURED, message=str(error), may_have_run=False, cause="key")
-        if endpoint.api == "anthropic":
-            headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-        else:
-            headers = {"authorization": f"Bearer {key}"} if key else {}
-        url = endpoint.url + request.path
-        reply = await self._exchange(
-            url, request.body, headers, timeout_s, texts_sent(request), tie_breakers(request)
-        )
-        if key:
-            redact(reply, key)
-        review(reply, endpoint, request)
+        headers = CHAT_DIALECTS[endpoint.api].headers(key)
+        reply = await self.post(endpoint.url + request.path, request.body, timeout_s, headers, request, key)
+        check_against_request(reply, endpoint, request)
         return reply
 
     async def post(
-        self, url: str, body: Mapping[str, Any], timeout_s: float, headers: Mapping[str, str]
-    ) -> Reply:
-        """Post to a full URL with these headers and no API key, timed and read exactly as `send` does."""
-        headers = {name.lower(): value for name, value in headers.items()}
-        reply = await self._exchange(url, body, headers, timeout_s, ())
-        if login := headers.get("authorization", "").rpartition(" ")[2]:
-            redact(reply, login)
-        return reply
-
-    async def aclose(self) -> None:
-        while self._routes:
-            await self._routes.popitem()[1].session.close()
-
-    async def _exchange(
         self,
         url: str,
         body: Mapping[str, Any],
-        headers: dict[str, str],
         timeout_s: float,
-        sent: Iterable[str],
-        ties: Sequence[bytes] = (),
+        headers: Mapping[str, str],
+        request: Request | None = None,
+        key: str | None = None,
     ) -> Reply:
+        """Post once to a full URL. `key`, or else the login among the headers, is hidden in the reply."""
         if timeout_s <= 0:
             return Reply(Kind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
         try:
-            route = self._routes.get(url) or self._routes.setdefault(url, Route(url))
+            target, pool = self._pools.get(url) or self._pools.setdefault(url, _open_pool(url))
         except BadInput as error:
             return Reply(Kind.MISCONFIGURED, message=str(error), may_have_run=False)
         # Connecting gives up before the deadline, so that a call that never left is known as one.
-        connect_s = min(CONNECT_TIMEOUT_S, 0.8 * timeout_s)
-        content = _compact(body).encode()
+        timeouts = {"timeout": {"connect": min(CONNECT_TIMEOUT_S, 0.8 * timeout_s)}}
+        content = json.dumps(body, separators=(",", ":"))
+        sent = httpx.Request(
+            "POST", target, content=content, headers={**_HEADERS, **headers}, extensions=timeouts
+        )
         started, status, first_byte_s = self._clock.monotonic(), None, None
-        outcome: Reply | None = None
+        failure: Reply | None = None
         try:
             async with asyncio.timeout(timeout_s):
-                async with await route.post(content, _HEADERS | headers, connect_s) as response:
-                    status, first_byte_s = response.status, self._clock.monotonic() - started
+                async with contextlib.aclosing(await pool.handle_async_request(sent)) as response:
+                    status, first_byte_s = response.status_code, self._clock.monotonic() - started
                     received = await _read(response)
-        except Exception as error:  # aiohttp, zlib and the OS each have their own ways to fail.
-            outcome = _failure(error, route.host, timeout_s)
+        except Exception as error:  # httpx, aiohttp and the OS each have their own ways to fail.
+            failure = _failure(error, target.netloc.decode(), timeout_s)
         latency_s = self._clock.monotonic() - started
-        reply = outcome or classify(
-            response.status, _headers(response), received, self._clock.wall(), sent, ties
+        reply = failure or classify(
+            response.status_code, dict(response.headers.multi_items()), received, self._clock.wall(), request
         )
         reply.status, reply.first_byte_s, reply.latency_s = status, first_byte_s, latency_s
+        if secret := key or sent.headers.get("authorization", "").rpartition(" ")[2]:
+            redact(reply, secret)
         return reply
 
-
-def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
-    """A header that comes twice is one list, unless it only repeats itself."""
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in response.raw_headers:
-        name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
-        headers[name] = f"{headers[name]}, {value}" if headers.get(name, value) != value else value
-    return headers
+    async def aclose(self) -> None:
+        while self._pools:
+            _, (_, pool) = self._pools.popitem()
+            await pool.aclose()
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    """zlib is asked directly, so that the size is checked before a chunk is inflated whole."""
-    packed = response.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate")
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if packed else None
+def _open_pool(url: str) -> tuple[httpx.URL, AiohttpTransport]:
+    """The parsed URL, and an httpx transport that keeps the connections to it.
+
+    An httpx client on top would take half as much CPU again, for cookies, redirects and a log line a call.
+    """
+    try:
+        target = httpx.URL(url)
+        return target, AiohttpTransport(limits=_LIMITS, proxy=_proxy_for(target))
+    except (httpx.InvalidURL, ValueError):  # The error's text may quote a proxy's login.
+        raise BadInput(f"{url} or its proxy is not a valid address. {_PROXIES}") from None
+    except OSError as error:
+        raise BadInput(f"Cannot read certificates ({error}). Check SSL_CERT_FILE and SSL_CERT_DIR.") from None
+
+
+def _proxy_for(target: httpx.URL) -> httpx.Proxy | None:
+    """The proxy that the environment names for this URL. Loopback never has one."""
+    proxies = urllib.request.getproxies_environment()
+    address = proxies.get(target.scheme) or proxies.get("all")
+    if not address or _LOOPBACK.fullmatch(target.host) or urllib.request.proxy_bypass(target.netloc.decode()):
+        return None
+    proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
+    if proxy.url.scheme not in ("http", "https"):
+        raise BadInput(f"A SOCKS proxy is not supported. {_PROXIES}")
+    return proxy
+
+
+async def _read(response: httpx.Response) -> bytes:
+    """A reply's body, decompressed, up to the size limit."""
+    # httpx inflates a chunk whole. One layer of gzip grows a thousandfold at most; the others have no bound.
+    if re.search("br|zstd|,", response.headers.get("content-encoding", "").lower()):
+        raise ValueError("the reply is compressed in a way that was not asked for")
     body = bytearray()
-    while chunk := await response.content.readany():
-        body += inflater.decompress(chunk, MAX_REPLY_BYTES + 1 - len(body)) if inflater else chunk
-        if max(len(body), response.content.total_bytes) > MAX_REPLY_BYTES:
+    async for chunk in response.aiter_bytes():
+        if max(len(body) + len(chunk), response.num_bytes_downloaded) > MAX_REPLY_BYTES:
             raise ValueError(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
+        body += chunk
     return bytes(body)
 
 
-def _failure(cause: Exception, host: str, timeout_s: float) -> Reply:
+def _failure(error: Exception, host: str, timeout_s: float) -> Reply:
+    """The `Reply` for a call that got no whole response."""
+    # The transport's ConnectError also covers a hang-up after sending. Only its cause says if the call left.
+    cause = error.__cause__ if isinstance(error, httpx.TransportError) else error
     kind = Kind.MISCONFIGURED
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         message = f"The certificate of {host} was refused ({cause.certificate_error}). {_CERTIFICATES}"
@@ -144,7 +162,6 @@ def _failure(cause: Exception, host: str, timeout_s: float) -> Reply:
     else:
         # The text of a parser's error quotes the request, and with it a proxy's login.
         why = "it is not valid HTTP" if isinstance(cause, aiohttp.ClientResponseError) else str(cause)[:300]
-        return Reply(
-            Kind.SERVER_ERROR, message=f"No usable reply from {host}: {why or type(cause).__name__}."
-        )
+        message = f"No usable reply from {host}: {why or type(cause).__name__}."
+        return Reply(Kind.SERVER_ERROR, message=message)
     return Reply(kind, message=message, may_have_run=False)

@@ -12,7 +12,7 @@ _MASKED = re.compile(r"(?<![\w-])([\w-]*+)(?:\*{2,}+|\.{3,}+|[…•]++)([\w-]*+
 
 
 def redact(reply: Reply, key: str) -> None:
-    """A local server's placeholder, such as `none`, is an everyday word: it is left alone in an answer."""
+    """Hide the key in a reply. A placeholder such as `none` is an everyday word, so an answer keeps it."""
     if len(key) >= 16 or (len(key) >= 8 and re.search(r"\d", key) and re.search(r"[A-Za-z]", key)):
         reply.text, reply.thinking = _from_answer(reply.text, key), _from_answer(reply.thinking, key)
         reply.served_model = reply.served_model and _from_answer(reply.served_model, key)
@@ -41,7 +41,7 @@ def _from_answer(text: str, key: str) -> str:
 
 
 def _from_message(text: str, key: str) -> str:
-    """A message may be cut in the middle of the key, so any piece of it that is no plain word goes too."""
+    """A message without the key, or any piece of it that is no plain word, since it may be cut short."""
     pieces = {key[at : at + _MIN_PIECE_CHARS] for at in range(len(key) - _MIN_PIECE_CHARS + 1)}
     pieces = {piece for piece in pieces if not re.fullmatch("[a-z-]+", piece)}
 
@@ -52,7 +52,7 @@ def _from_message(text: str, key: str) -> str:
 
 
 def _unmasked(text: str, key: str, least_each_end: int) -> str:
-    """Echoes like `sk-ab***wxyz` give away the two ends."""
+    """The text without echoes like `sk-ab***wxyz`, which give away the key's two ends."""
 
     def hide(found: re.Match[str]) -> str:
         head, tail = found.groups()

@@ -1,14 +1,12 @@
-"""A reply read beside its request: does it answer what was asked, and what should the user change?"""
+"""Remedies for failed calls, and the faults that show only when a reply is read beside its request."""
 
-import hashlib
-import json
 import re
-from collections import Counter
 from urllib.parse import urlsplit
 
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Kind, Reply, Request
-from twoclocks.providers.wire import CAP_FIELDS
+from twoclocks.providers.params import CAP_FIELDS
+from twoclocks.providers.rerank import documents
 
 _OLLAMA_PORT = 11434
 _SMALLEST_CONTEXT = 1000
@@ -22,56 +20,32 @@ _LIMIT_WITH_OUTPUT = re.compile(
 def texts_sent(request: Request) -> list[str]:
     body = request.body
     texts = [message.get("content") for message in body.get("messages", ())]
-    texts += [body.get("system"), body.get("query"), *_documents(request)]
+    texts += [body.get("system"), body.get("query"), *documents(request)]
     return [text for text in texts if isinstance(text, str)]
 
 
-def tie_breakers(request: Request) -> list[bytes]:
-    """A sort key for each document of a rerank, so that its place in the case file gives it no advantage."""
-    copies = Counter[str]()
-    keys = []
-    for text in _documents(request) if request.path == "/rerank" else ():
-        copies[text] += 1
-        keys.append(hashlib.sha256(json.dumps([request.body["query"], text, copies[text]]).encode()).digest())
-    return keys
-
-
-def _documents(request: Request) -> list[str]:
-    return list(request.body.get("documents") or request.body.get("texts") or ())
-
-
-def review(reply: Reply, endpoint: Endpoint, request: Request) -> None:
+def check_against_request(reply: Reply, endpoint: Endpoint, request: Request) -> None:
+    """Correct the reply's kind where the request shows it wrong, and add a remedy to a failure's message."""
     if reply.kind not in (Kind.ANSWER, Kind.TRUNCATED):
         if reply.cause == "size" and _cap_alone_is_too_big(reply, request):
             reply.kind, reply.cause = Kind.MISCONFIGURED, "cap_size"
         if remedy := _remedy(reply, endpoint, request):
             reply.message = f"{reply.message.rstrip('. ')}. {remedy}"
-    elif request.path == "/rerank":
-        if not _ranks_its_documents(reply, request):
-            reply.kind, reply.text = Kind.SERVER_ERROR, ""
-            reply.message = "The reply does not rank the documents that were sent."
-    elif _cut_by_ollama(reply, endpoint, request):
+    elif request.path != "/rerank" and _cut_by_ollama(reply, endpoint, request):
         reply.kind, reply.text = Kind.REJECTED, ""
         reply.message = "Ollama cut the prompt to fit its context. Raise OLLAMA_CONTEXT_LENGTH on the server."
 
 
 def _cap_alone_is_too_big(reply: Reply, request: Request) -> bool:
-    """Then no case could fit, and none should be written off."""
+    """Whether the output cap leaves no room for any prompt. Then no case should be written off."""
     limit = _LIMIT_WITH_OUTPUT.search(reply.message)
     return limit is not None and int(limit[1] or limit[2]) <= request.max_tokens
 
 
-def _ranks_its_documents(reply: Reply, request: Request) -> bool:
-    try:
-        ranking = json.loads(reply.text)
-        return bool(ranking) and set(ranking) <= set(range(len(_documents(request))))
-    except (ValueError, TypeError, RecursionError):
-        return False
-
-
 def _cut_by_ollama(reply: Reply, endpoint: Endpoint, request: Request) -> bool:
-    """Ollama reports no overflow. A word is a token at least, so fewer tokens than words means a cut.
+    """Whether Ollama cut the prompt, which it does not report.
 
+    A word is a token at least, so fewer tokens than words means a cut.
     So does a count that is a power of two, or just over: a cut prompt fills the context, or half of it.
     """
     if reply.usage is None or reply.usage.prompt < _SMALLEST_CONTEXT:

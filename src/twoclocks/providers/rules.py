@@ -16,11 +16,11 @@ LONGEST_THROTTLE_S = 900.0
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """`cause` names the remedy that a user is given."""
+    """One kind of failure, known by its statuses and a pattern in its words. `cause` names its remedy."""
 
     kind: Kind
     statuses: Container[int]
-    words: str = ""
+    pattern: str = ""
     cause: str = ""
     period: Period | None = None
 
@@ -113,8 +113,8 @@ RULES = (
     Rule(Kind.MISCONFIGURED, (404, 405, 501), cause="path"),
     Rule(Kind.MISCONFIGURED, (403,), cause="access"),
     Rule(Kind.MISCONFIGURED, _CLIENT, cause="params"),
+    Rule(Kind.SERVER_ERROR, range(1000)),
 )
-_OTHERWISE = Rule(Kind.SERVER_ERROR, ())
 
 # The status that an error sent under HTTP 200 would have had, when it gives no number.
 _IMPLIED = (
@@ -126,18 +126,16 @@ _IMPLIED = (
 )
 
 
-def implied_status(said: str) -> int:
-    return next((status for status, words in _IMPLIED if re.search(words, said)), 500)
+def implied_status(words: str) -> int:
+    return next((status for status, pattern in _IMPLIED if re.search(pattern, words)), 500)
 
 
-def judge(status: int, said: str, allowances: Iterable[Allowance], wait_s: float | None) -> Rule:
+def matching_rule(status: int, words: str, allowances: Iterable[Allowance], wait_s: float | None) -> Rule:
     """The rule for a failure. Numbers that a limit comes with outrank its words."""
-    asked = re.search(r"\blimit:? (\d{1,12}),(?: used:? \d+,)? requested:? ~?(\d{1,12})", said)
+    asked = re.search(r"\blimit:? (\d{1,12}),(?: used:? \d+,)? requested:? ~?(\d{1,12})", words)
     if status in (413, 429) and asked and 0 < int(asked[1]) < int(asked[2]):
         return _TOO_BIG
-    rule = next(
-        (rule for rule in RULES if status in rule.statuses and re.search(rule.words, said)), _OTHERWISE
-    )
+    rule = next(rule for rule in RULES if status in rule.statuses and re.search(rule.pattern, words))
     if rule.kind is not Kind.THROTTLED:
         return rule
     for each in allowances:

@@ -62,15 +62,15 @@ def server_now(headers: Mapping[str, str], now: float) -> float:
 
 
 def stated_wait(
-    headers: Mapping[str, str], said: str, allowances: Iterable[Allowance], now: float
+    headers: Mapping[str, str], words: str, allowances: Iterable[Allowance], now: float
 ) -> float | None:
     """The most exact wait given. A reset header comes last, as it may be the time to a full bucket."""
     if (ms := number(headers.get("retry-after-ms") or headers.get("x-ms-retry-after-ms"))) is not None:
         return min(ms / 1000, MAX_WAIT_S)
     hints = [headers.get("retry-after", "")]
-    if hint := _HINT.search(said):
+    if hint := _HINT.search(words):
         hints.append(hint[1])
-    if hint := _DATE_HINT.search(said):
+    if hint := _DATE_HINT.search(words):
         hints.append(f"{hint[1]}T{hint[2]}")
     for stated in filter(None, hints):
         if (seconds := seconds_until(stated, now)) is not None:

@@ -28,17 +28,20 @@ _LINK = re.compile(r"https?://\S+")
 
 
 @dataclass(frozen=True, slots=True)
-class Complaint:
-    """`said` is every telling field as lower-case `name: value`, less adverts and echoes of the prompt."""
+class ErrorText:
+    """A failure as the provider put it. `message` is for the user, and `words` for the rules.
+
+    `words` is every telling field as lower-case `name: value`, less adverts and echoes of the prompt.
+    """
 
     message: str
-    said: str
+    words: str
     code: int | None
     headers: dict[str, str]
-    page: bool
+    is_page: bool
 
 
-def read_complaint(error: Any, sent: Iterable[str]) -> Complaint:
+def read_error(error: Any, sent: Iterable[str]) -> ErrorText:
     page = isinstance(error, str) and error.lstrip().startswith("<")
     if page:
         title = re.search(r"<(?:title|h1)[^<>]*>([^<]+)", error[:_MAX_READ_CHARS], re.IGNORECASE)
@@ -59,7 +62,7 @@ def read_complaint(error: Any, sent: Iterable[str]) -> Complaint:
             break
     codes = (int(value) for name, value in fields if name in _CODES and re.fullmatch("[45][0-9][0-9]", value))
     repeated = mapping(mapping(mapping(mapping(error).get("error")).get("metadata")).get("headers"))
-    return Complaint(
+    return ErrorText(
         message[:MAX_MESSAGE_CHARS],
         " ".join(words)[:_MAX_READ_CHARS],
         next(codes, None),
