@@ -155,6 +155,10 @@ def test_the_event_feed_holds_deferrals_and_each_task_run_keeps_its_states(plane
     }
     until(lambda: plane.api("/events/filter", {"filter": query})["events"])
 
+    vacuum = plane.api("/admin/settings")["server"]["services"]["db_vacuum"]
+    assert "events" in vacuum["enabled"]
+    assert vacuum["event_retention_overrides"]["prefect.task-run.Completed"] == "PT1H"
+
     def history():
         units = [task for task in plane.task_runs(run["id"]) if task["name"] == "c0 · m"]
         return units and {

@@ -1,5 +1,6 @@
 """The settings of the Prefect servers that twoclocks starts, and of the clients that use them."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,7 +74,10 @@ def up_environment(address: Address) -> dict[str, str]:
     environment = server_environment(address.secret) | address.client_settings()
     exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
     rarely_needed = ("LATE_RUNS", "PAUSE_EXPIRATIONS", "CLEANUP_RECONCILER", "REPOSSESSOR", "FOREMAN")
+    # A task run's own history has these states, and their events take several times its space.
+    routine = {f"prefect.task-run.{state}": "PT1H" for state in ("Pending", "Running", "Completed", "Cached")}
     return environment | {
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_EVENT_RETENTION_OVERRIDES": json.dumps(routine),
         **{f"PREFECT_SERVER_SERVICES_{service}_LOOP_SECONDS": "60" for service in rarely_needed},
         "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT20S",
         "no_proxy": ",".join(filter(None, (exempt, urlsplit(address.api_url).hostname))),
