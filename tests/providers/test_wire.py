@@ -45,13 +45,14 @@ def test_anthropic_takes_the_system_prompt_apart():
         {"model": "other"},
         {"messages": []},
         {"n_predict": -1},
+        *({name: "1"} for name in ("temperature", "top_p", "seed", "max_tokens", "n")),
         {"max_tokens": 5, "max_completion_tokens": 6},
         {"user": datetime.date(2027, 1, 1)},
         *({"max_tokens": cap} for cap in (0, -1, 1.5, True, "many", float("inf"))),
     ],
     ids=str,
 )
-def test_params_that_break_the_accounting_are_refused(params):
+def test_params_that_break_the_accounting_or_quote_a_number_are_refused(params):
     with pytest.raises(BadInput, match=next(iter(params))):
         chat_request(Endpoint(provider="groq"), "m", TURN, params)
 

@@ -69,6 +69,7 @@ def test_values_mean_what_was_typed(spec):
         ("params:\n  temperature: 0,7", "decimal point"),
         ("params: {logprobs: no}", "`no` is ambiguous"),
         ("prompt: !!python/name:os.getcwd", "tags are not read"),
+        ("prompt: |\n \n  text", "line 7: .*a line of spaces"),
         ("---\nname: t", "second document"),
         ("prompt: a\x00", "line 5: .*character"),
         ("params: &a {x: *a}", "nested more than"),
@@ -97,6 +98,13 @@ def test_a_key_is_refused_and_never_repeated(spec, extra):
     with pytest.raises(BadInput, match="api_key_env") as refusal:
         spec(BASE + extra.format("sk-secret"))
     assert "sk-secret" not in str(refusal.value)
+
+
+def test_yaml_1_2_is_read_and_a_later_version_is_named(spec):
+    read = spec("%YAML 1.2\n---\n" + BASE + "params: {stop: [Why?, &x a, &x b,\t*x, 0x10, .inf]}")
+    assert read.params == {"stop": ["Why?", "a", "b", "b", "0x10", ".inf"]}
+    with pytest.raises(BadInput, match="Delete its %YAML line"):
+        spec("%YAML 1.3\n---\n" + BASE)
 
 
 def test_flags_get_the_same_messages():

@@ -1,4 +1,7 @@
-"""YAML settings files, read without YAML 1.1's surprises, and errors that name file and line."""
+"""Reading a YAML 1.2 settings file, with errors that name its line.
+
+The parser gives every value as text, since YAML's own types would lose what was typed: the model `3.10` is no number.
+"""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +9,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import webencodings
-import yaml
+from ruamel import yaml
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from twoclocks.errors import BadInput
 from twoclocks.settings.numbers import number, spelled
@@ -73,7 +77,7 @@ def read_yaml(path: Path | str) -> YamlFile:
 
 
 class _Reader:
-    """Builds values from PyYAML's nodes. No message quotes a line, which may hold a key."""
+    """Builds values from the parser's nodes. No message quotes a line, which may hold a key."""
 
     def __init__(self, path: Path, text: str) -> None:
         self.path = path
@@ -82,10 +86,11 @@ class _Reader:
         self.text = text
 
     def read(self) -> Any:
-        text = self.text
+        parser = yaml.YAML(typ="base", pure=True)
+        parser.composer.warn_double_anchors = False
         try:
             depth = 0
-            for event in yaml.parse(text, yaml.BaseLoader):
+            for event in parser.parse(self.text):  # Stops at a limit, before any node is built.
                 depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
                     event, yaml.CollectionEndEvent
                 )
@@ -93,17 +98,19 @@ class _Reader:
                 if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
                     self._refuse(event, "tags are not read. Put a value that starts with ! in quotes")
             self.values = 0
-            node = yaml.compose(text, yaml.BaseLoader)
-        except yaml.MarkedYAMLError as error:
+            node = parser.compose(self.text)
+        except MarkedYAMLError as error:
             raise BadInput(self._explain(error)) from None
-        except (yaml.YAMLError, ValueError, OverflowError) as error:
-            line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+        except AssertionError:  # The parser's way to refuse a version that it does not know.
+            raise BadInput(f"{self.path} is read as YAML 1.2. Delete its %YAML line.") from None
+        except (YAMLError, ValueError, OverflowError) as error:
+            line = self.text.count("\n", 0, getattr(error, "position", 0)) + 1
             raise BadInput(f"{self.path}, line {line}: YAML cannot hold this character. Delete it.") from None
         return node and self._value(node, (), 0)
 
-    def _explain(self, error: yaml.MarkedYAMLError) -> str:
+    def _explain(self, error: MarkedYAMLError) -> str:
         unclosed = re.search("quoted scalar|simple key|flow", error.context or "")
-        mark = error.context_mark if unclosed and error.context_mark else error.problem_mark
+        mark = (unclosed and error.context_mark) or error.problem_mark or error.context_mark
         row = mark.line if mark else 0
         line = "".join(self.text.splitlines()[row : row + 1])
         problem = excerpt(re.sub(r"'[^']{8,}'", "here", error.problem or ""))
@@ -115,6 +122,8 @@ class _Reader:
             advice = "A colon in this file is followed by a no-break space. Type an ordinary one"
         elif "escape" in problem:
             advice = "Put text with backslashes in single quotes"
+        elif "more indented" in (error.context or ""):
+            problem, advice = "a line of spaces comes before this text", "Delete those spaces"
         elif "single document" in (error.context or ""):
             problem, advice = "a second document starts here", "Keep one in a file"
         elif re.search(r"[:-]\s+\{[{%]", line):
