@@ -12,6 +12,7 @@ from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint, Limits
 from twoclocks.providers.providers import PROVIDERS
 from twoclocks.settings.validation import validated
+from twoclocks.sweep.spec import SweepSpec
 
 
 class EndpointBlock(Block):
@@ -58,6 +59,13 @@ async def resolve(endpoint: Endpoint) -> Endpoint:
     own = endpoint.model_dump(exclude_unset=True, exclude={"url", "provider"})
     merged = own | saved | {"limits": own.get("limits", {}) | limits}
     return validated(Endpoint, merged, f"The endpoint block {endpoint.block!r}")
+
+
+async def with_blocks(spec: SweepSpec) -> SweepSpec:
+    """The sweep, with each of its endpoints filled in from the block that it names."""
+    written = spec.endpoints()
+    resolved = [await resolve(endpoint) for endpoint in written]
+    return spec.with_endpoints(lambda endpoint: resolved[written.index(endpoint)])
 
 
 async def save_key(endpoint: Endpoint) -> Endpoint:

@@ -5,11 +5,12 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import State
 
-from twoclocks.drill.legs import DrillSettings
-from twoclocks.drill.run import DRILL
+from twoclocks.drill.orders import DrillSettings
 from twoclocks.settings.validation import validated
+from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import drill as tasks
-from twoclocks.tasks.runtime import metered
+from twoclocks.tasks.process import metered, open_ledger
+from twoclocks.tasks.steps import run_task
 
 
 @flow(name="drill", flow_run_name="drill of {name}", retries=0, persist_result=False)
@@ -31,13 +32,14 @@ async def drill(
         live: Call the endpoint in every run, rather than replay the clean run's answers.
         ledger: The ledger's address. Left empty, it is the control plane's.
     """
-    given = {"runs": runs, "kill_seed": kill_seed, "live": live}
-    settings = validated(DrillSettings, given, "The drill's settings")
-    async with metered(ledger):
-        current = DRILL.get(None) or tasks.submitted(name, limit, settings)
-        async with tasks.started(current, ledger):
-            await tasks.clean_run()
+    settings = validated(
+        DrillSettings, {"runs": runs, "kill_seed": kill_seed, "live": live}, "The drill's settings"
+    )
+    store = await open_ledger(ledger)
+    async with metered(store, RunOptions()) as caller:
+        current = tasks.LOCAL_DRILL.get() or await tasks.submitted(store, name, limit, settings)
+        async with tasks.started(current, caller, ledger) as driller:
+            waiting = await run_task("clean_run", driller.run_clean)
             for seed in range(kill_seed, kill_seed + runs):
-                if not current.waiting:
-                    await tasks.killed_run(seed)
-        return await tasks.final_state(current)
+                waiting = waiting or await tasks.killed_run(driller, seed)
+        return await tasks.final_state(current, driller.result(waiting))

@@ -6,8 +6,9 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 
 from twoclocks.patch.job import PatchJob
+from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import patch as tasks
-from twoclocks.tasks.runtime import metered
+from twoclocks.tasks.process import metered, open_ledger
 
 
 @flow(name="patch", retries=0, persist_result=False)
@@ -19,16 +20,13 @@ async def patch(job: PatchJob, label: str | None = None, ledger: str | None = No
         label: A word for this run's charges in `twoclocks spend`.
         ledger: The ledger's address. Left empty, it is the control plane's.
     """
-    async with metered(ledger, label=label), tasks.started(job) as run:
-        await tasks.pin_commit()
-        await tasks.host_baseline()
-        for step in (
-            tasks.get_patch,
-            tasks.path_gate,
-            tasks.apply_with_receipt,
-            tasks.run_suite,
-            tasks.name_the_layer,
-        ):
-            if run.outcome is None:
-                await step()
-        return await tasks.final_state()
+    store = await open_ledger(ledger)
+    async with metered(store, RunOptions(label=label)) as caller, tasks.started(job, caller) as run:
+        await tasks.step(run, "pin_commit", run.pin)
+        await tasks.step(run, "host_baseline", run.take_baseline)
+        await tasks.step(run, "get_patch", run.obtain)
+        await tasks.step(run, "path_gate", run.gate)
+        await tasks.step(run, "apply_with_receipt", run.apply)
+        await tasks.step(run, "run_suite", run.test)
+        await tasks.step(run, "name_the_layer", run.diagnose)
+        return await tasks.final_state(run, store)

@@ -5,8 +5,10 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import State
 
+from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import probe as tasks
-from twoclocks.tasks.runtime import metered
+from twoclocks.tasks.process import metered, open_ledger
+from twoclocks.tasks.steps import run_task
 
 
 @flow(name="probe", retries=0, persist_result=False)
@@ -31,11 +33,14 @@ async def probe(
         ledger: The ledger's address. Left empty, it is the control plane's.
     """
     given = {"endpoint": endpoint, "model": model, "pairs": pairs, "replay_url": replay_url}
-    probing = await tasks.started(given | {"box": box, "label": label}, ledger)
-    async with metered(ledger, label=probing.settings.label):
-        if probing.late:
-            return await tasks.missed()
-        baseline = await tasks.host_baseline()
+    store = await open_ledger(ledger)
+    probing = await tasks.started(given | {"box": box, "label": label}, store)
+    if probing.late:
+        return await tasks.missed(probing)
+    async with metered(store, RunOptions(label=probing.settings.label)) as caller:
+        baseline, timed = await run_task("host_baseline", tasks.host_baseline), None
         if probing.settings.endpoint:
-            await tasks.noise_budget()
-        return tasks.final_state(await tasks.diagnosis(baseline))
+            timed = await run_task("noise_budget", lambda: tasks.noise_budget(probing, caller))
+        return tasks.final_state(
+            await run_task("diagnosis", lambda: tasks.diagnosis(probing, baseline, timed))
+        )

@@ -7,14 +7,15 @@ from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
 from twoclocks.tasks import resume as tasks
-from twoclocks.tasks.runtime import failed, metered
+from twoclocks.tasks.process import open_ledger
+from twoclocks.tasks.steps import failed, run_task
 
 
 @flow(name="resume", retries=0, persist_result=False)
 async def resume() -> State[Any]:
     """Name lost leases, then start a new run of each `resume: auto` sweep whose deferrals are due."""
-    async with metered(None):
-        await tasks.settle_lost_leases()
-        resumed, damaged = await tasks.resume_due_sweeps()
+    store = await open_ledger(None)
+    await run_task("name_lost_leases", lambda: tasks.name_lost_leases(store))
+    resumed, damaged = await run_task("resume_due_sweeps", lambda: tasks.resume_due_sweeps(store))
     message = f"Resumed {', '.join(resumed)}." if resumed else "No sweep is due."
     return failed("Failed", "\n".join([message, *damaged])) if damaged else Completed(message=message)

@@ -5,8 +5,12 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import State
 
+from twoclocks.blocks.endpoint import resolve
+from twoclocks.calls.due import while_due
+from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import triage as tasks
-from twoclocks.tasks.runtime import metered
+from twoclocks.tasks.process import metered, open_ledger
+from twoclocks.triage.run import TriageRun
 
 
 @flow(name="triage", flow_run_name="{name}", retries=0, persist_result=False)
@@ -21,8 +25,11 @@ async def triage(
         label: A word for this run's charges in `twoclocks spend`.
         ledger: The ledger's address. Left empty, it is the control plane's.
     """
-    async with metered(ledger, label=label) as caller:
-        climb = await tasks.started(name)
-        while climb.rung and await climb.may_ask(caller.lease, max_attempts):
-            await tasks.ask(climb.title)
-        return await tasks.final_state()
+    store = await open_ledger(ledger)
+    async with metered(store, RunOptions(label=label)) as caller:
+        run = await TriageRun.open(store, name)
+        run.endpoint = await resolve(run.endpoint)
+        waiting = None
+        while run.rung and not waiting:
+            waiting = await while_due(lambda: tasks.ask(run, caller), caller.lease, max_attempts)
+        return await tasks.final_state(run, waiting)

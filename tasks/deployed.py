@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from prefect.client.orchestration import PrefectClient, get_client
@@ -13,10 +14,15 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
 
+from twoclocks.blocks.endpoint import with_blocks
+from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store
-from twoclocks.sweep.launch import Launch
-from twoclocks.sweep.submitted import DEMO, DEMO_ENDPOINT, submitted_launch
+from twoclocks.sweep.job import Job
+from twoclocks.sweep.options import RunOptions
+from twoclocks.sweep.plan import Plan, make_plan
+from twoclocks.sweep.spec import SweepSpec
+from twoclocks.sweep.submitted import DEMO, DEMO_ENDPOINT, copied_sweep, submitted_origin
 
 POOL = "twoclocks"
 _FOR_THE_PROCESS = contextlib.ExitStack()
@@ -49,16 +55,14 @@ async def start_run(
         )
 
 
-async def start_shard(name: str, parameters: dict[str, Any], shard: int, once: str | None = None) -> FlowRun:
-    shards = parameters.get("shards", 1)
-    tags = [f"shard {shard + 1} of {shards}"] if shards > 1 else []
-    return await start_run(
-        "sweep", parameters | {"name": name, "shard": shard}, name=name, tags=tags, once=once
-    )
+async def start_shard(name: str, options: RunOptions, shard: int, once: str | None = None) -> FlowRun:
+    tags = [f"shard {shard + 1} of {options.shards}"] if options.shards > 1 else []
+    parameters = options.as_parameters() | {"name": name, "shard": shard}
+    return await start_run("sweep", parameters, name=name, tags=tags, once=once)
 
 
-async def drop_backlog(client: PrefectClient, scheduled: Sequence[FlowRun]) -> set[object]:
-    """Of a schedule's runs that are due, only the latest stays. Gives the ids of the others."""
+async def drop_backlog(client: PrefectClient, scheduled: Sequence[FlowRun]) -> None:
+    """Of a schedule's runs that are due, only the latest stays."""
     now = datetime.now(UTC)
     due = {
         run.id: at
@@ -66,11 +70,9 @@ async def drop_backlog(client: PrefectClient, scheduled: Sequence[FlowRun]) -> s
         if run.auto_scheduled and (at := run.expected_start_time) and at <= now
     }
     schedules: set[object] = set()
-    dropped: set[object] = set()
     for run in sorted((run for run in scheduled if run.id in due), key=lambda run: due[run.id], reverse=True):
         schedule = run.deployment_id, run.created_by and run.created_by.id
         if schedule in schedules:
-            dropped.add(run.id)
             with contextlib.suppress(ObjectNotFound):
                 if "housekeeping" in run.tags:
                     await client.delete_flow_run(run.id)
@@ -80,7 +82,6 @@ async def drop_backlog(client: PrefectClient, scheduled: Sequence[FlowRun]) -> s
                     )
                     await client.set_flow_run_state(run.id, missed)
         schedules.add(schedule)
-    return dropped
 
 
 def sweep_name() -> str:
@@ -90,16 +91,19 @@ def sweep_name() -> str:
     return str((parameters.get("new_name") or parameters["name"]).strip().replace("{date}", day))
 
 
-def deployed_launch(
-    store: Store, name: str, *, model: str = "", limit: int | None = None, replace: bool = False
-) -> Launch:
-    launch = submitted_launch(
-        store, name.strip(), new_name=sweep_name(), model=model.strip(), limit=limit, replace=replace
+async def deployed_job(store: Store, name: str, options: RunOptions, model: str, limit: int) -> Job:
+    """The stored sweep, or its copy. The user's files are in the working folder, which a pull step fills."""
+    spec, cases = copied_sweep(
+        store, name.strip(), sweep_name(), model=model.strip(), limit=limit, replace=options.replace
     )
-    launch.spec = launch.spec.with_endpoints(
+    return Job(await deployed_plan(spec, cases), options, submitted_origin(spec.name))
+
+
+async def deployed_plan(spec: SweepSpec, cases: list[Case]) -> Plan:
+    spec = spec.with_endpoints(
         lambda e: e.model_copy(update={"url": _demo_url()}) if e.id == DEMO_ENDPOINT else e
     )
-    return launch
+    return make_plan(await with_blocks(spec), Path.cwd(), cases)
 
 
 @functools.cache

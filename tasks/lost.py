@@ -20,10 +20,10 @@ from twoclocks.errors import BadInput, Deferral, LedgerDamaged, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import existing_sweep
-from twoclocks.sweep.book import SweepBook
-from twoclocks.sweep.launch import Launch
 from twoclocks.sweep.reconcile import mark_lost
-from twoclocks.tasks.runtime import deferred
+from twoclocks.sweep.run import SweepRun
+from twoclocks.sweep.state import SweepState
+from twoclocks.tasks.steps import deferred
 
 AUTOMATION = "twoclocks lease loss"
 HEARTBEAT_MISSED = "twoclocks.heartbeat.missed"
@@ -57,17 +57,15 @@ async def end_dead_runs(client: PrefectClient, ids: Sequence[UUID], why: str) ->
             await client.set_task_run_state(task_run.id, state, force=True)
 
 
-async def end_superseded(launch: Launch) -> None:
+async def end_superseded(run: SweepRun) -> None:
     """End the flow runs whose units this run has just claimed."""
-    run = launch.run
-    assert run is not None
-    shard, shards, claims = run.options.shard, run.options.shards, run.book.claims
+    shard, shards, claims = run.options.shard, run.options.shards, run.state.claims
     earlier = [
-        UUID(claim.flow_run)
+        UUID(earlier_run)
         for claim in claims[: next((at for at, own in enumerate(claims) if own.run == run.id), 0)]
-        if claim.flow_run
-        and claim.flow_run != flow_run.id
-        and (claim.shard - shard) % math.gcd(claim.shards, shards) == 0
+        if (earlier_run := claim.detail["flow_run"])
+        and earlier_run != flow_run.id
+        and (claim.detail["shard"] - shard) % math.gcd(claim.detail["shards"], shards) == 0
     ]
     if not earlier:
         return
@@ -92,11 +90,11 @@ async def settle_crashed(client: PrefectClient, store: Store) -> None:
 async def _defer_intents(store: Store, run: FlowRun) -> None:
     clock = Clock()
     try:
-        log = await Log(existing_sweep(store, run.name), SweepBook(), clock).open()
+        log = await Log(existing_sweep(store, run.name), SweepState(), clock).open()
     except (BadInput, LedgerDamaged):  # Not a sweep of this ledger, or one that its next run will refuse.
         return
-    for claim in list(log.book.claims):
-        if claim.flow_run == str(run.id):
+    for claim in list(log.state.claims):
+        if claim.detail["flow_run"] == str(run.id):
             await mark_lost(log, claim.run, clock.wall())
 
 

@@ -1,7 +1,6 @@
 """The tasks of a probe."""
 
 import asyncio
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,31 +12,33 @@ from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed
 
 from twoclocks.blocks.endpoint import resolve
-from twoclocks.clock import Clock, format_time
+from twoclocks.calls.caller import Caller
+from twoclocks.clock import Clock
+from twoclocks.durations import format_time
 from twoclocks.errors import TwoclocksError
+from twoclocks.ledger.files import Row
 from twoclocks.ledger.http import HttpStore
-from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store
 from twoclocks.probe import host
 from twoclocks.probe.conclude import conclude
 from twoclocks.probe.nights import too_late
 from twoclocks.probe.pairs import Pairs, ReplayPath, replay_path, take_pairs
-from twoclocks.probe.records import ProbeLog, ProbeSettings, box_name, commit, open_probes
+from twoclocks.probe.records import MissedRecord, ProbeLog, ProbeSettings, box_name, commit, open_probes
 from twoclocks.probe.show import describe_probe
 from twoclocks.settings.validation import validated
-from twoclocks.tasks.runtime import CALLER, artifact_key, failed, open_ledger, publish_text, step
+from twoclocks.tasks.artifacts import artifact_key, publish_text
+from twoclocks.tasks.steps import failed
 from twoclocks.text import printable
 
 
-@dataclass
+@dataclass(frozen=True)
 class Probing:
-    """`origin` is the run's id and, if a schedule started it, its `due`, `cron` and `zone`."""
+    """A probe to run. `origin` is the run's id and, if a schedule started it, its `due`, `cron` and `zone`."""
 
     log: ProbeLog
     settings: ProbeSettings
     box: str
     origin: Row
-    pairs: Pairs | None = None
 
     @property
     def late(self) -> bool:
@@ -45,16 +46,13 @@ class Probing:
         return "due" in origin and too_late(origin["due"], origin["cron"], origin["zone"], Clock.wall())
 
 
-_PROBING: ContextVar[Probing] = ContextVar("probing")
-
-
-async def started(given: dict[str, Any], ledger: str | None) -> Probing:
+async def started(given: dict[str, Any], store: Store) -> Probing:
     """A deployed run that names no endpoint takes what `probe --schedule` saved."""
     context = FlowRunContext.get()
     assert context and context.flow_run
-    run, log = context.flow_run, await open_probes(await open_ledger(ledger))
+    run, log = context.flow_run, await open_probes(store)
     given = {name: value for name, value in given.items() if value is not None}
-    if run.deployment_id and "endpoint" not in given and (saved := log.book.schedule()):
+    if run.deployment_id and "endpoint" not in given and (saved := log.state.schedule()):
         given = saved["settings"] | given
     settings = validated(ProbeSettings, given, "The probe's settings")
     origin: Row = {"run": str(run.id)}
@@ -68,19 +66,15 @@ async def started(given: dict[str, Any], ledger: str | None) -> Probing:
                     and isinstance(each.schedule, CronSchedule)
                 ):
                     origin |= {"cron": each.schedule.cron, "zone": each.schedule.timezone or "UTC"}
-    probing = Probing(log, settings, box_name(settings.box, run.work_pool_name), origin)
-    _PROBING.set(probing)
-    return probing
+    return Probing(log, settings, box_name(settings.box, run.work_pool_name), origin)
 
 
-async def missed() -> State[Any]:
-    probing = _PROBING.get()
-    await commit(probing.log, "missed", box=probing.box, **probing.origin)
+async def missed(probing: Probing) -> State[Any]:
+    await commit(probing.log, MissedRecord(box=probing.box, **probing.origin))
     due = format_time(probing.origin["due"])
     return Cancelled(name="Missed", message=f"It was due at {due}, and is too late to compare.")
 
 
-@step
 async def host_baseline() -> host.Baseline:
     return host.host_baseline() | host.reference_timings()
 
@@ -99,25 +93,17 @@ def _control_plane(store: Store) -> ReplayPath | None:
     return ReplayPath("control_plane", f"{store.address}/replay/v1", store.login)
 
 
-@step
-async def noise_budget() -> None:
-    probing = _PROBING.get()
+async def noise_budget(probing: Probing, caller: Caller) -> Pairs:
     settings = probing.settings
     assert settings.endpoint and settings.model
     endpoint, nightly = await resolve(settings.endpoint), "due" in probing.origin
-    control_plane = (
-        None if settings.replay_url else await asyncio.to_thread(_control_plane, CALLER.get().store)
-    )
+    control_plane = None if settings.replay_url else await asyncio.to_thread(_control_plane, caller.store)
     with replay_path(settings.replay_url, control_plane) as path:
-        probing.pairs = await take_pairs(
-            CALLER.get(), endpoint, settings.model, path, settings.pairs, nightly
-        )
+        return await take_pairs(caller, endpoint, settings.model, path, settings.pairs, nightly)
 
 
-@step
-async def diagnosis(baseline: host.Baseline) -> Row:
-    probing = _PROBING.get()
-    probe = await conclude(probing.log, probing.box, baseline, probing.pairs, **probing.origin)
+async def diagnosis(probing: Probing, baseline: host.Baseline, pairs: Pairs | None) -> Row:
+    probe = await conclude(probing.log, probing.box, baseline, pairs, **probing.origin)
     await publish_text(describe_probe(probe), artifact_key("probe", probing.box), probe["diagnosis"])
     return probe
 

@@ -1,174 +1,139 @@
-"""The steps of a sweep. Cases are too large to be parameters, so the steps share them through `LAUNCH`."""
+"""The engine's steps as Prefect task runs, with their states and artifacts."""
 
+import asyncio
 from collections import Counter
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from prefect.artifacts import acreate_markdown_artifact, acreate_table_artifact
 from prefect.client.schemas.objects import State
 from prefect.logging import get_run_logger
-from prefect.runtime import flow_run
 from prefect.states import Completed
 
-from twoclocks.blocks.endpoint import resolve
-from twoclocks.clock import format_time
-from twoclocks.errors import Deferral, Exit, Reason, Superseded
-from twoclocks.ledger.parquet import Row, leave_pandas_out
-from twoclocks.probe.host import host_baseline
+from twoclocks.control.internals import queued_events
+from twoclocks.durations import format_time
+from twoclocks.errors import Reason
+from twoclocks.ledger.sweeps import DeferredRecord, unit_name
 from twoclocks.report import markdown
 from twoclocks.report.wording import by_reason, headline, next_steps
-from twoclocks.results.summary import exit_status, summarize
-from twoclocks.sweep import dispatch as dispatching
-from twoclocks.sweep import reconcile as reconciling
-from twoclocks.sweep.feasibility import assess
-from twoclocks.sweep.launch import LAUNCH
-from twoclocks.sweep.plan import Unit, make_plan
-from twoclocks.sweep.preflight import preflight
-from twoclocks.sweep.rules import Phase
+from twoclocks.sweep.attempt import Attempt, Outcome, attempt_units
+from twoclocks.sweep.engine import Steps
+from twoclocks.sweep.job import RunResult
+from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.run import SUPERSEDED, SweepRun
-from twoclocks.sweep.spec import RunOptions, SweepSpec
-from twoclocks.tasks import unit as unit_tasks
-from twoclocks.tasks.runtime import CALLER, Backlog, artifact_key, deferred, failed, publish, step
-from twoclocks.text import count, excerpt, printable
+from twoclocks.tasks.artifacts import artifact_key, publish
+from twoclocks.tasks.local import Watcher
+from twoclocks.tasks.lost import end_superseded
+from twoclocks.tasks.steps import failed, run_task
+from twoclocks.tasks.unit import failed_state, show_failed, unit_task
+from twoclocks.text import count, excerpt
 
 SHOWN_ONE_BY_ONE = 400
 """Past this many units that need no call, Prefect gets one task run for them all."""
 _SHOWING_S = 0.03
+_EVENT_BACKLOG = 1500
+_EVENT_PATIENCE_S = 10.0
+
+T = TypeVar("T")
 
 
-async def with_blocks(spec: SweepSpec) -> SweepSpec:
-    written = spec.endpoints()
-    resolved = [await resolve(endpoint) for endpoint in written]
-    return spec.with_endpoints(lambda endpoint: resolved[written.index(endpoint)])
+class PrefectSteps(Steps):
+    """Runs each step, and each unit's attempt, as a task run of the current flow run."""
 
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._following: asyncio.Task[None] | None = None
+        self._events_stuck = False
 
-@step
-async def plan(options: RunOptions) -> None:
-    """Check all input, then schedule every unit and claim the sweep."""
-    launch = LAUNCH.get()
-    made = launch.plan or make_plan(await with_blocks(launch.spec), launch.root, launch.cases)
-    if not made.runs_user_code:
-        leave_pandas_out()
-    run = SweepRun(made, options, CALLER.get())
-    await run.open()
-    await run.claim(launch.command, flow_run=flow_run.id, host=host_baseline())
-    launch.run = run
+    async def run(self, name: str, step: Callable[[], Awaitable[T]]) -> T:
+        return await run_task(name, step)
 
+    def say(self, text: str) -> None:
+        self._watcher.say(text)
 
-async def name_lost_leases() -> None:
-    """Name what a dead run left open. Each lost unit then gets a task run of its own."""
-    await reconcile()
-    launch = LAUNCH.get()
-    if launch.lost:
-        launch.say(f"An earlier run lost its lease with {count(len(launch.lost), 'call')} in flight.")
-    for record in launch.lost:
-        await unit_tasks.show(record)
+    async def claimed(self, run: SweepRun) -> None:
+        self._unit_task = unit_task(run.state)
+        self._following = asyncio.create_task(self._watcher.follow(run))
+        await end_superseded(run)
 
+    async def aclose(self) -> None:
+        if self._following:
+            self._following.cancel()
+            await asyncio.wait([self._following])
 
-@step
-async def reconcile() -> None:
-    LAUNCH.get().lost = await reconciling.reconcile(unit_tasks.current_run())
-
-
-@step
-async def preflight_probe() -> State[Any] | None:
-    launch = LAUNCH.get()
-    launch.refusal = await preflight(unit_tasks.current_run())
-    return deferred(launch.refusal) if launch.refusal else None
-
-
-@step
-async def feasibility_check() -> State[Any] | None:
-    launch, run = LAUNCH.get(), unit_tasks.current_run()
-    feasibility = assess(run)
-    if not feasibility.fits and not run.plan.spec.runs_partly(run.options):
-        launch.refusal = Deferral(Reason.INFEASIBLE, feasibility.explain())
-        return deferred(launch.refusal)
-    if feasibility.notable:
-        launch.say(feasibility.explain())
-    return None
-
-
-async def dispatch() -> None:
-    """One task run for each unit. A finished one is submitted too, and comes back `Cached`."""
-    launch, run, backlog = LAUNCH.get(), unit_tasks.current_run(), Backlog()
-
-    async def submit(units: list[Unit]) -> None:
-        await backlog.wait(run.lease)
-        await unit_tasks.submit(units)
-
-    finished = [unit for unit in run.units if run.status(unit).phase is Phase.DONE]
-    get_run_logger().info("%s already finished.", count(len(finished), "unit"))
-    if launch.refusal:
-        refused = await dispatching.defer_all(run, launch.refusal)
-    else:
-        refused = await dispatching.dispatch(run, submit)
-    await run.end(run.lease.stopped.message if run.lease.stopped else "")
-    await _show_refused(run, refused)
-    if _may_show(run, finished) and run.options.cases_per_task == 1 and not run.lease.refusal():
-        for unit in finished:
-            await submit([unit])
-
-
-def _may_show(run: SweepRun, units: list[Any]) -> bool:
-    return len(units) <= min(SHOWN_ONE_BY_ONE, (run.lease.ends - run.clock.monotonic()) / _SHOWING_S)
-
-
-async def _show_refused(run: SweepRun, refused: list[Row]) -> None:
-    if needed := [record for record in refused if record["reason"] != Reason.DECIDED]:
-        if _may_show(run, needed):
-            for record in needed:
-                await unit_tasks.show(record)
+    async def attempt(self, run: SweepRun, units: list[Unit]) -> None:
+        """One unit is a task run with its cache key. In a group, only a deferral or an error gets its own."""
+        await self._wait_for_events(run)
+        first = units[0]
+        name = unit_name(first.case.id, first.variant, first.repeat)
+        if len(units) == 1:
+            await self._unit_task(first.key, name, lambda: Attempt(run, first).make())
             return
-        reasons = by_reason(Counter(record["reason"] for record in needed))
-        message = f"{count(len(needed), 'unit')} were not dispatched: {reasons}. {needed[-1]['message']}"
-        await unit_tasks.show_state(f"{count(len(needed), 'unit')} deferred", "Deferred", printable(message))
+        title = f"{name} and {len(units) - 1} more"
+        for outcome in await run_task("units", lambda: attempt_units(run, units), title=title):
+            await _show(outcome)
+
+    async def _wait_for_events(self, run: SweepRun) -> None:
+        """Prefect queues its events in memory without bound. Waiting for them bounds that, unless they are stuck."""
+        give_up = run.clock.monotonic() + _EVENT_PATIENCE_S
+        while queued_events() > _EVENT_BACKLOG:
+            if self._events_stuck or run.lease.refusal():
+                return
+            await asyncio.sleep(0.02)
+            self._events_stuck = self._events_stuck or run.clock.monotonic() > give_up
+        self._events_stuck = False
+
+    async def show_deferred(self, run: SweepRun, records: list[DeferredRecord]) -> None:
+        needed = [record for record in records if record.reason != Reason.DECIDED]
+        if _may_show(run, len(needed)) or all(record.attempt for record in needed):
+            for record in needed:
+                await _show(record)
+            return
+        units, reasons = count(len(needed), "unit"), by_reason(Counter(record.reason for record in needed))
+        message = f"{units} were not dispatched: {reasons}. {needed[-1].message}"
+        await show_failed(f"{units} deferred", lambda: failed("Deferred", message))
         table = [
             {
-                "case": excerpt(record["case_id"]),
-                "variant": record["variant"],
-                "reason": str(record["reason"]),
-                "not before": format_time(record["not_before"]) if record["not_before"] else "",
+                "case": excerpt(record.case_id),
+                "variant": record.variant,
+                "reason": str(record.reason),
+                "not before": format_time(record.not_before) if record.not_before else "",
             }
             for record in needed[:1000]
         ]
         about = f"The first {len(table):,} of {len(needed):,} deferred units. `twoclocks show --all` lists them all."
         await publish(acreate_table_artifact(table, artifact_key("deferred", run.plan.spec.name), about))
 
+    async def show_finished(self, run: SweepRun, units: list[Unit]) -> None:
+        """Each is submitted like any other, and comes back `Cached`."""
+        get_run_logger().info("%s already finished.", count(len(units), "unit"))
+        if _may_show(run, len(units)) and run.options.cases_per_task == 1 and not run.lease.refusal():
+            for unit in units:
+                await self.attempt(run, [unit])
 
-@step
-async def summarizer() -> None:
-    """Reads the Parquet ledger alone."""
-    launch = LAUNCH.get()
-    run = unit_tasks.current_run()
-    summary = summarize(run.log.files)
-    if summary["revision"] != run.revision:
-        raise Superseded(
-            f"{summary['sweep']} was given another plan while this run worked, so this run has no result. "
-            "Its answers are kept. To run both plans, give each its own --name."
+
+def _may_show(run: SweepRun, units: int) -> bool:
+    return units <= min(SHOWN_ONE_BY_ONE, (run.lease.ends - run.clock.monotonic()) / _SHOWING_S)
+
+
+async def _show(outcome: Outcome) -> None:
+    if outcome.reason:
+        await show_failed(
+            unit_name(outcome.case_id, outcome.variant, outcome.repeat), lambda: failed_state(outcome)
         )
-    launch.summary = summary
-    launch.exit_status = Exit.UNFINISHED if run.superseded else exit_status(summary)
-    if not launch.refusal and summary["deferrals"].keys() - {Reason.UNPAIRED} == {Reason.MISCONFIGURED}:
-        launch.refusal = Deferral(Reason.MISCONFIGURED, summary["deferrals"][Reason.MISCONFIGURED]["message"])
-    if launch.refusal:
-        launch.exit_status = Exit.BAD_INPUT
-    key = artifact_key("summary", summary["sweep"])
-    await publish(
-        acreate_markdown_artifact(markdown.render(summary), key, f"The summary of {summary['sweep']}")
-    )
 
 
-def final_state() -> State[Any]:
-    """A shard is complete once its own units are."""
-    launch = LAUNCH.get()
-    assert launch.summary is not None
-    steps = [f"{what}: {command}" for what, command in next_steps(launch.summary)]
-    message = "\n".join([headline(launch.summary), *([launch.refusal.message] if launch.refusal else steps)])
-    run = unit_tasks.current_run()
-    if run.superseded:
+async def final_state(result: RunResult, shard: int, shards: int) -> State[Any]:
+    """Publish the summary, and give the flow run's state. A shard is complete once its own units are."""
+    summary = result.summary
+    key, about = artifact_key("summary", summary["sweep"]), f"The summary of {summary['sweep']}"
+    await publish(acreate_markdown_artifact(markdown.render(summary), key, about))
+    advice = [f"{what}: {command}" for what, command in next_steps(summary)]
+    message = "\n".join([headline(summary), *([result.refusal.message] if result.refusal else advice)])
+    if result.superseded:
         return failed("Deferred", SUPERSEDED)
-    if launch.summary["complete"]:
+    if summary["complete"]:
         return Completed(message=message)
-    if run.options.shards > 1 and not run.unfinished(held=True):
-        return Completed(message=f"Shard {run.options.shard} is complete. Others have units left.")
+    if shards > 1 and result.shard_complete:
+        return Completed(message=f"Shard {shard} is complete. Others have units left.")
     return failed("Deferred", message)

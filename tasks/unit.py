@@ -1,51 +1,29 @@
-"""The task that settles one unit, and the cache that makes a finished unit `Cached`."""
+"""The task runs of a sweep's units, and the cache that makes a finished unit `Cached`."""
 
-import asyncio
-import contextlib
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE, CachePolicy
+from prefect import Task, task
+from prefect.cache_policies import CachePolicy
 from prefect.client.schemas.objects import State
 from prefect.context import TaskRunContext
 from prefect.filesystems import WritableFileSystem
-from prefect.states import Failed
+from pydantic import PrivateAttr
 
 from twoclocks.control.internals import cached_result
-from twoclocks.errors import Deferral, LedgerError, Reason
-from twoclocks.ledger import sweeps as records
-from twoclocks.ledger.parquet import Row
-from twoclocks.ledger.sweeps import unit_name
-from twoclocks.sweep.launch import LAUNCH
-from twoclocks.sweep.plan import Unit
+from twoclocks.errors import Deferral, Reason
+from twoclocks.ledger.sweeps import DeferredRecord, unit_name
+from twoclocks.sweep.attempt import Outcome
 from twoclocks.sweep.rules import Phase
-from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.settle import settle, settle_all
-from twoclocks.tasks.runtime import deferred, failed
-
-
-@dataclass
-class _Batch:
-    """Prefect walks and copies what a task takes and gives, so a task run's units and records are kept here."""
-
-    units: list[Unit]
-    records: list[Row]
-
-
-_MAKE_WAY_S = 0.1
-_BATCH: ContextVar[_Batch] = ContextVar("batch")
-
-
-def current_run() -> SweepRun:
-    run = LAUNCH.get().run
-    assert run is not None, "the plan task comes first"
-    return run
+from twoclocks.sweep.state import SweepState
+from twoclocks.tasks.steps import deferred, failed, run_task
 
 
 @dataclass
 class UnitKey(CachePolicy):
+    """The cache policy that makes a unit's key its task run's cache key."""
+
     def compute_key(
         self, task_ctx: TaskRunContext, inputs: dict[str, Any], flow_parameters: dict[str, Any], **kwargs: Any
     ) -> str | None:
@@ -55,16 +33,19 @@ class UnitKey(CachePolicy):
 class LedgerResults(WritableFileSystem):
     """Prefect's result storage as a view of the ledger: a hit means that it holds the terminal record.
 
-    Prefect swallows a failed write to result storage, so its writes are ignored and the task commits itself.
+    Prefect swallows a failed write to result storage, so its writes are ignored and the attempt commits itself.
     """
 
     _block_type_slug = "twoclocks-ledger-results"
+    _sweep: SweepState = PrivateAttr()
+
+    def of(self, sweep: SweepState) -> Self:
+        self._sweep = sweep
+        return self
 
     async def read_path(self, path: str) -> bytes | None:  # type: ignore[override]
-        status = current_run().book.units.get(path)
-        if status is None or status.phase is not Phase.DONE:
-            return None
-        return cached_result(path, status.passed)
+        status = self._sweep.units.get(path)
+        return cached_result(path, status.passed) if status and status.phase is Phase.DONE else None
 
     async def write_path(self, path: str, content: bytes) -> None:
         pass
@@ -73,75 +54,40 @@ class LedgerResults(WritableFileSystem):
         """Keys are not paths."""
 
 
-def state_of(record: Row) -> State[Any] | None:
-    """None for a result, right or wrong."""
-    name = unit_name(record["case_id"], record["variant"], record["repeat"])
-    if record["state"] == records.State.DEFERRED:
-        return deferred(Deferral(Reason(record["reason"]), record["message"], record.get("not_before")), name)
-    return (
-        failed("Error", f"{name}: {record['reason']}: {record['message']}") if record.get("reason") else None
+def unit_task(sweep: SweepState) -> Task[..., Any]:
+    """The task that attempts one unit of this sweep, unless the ledger already holds its result."""
+
+    @task(
+        name="unit",
+        task_run_name="{name}",
+        retries=0,
+        cache_policy=UnitKey(),
+        persist_result=True,
+        result_serializer="json",
+        cache_result_in_memory=False,
+        refresh_cache=False,
     )
+    async def unit(key: str, name: str, attempt: Callable[[], Awaitable[Outcome]]) -> bool | State[Any]:
+        outcome = await attempt()
+        return failed_state(outcome) or (not isinstance(outcome, DeferredRecord) and bool(outcome.passed))
+
+    # The constructor wants a block that is saved on the server, which this view has no need to be.
+    unit.result_storage = LedgerResults().of(sweep)
+    return unit
 
 
-async def _make_way(run: SweepRun) -> None:
-    """Ending a task run keeps the event loop busy, so first let the calls that wait for a commit leave."""
-    with contextlib.suppress(TimeoutError, LedgerError):  # Whoever wrote the record is told of a failure.
-        async with asyncio.timeout(_MAKE_WAY_S):
-            for line in list(run.caller.lines.values()):
-                await line.meter.log.flush()
-            await run.log.flush()
+def failed_state(outcome: Outcome) -> State[Any] | None:
+    """The state of a deferral or an error. A result, right or wrong, has none."""
+    name = unit_name(outcome.case_id, outcome.variant, outcome.repeat)
+    if isinstance(outcome, DeferredRecord):
+        return deferred(Deferral(Reason(outcome.reason), outcome.message, outcome.not_before), name)
+    return failed("Error", f"{name}: {outcome.reason}: {outcome.message}") if outcome.reason else None
 
 
-@task(
-    name="unit",
-    task_run_name="{name}",
-    retries=0,
-    cache_policy=UnitKey(),
-    persist_result=True,
-    result_serializer="json",
-    cache_result_in_memory=False,
-    refresh_cache=False,
-)
-async def settle_unit(key: str, name: str) -> bool | State[Any]:
-    run = current_run()
-    record = await settle(run, _BATCH.get().units[0])
-    await _make_way(run)
-    return state_of(record) or bool(record["passed"])
+async def show_failed(title: str, state: Callable[[], State[Any] | None]) -> None:
+    """A task run that does no work, and ends in this state. Prefect keeps the latest state, so it is made last."""
 
+    async def nothing() -> None:
+        pass
 
-# The constructor wants a block that is saved on the server, which this view has no need to be.
-settle_unit.result_storage = LedgerResults()
-
-
-@task(name="units", task_run_name="{name}", retries=0, cache_policy=NO_CACHE, persist_result=False)
-async def settle_group(name: str) -> None:
-    batch = _BATCH.get()
-    batch.records = await settle_all(current_run(), batch.units)
-
-
-@task(name="unit", task_run_name="{name}", retries=0, cache_policy=NO_CACHE, persist_result=False)
-async def show_state(name: str, state_name: str | None, message: str | None) -> State[Any]:
-    """A task run that does no work, and ends failed.
-
-    Call it from the flow, since inside a task it would roll that task back. The state is made here, since
-    Prefect keeps whichever has the latest time.
-    """
-    return Failed(name=state_name, message=message)
-
-
-async def show(record: Row) -> None:
-    """Give a deferral or an error its own task run."""
-    if state := state_of(record):
-        name = unit_name(record["case_id"], record["variant"], record["repeat"])
-        await show_state(name, state.name, state.message)
-
-
-async def submit(units: list[Unit]) -> None:
-    _BATCH.set(batch := _Batch(units, []))
-    name = unit_name(units[0].case.id, units[0].variant, units[0].repeat)
-    if len(units) == 1:
-        await settle_unit(units[0].key, name)
-        return
-    await settle_group(f"{name} and {len(units) - 1} more")
-    for record in batch.records:
-        await show(record)
+    await run_task("unit", nothing, lambda _: state(), title)

@@ -1,4 +1,4 @@
-"""The sweep flow's steps without Prefect: the production code, over real HTTP and a real ledger."""
+"""The production engine without Prefect, over real HTTP and a real ledger."""
 
 import asyncio
 import json
@@ -7,20 +7,19 @@ import time
 from pathlib import Path
 
 from twoclocks.calls.caller import calling
+from twoclocks.calls.lease import Lease
 from twoclocks.cases.source import cases_from_rows
-from twoclocks.clock import Clock, Lease
+from twoclocks.clock import Clock
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import open_store
-from twoclocks.ledger.sweeps import sweep_files
+from twoclocks.ledger.sweeps import Origin, sweep_files
 from twoclocks.results.summary import summarize
-from twoclocks.sweep.book import SweepBook
-from twoclocks.sweep.dispatch import defer_all, dispatch
+from twoclocks.sweep.engine import Steps, work_on
+from twoclocks.sweep.job import Job
+from twoclocks.sweep.options import checked_options
 from twoclocks.sweep.plan import make_plan
-from twoclocks.sweep.preflight import preflight
-from twoclocks.sweep.reconcile import reconcile
-from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.settle import settle_all
-from twoclocks.sweep.spec import RunOptions, SweepSpec
+from twoclocks.sweep.spec import SweepSpec
+from twoclocks.sweep.state import SweepState
 from witness import arithmetic_cases
 
 
@@ -37,29 +36,42 @@ def plan_of(url, cases=8, **settings):
     return make_plan(spec, Path.cwd(), cases_from_rows(rows))
 
 
+class Watched(Steps):
+    """Runs `during(run)` from the first attempt on. If it returns True, the run is cut off as by a kill."""
+
+    def __init__(self, during):
+        self.during, self.watching, self.task = during, None, None
+
+    async def claimed(self, run):
+        self.sweep_run = run
+
+    async def run(self, name, step):
+        result = await step()
+        if name == "feasibility_check" and self.during:
+            self.watching = asyncio.create_task(self._watch())
+        return result
+
+    async def _watch(self):
+        if await self.during(self.sweep_run):
+            self.task.cancel()
+
+
 async def work(plan, store=None, during=None, **options):
-    """`during(run)` runs beside the dispatcher. If it returns True, the run is cut off as by a kill."""
-    options = RunOptions(**options)
+    options, steps = checked_options(options, "The options"), Watched(during)
     lease = Lease(Clock(), time.monotonic() + (options.lease or math.inf), options.margin)
+    job = Job(plan, options, Origin(command="twoclocks sweep s.yaml", ledger=None, submitted=False))
     async with calling(
         store or open_store(), lease, label=options.label, concurrency=options.concurrency
     ) as caller:
-        run = SweepRun(plan, options, caller)
-        await run.open()
-        await run.claim("twoclocks sweep s.yaml")
-        await reconcile(run)
-        if fault := await preflight(run):
-            await defer_all(run, fault)
-            return run
-        dispatching = asyncio.create_task(dispatch(run, lambda units: settle_all(run, units)))
-        if during and await during(run):
-            dispatching.cancel()
-            await asyncio.wait([dispatching])
-            await run.log.flush()
-            return run
-        await dispatching
-        await run.end("")
-        return run
+        steps.task = asyncio.create_task(work_on(job, caller, steps))
+        await asyncio.wait([steps.task])
+        if steps.watching:
+            await steps.watching
+        if steps.task.cancelled():
+            await steps.sweep_run.log.submit([])
+        else:
+            steps.task.result()
+        return steps.sweep_run
 
 
 def sweep(plan, store=None, during=None, **options):
@@ -76,7 +88,7 @@ def records(state, name="s"):
 
 def with_log(action, name="s"):
     async def main():
-        return await action(await Log(files(name), SweepBook(), Clock()).open())
+        return await action(await Log(files(name), SweepState(), Clock()).open())
 
     return asyncio.run(main())
 

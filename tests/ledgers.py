@@ -1,13 +1,20 @@
-"""Sweep logs written record by record, for tests of what reads them."""
+"""Sweep logs written record by record, in format 1, for tests of what reads them."""
 
-import asyncio
 import json
-from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
-from twoclocks.clock import Clock
-from twoclocks.ledger.log import Book, Log
+import pyarrow as pa
+
+from twoclocks.ledger import parquet
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import sweep_files
+
+
+def commit_rows(files, rows):
+    """A commit by a writer with no rules."""
+    number = len(files.listing().sizes) + 1
+    batch = pa.RecordBatch.from_pylist([row | {"commit": number} for row in rows], files.layout.schema)
+    assert files.store.create(files.commit_path(number), parquet.encode([batch]))
 
 
 class Sweep:
@@ -78,14 +85,9 @@ class Sweep:
         self.add("deferred", reason=reason, **self.unit(case, variant, repeat), **columns)
 
     def commit(self, rows_each=None):
-        async def write(rows):
-            log = await Log(self.files, Book(), Clock()).open()
-            size = rows_each or max(len(rows), 1)
-            for start in range(0, len(rows), size):
-                await log.submit(rows[start : start + size])
-            await log.flush()
-
-        with ThreadPoolExecutor(1) as pool:  # Playwright may hold this thread's event loop.
-            pool.submit(asyncio.run, write(self.rows)).result()
+        size = rows_each or max(len(self.rows), 1)
+        for start in range(0, len(self.rows), size):
+            with mock.patch.object(parquet, "FORMAT_VERSION", 1):
+                commit_rows(self.files, self.rows[start : start + size])
         self.rows = []
         return self.files

@@ -6,7 +6,8 @@ import os
 import sys
 
 from twoclocks.calls.caller import calling
-from twoclocks.clock import Clock, Lease
+from twoclocks.calls.lease import Lease
+from twoclocks.clock import Clock
 from twoclocks.errors import Deferral
 from twoclocks.ledger.store import open_store
 from twoclocks.patch.job import PatchJob

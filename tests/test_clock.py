@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from twoclocks.clock import parse_duration
+from twoclocks.durations import parse_duration
 from twoclocks.errors import BadInput
 
 

@@ -59,6 +59,7 @@ for package in (twoclocks.flows, twoclocks.tasks):
         for value in vars(importlib.import_module(module.name)).values():
             if isinstance(value, prefect.Task | prefect.Flow):
                 print(value.retries)
+print(twoclocks.tasks.steps.named_task("step", titled=False).retries, twoclocks.tasks.unit.unit_task(None).retries)
 """
     env = {
         "PREFECT_TASKS_DEFAULT_RETRIES": "3",
@@ -66,4 +67,4 @@ for package in (twoclocks.flows, twoclocks.tasks):
         "PREFECT_HOME": str(tmp_path),
     }
     found = subprocess.check_output([sys.executable, "-c", script], env=os.environ | env, text=True).split()
-    assert (set(found), len(found) > 15) == ({"0"}, True)
+    assert (set(found), len(found) == 8) == ({"0"}, True)

@@ -12,36 +12,22 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypeVar
 
 import pandas as pd
 import pyarrow as pa
 
 from twoclocks.errors import BadInput, Deferral, Exit, Reason
 from twoclocks.ledger.store import open_store
-from twoclocks.ledger.sweeps import existing_sweep
+from twoclocks.ledger.sweeps import Origin, existing_sweep
 from twoclocks.report.text import render
 from twoclocks.results.fields import Summary
 from twoclocks.results.standing import units_table
 from twoclocks.results.summary import summarize
 
+T = TypeVar("T")
 Ledger = str | os.PathLike[str] | None
 Rows = pd.DataFrame | Iterable[Mapping[str, Any]]
-
-
-class Options(TypedDict, total=False):
-    """As the flags of `twoclocks sweep`. A lease counts from the call."""
-
-    lease: str | float
-    margin: str | float
-    partial: bool
-    concurrency: int
-    max_attempts: int
-    cases_per_task: int
-    label: str
-    reuse: str
-    fresh: bool
-    replace: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,24 +88,28 @@ def run_sweep(
     *,
     cases: Rows | None = None,
     ledger: Ledger = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> SweepResult:
     """Start or resume a sweep, given as a file or as the same settings in a mapping.
 
     In a mapping, a variant or the scorer may be a callable. `cases` takes the place of the case file.
+    The `options` are the flags of `twoclocks sweep` under "this run", and a lease counts from the call.
     Inside a Prefect flow the sweep is a subflow. It raises `BadInput` where the command would exit 2.
     """
     from twoclocks.cases.source import cases_from_rows
-    from twoclocks.control.sweeps import check_input, run_sweep_flow
+    from twoclocks.control.sweeps import planning, run_sweep_flow
     from twoclocks.settings.validation import validated
     from twoclocks.settings.yamlfile import read_yaml
-    from twoclocks.sweep.launch import Launch
+    from twoclocks.sweep.job import Job, RunResult
+    from twoclocks.sweep.options import checked_options
     from twoclocks.sweep.promptfiles import with_prompt_files
-    from twoclocks.sweep.spec import RunOptions, SweepSpec, default_name
+    from twoclocks.sweep.run import SweepRun
+    from twoclocks.sweep.spec import SweepSpec, default_name
+    from twoclocks.tasks.local import LocalRun, Watcher
     from twoclocks.usercode import ignoring_own_changes
 
     started, address = time.monotonic(), None if ledger is None else os.fspath(ledger)
-    run_options = validated(RunOptions, options, "The options")
+    run_options = checked_options(options, "The options")
     run_options.check_margin()
     if cases is None and isinstance(sweep, Mapping) and isinstance(sweep.get("cases"), list | pd.DataFrame):
         sweep, cases = {**sweep, "cases": "rows"}, sweep["cases"]
@@ -134,33 +124,32 @@ def run_sweep(
         settings = with_prompt_files({"name": default_name(path)} | defaults | file.data, root)
         spec = file.validate(SweepSpec, _named_source(settings))
     spec.check_model_limits()
-    launch = Launch(spec, root, "twoclocks.run_sweep(...), with the same arguments", started)
-    if cases is not None:
-        launch.cases = cases_from_rows(_rows(cases), spec.cases)
+    origin = Origin(
+        command="twoclocks.run_sweep(...), with the same arguments", ledger=address, submitted=False
+    )
     interrupted = threading.Event()
 
-    async def stop_when_interrupted(launch: Launch) -> None:
-        while not (interrupted.is_set() and launch.run):
-            await asyncio.sleep(0.05)
-        launch.run.lease.stop(Deferral(Reason.INTERRUPTED, "The run was interrupted."))
+    class StopWhenInterrupted(Watcher):
+        async def follow(self, run: SweepRun) -> None:
+            while not interrupted.is_set():
+                await asyncio.sleep(0.05)
+            run.lease.stop(Deferral(Reason.INTERRUPTED, "The run was interrupted."))
 
-    def work() -> None:
-        _in_prefect(
-            lambda: run_sweep_flow(launch, run_options, address, stop_when_interrupted),
-            started + (run_options.lease or math.inf),
-        )
+    async def work() -> RunResult:
+        job = Job(await plan(), run_options, origin)
+        return await run_sweep_flow(LocalRun(job, started, StopWhenInterrupted()), address)
 
     # Its own thread gives the flow its own event loop, which a notebook's thread already has.
     with ignoring_own_changes(), ThreadPoolExecutor(1) as thread:
-        check_input(launch)
+        plan = planning(spec, root, None if cases is None else cases_from_rows(_rows(cases), spec.cases))
+        ends = started + (run_options.lease or math.inf)
         try:
-            thread.submit(contextvars.copy_context().run, work).result()
+            result = thread.submit(contextvars.copy_context().run, lambda: _in_prefect(work, ends)).result()
         finally:
             interrupted.set()
-    assert launch.run is not None and launch.summary is not None
-    if launch.refusal:
-        raise BadInput(launch.refusal.message)
-    return SweepResult(launch.summary, launch.exit_status, launch.run.caller.store.address)
+    if result.refusal:
+        raise BadInput(result.refusal.message)
+    return SweepResult(result.summary, result.exit_status, result.files.store.address)
 
 
 def _rows(cases: Rows) -> Any:
@@ -184,13 +173,12 @@ def _named_source(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"cases": {"file": "rows"} | source} if isinstance(source, dict) else settings
 
 
-def _in_prefect(start: Callable[[], Coroutine[Any, Any, None]], ends: float) -> None:
+def _in_prefect(start: Callable[[], Coroutine[Any, Any, T]], ends: float) -> T:
     from twoclocks.control.session import Session
 
     context = sys.modules.get("prefect.context")
     if context and context.FlowRunContext.get():
-        asyncio.run(start())
-        return
+        return asyncio.run(start())
     with Session(ends) as session:
         session.import_prefect(users_profile=True)
-        session.run(start)
+        return session.run(start)

@@ -1,13 +1,12 @@
 import asyncio
-import itertools
 import time
 from datetime import UTC, datetime
 
 import pytest
 
 from engine import answer, case_calls, failure, on_cases, plan_of, sweep, until, work
-from twoclocks.calls.book import day_of, next_day
 from twoclocks.calls.spend import read_spend
+from twoclocks.calls.state import day_of, next_day
 from twoclocks.errors import BadInput
 from twoclocks.ledger import log
 from twoclocks.ledger.store import open_store
@@ -42,13 +41,16 @@ def test_a_cap_holds_for_other_sweeps_until_it_is_lifted(witness):
     assert sweep(plan_of(limited(witness, requests_per_day="unlimited")))["complete"]
 
 
-def test_each_key_has_its_own_cap_and_a_missing_key_is_named(witness, monkeypatch):
+def test_a_cap_outlives_its_key_and_a_missing_key_is_named(witness, monkeypatch):
     endpoint = limited(witness, requests_per_day=9) | {"api_key_env": "MY_KEY"}
     with pytest.raises(BadInput, match="MY_KEY"):
         sweep(plan_of(endpoint))
-    for key in ("first-key", "second-key"):
-        monkeypatch.setenv("MY_KEY", key)
-        assert sweep(plan_of(endpoint, name=key))["complete"]
+    monkeypatch.setenv("MY_KEY", "first-key")
+    assert sweep(plan_of(endpoint, name="first"))["complete"]
+    monkeypatch.setenv("MY_KEY", "second-key")
+    assert list(sweep(plan_of(endpoint | {"limits": {}}, name="rotated"))["deferrals"]) == ["budget"]
+    assert sweep(plan_of(endpoint | {"account": "team"}, name="other"))["complete"]
+    assert [(row["account"], row["used"]) for row in spend()["limits"]] == [("default", 9), ("team", 9)]
 
 
 def test_a_models_own_limit_leaves_the_others_free(witness):
@@ -94,7 +96,7 @@ def test_a_dead_runs_calls_stay_charged_as_estimated(witness):
 
 
 def test_an_output_cap_that_can_never_fit_is_a_fault_of_configuration(witness):
-    summary = sweep(plan_of(limited(witness, tokens_per_minute=100), params={"max_tokens": 500}))
+    summary = sweep(plan_of(limited(witness, tokens_per_day=100), params={"max_tokens": 500}))
     assert "Lower max_tokens" in summary["deferrals"]["misconfigured"]["message"]
     assert witness.stats()["served"] == 0
 
@@ -106,10 +108,9 @@ def test_a_declared_rate_spaces_the_calls_of_every_sweep(witness):
         )
 
     asyncio.run(together())
-    (line,) = asyncio.run(work(plan_of(witness.url, 1, name="u"))).caller.lines.values()
-    slots = [row["send_at"] for row in line.meter.log.files.rows() if row["kind"] == "reserve"]
-    assert len(slots) == 24
-    assert all(later - earlier >= 0.05 for earlier, later in itertools.pairwise(slots))
+    sweep(plan_of(witness.url, 5, name="u"))
+    assert len(witness.times) == 28
+    assert witness.times[-1] - witness.times[0] >= 26 * 0.05
 
 
 def test_the_day_follows_the_providers_zone():

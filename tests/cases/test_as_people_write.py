@@ -78,7 +78,7 @@ def plan(tmp_path):
 
 
 def body(plan):
-    return plan.targets["m"].request(plan.units[0].case).body
+    return plan.variants["m"].request(plan.units[0].case).body
 
 
 def test_a_command_sends_what_was_meant_and_a_worker_would_too(run, start_witness):
@@ -108,7 +108,7 @@ def test_a_command_sends_what_was_meant_and_a_worker_would_too(run, start_witnes
     spec, cases = stored_sweep(existing_sweep(open_store(folder / "home" / "ledger"), "chat"))
     rebuilt = make_plan(spec, folder / "home", cases)
     assert (
-        sorted((rebuilt.targets["m"].request(case).body["messages"] for case in cases), key=len)
+        sorted((rebuilt.variants["m"].request(case).body["messages"] for case in cases), key=len)
         == meant[::-1]
     )
 

@@ -7,8 +7,8 @@ import pytest
 from twoclocks.cases.source import cases_from_rows
 from twoclocks.errors import BadInput
 from twoclocks.settings.validation import validated
+from twoclocks.sweep.make_variant import make_variant
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.sweep.targets import make_target
 
 ROW = {"Question": "Which?", "Choices": ["x", "y"], "Right Index": 1, "Topic": "t", "Test": "assert f()"}
 DERIVED = {"input": "Question", "derive": "choices[right_index] if question"}
@@ -20,7 +20,7 @@ def given(source, variant=None, row=ROW, **settings):
     written = {"name": "s", "cases": {"file": "rows", **source}, "variants": variants, **settings}
     spec = validated(SweepSpec, written, "The sweep")
     (case,) = cases_from_rows([row], spec.cases)
-    return sorted(make_target(spec, "f", Path()).argument(case))
+    return sorted(make_variant(spec, "f", Path()).argument(case))
 
 
 def test_columns_of_the_answer_and_tags_are_left_out():

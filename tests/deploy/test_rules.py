@@ -1,6 +1,5 @@
 """What decides a deployment, a resume or a submit, with no server."""
 
-import json
 import subprocess
 from pathlib import Path
 
@@ -10,8 +9,10 @@ import yaml
 from twoclocks.control.portable import portable
 from twoclocks.control.running import Up, only_up, running_up
 from twoclocks.errors import BadInput
+from twoclocks.ledger.sweeps import ClaimRecord, DeferredRecord, PlanRecord, ScheduledRecord
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.sweep.submitted import ResumeBook
+from twoclocks.sweep.state import SweepState
+from twoclocks.sweep.submitted import due_shards, waiting_units
 from twoclocks.tasks.lost import FLOWS
 
 ROOT = Path(__file__).parents[2]
@@ -34,40 +35,35 @@ def test_the_record_of_an_up_that_has_ended_is_ignored():
     assert running_up() is None
 
 
-def book(*deferrals, resume="auto", command="twoclocks submit s", claims=()):
-    plan = {"spec": {"name": "s", "resume": resume}, "command": command}
-    rows = [{"state": "plan", "revision": 1, "detail": json.dumps(plan)}]
-    rows += [{"state": "claim", "run": "r", "at": at, "detail": '{"shard": 0, "shards": 1}'} for at in claims]
+def stored(*deferrals, resume="auto", submitted=True, claims=()):
+    plan = {"spec": {"resume": resume}, "submitted": submitted, "pass_number": 0}
+    records = [PlanRecord(revision=1, detail=plan)]
+    records += [ClaimRecord(run="r", at=at, revision=1, detail={"shard": 0, "shards": 1}) for at in claims]
     for position, (reason, not_before) in enumerate(deferrals):
-        unit = {
-            "key": str(position),
-            "case_id": "c",
-            "variant": "v",
-            "repeat": 0,
-            "call_key": "k",
-            "commit": 1,
-        }
-        rows.append(unit | {"state": "scheduled", "position": position})
-        rows.append(unit | {"state": "deferred", "run": "r", "reason": reason, "not_before": not_before})
-    made = ResumeBook()
-    made.apply(rows)
-    return made
+        unit = {"key": str(position), "case_id": "c", "variant": "v", "repeat": 0}
+        records.append(ScheduledRecord(revision=1, position=position, call_key="k", **unit))
+        records.append(DeferredRecord(run="r", reason=reason, not_before=not_before, **unit))
+    state = SweepState()
+    state.apply(records)
+    return state
 
 
 def test_only_shards_with_a_due_unit_are_resumed():
-    waiting = book(("quota", 100), ("lease_lost", None), ("quota", 200))
-    assert [waiting.due_shards(3, now) for now in (0, 100, 200)] == [[1], [0, 1], [0, 1, 2]]
+    waiting = stored(("quota", 100), ("lease_lost", None), ("quota", 200))
+    assert [due_shards(waiting, 3, now) for now in (0, 100, 200)] == [[1], [0, 1], [0, 1, 2]]
 
 
 def test_what_needs_a_person_is_never_resumed():
-    assert not book(("held", None), ("misconfigured", None), ("budget", None), ("decided", None)).waiting()
-    assert not book(("lease_lost", None), resume="manual").waiting()
-    assert not book(("lease_lost", None), command="twoclocks sweep private.yaml").waiting()
+    assert not waiting_units(
+        stored(("held", None), ("misconfigured", None), ("budget", None), ("decided", None))
+    )
+    assert not waiting_units(stored(("lease_lost", None), resume="manual"))
+    assert not waiting_units(stored(("lease_lost", None), submitted=False))
 
 
 def test_runs_that_get_no_result_come_ever_more_rarely():
-    dead = book(("server_error", None), claims=[0, 600, 1800])
-    assert [dead.due_shards(1, now) for now in (1800 + 2399, 1800 + 2400)] == [[], [0]]
+    dead = stored(("server_error", None), claims=[0, 600, 1800])
+    assert [due_shards(dead, 1, now) for now in (1800 + 2399, 1800 + 2400)] == [[], [0]]
 
 
 def scorer_ref(root, function, pull_steps):

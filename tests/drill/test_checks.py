@@ -1,18 +1,16 @@
 """The drill can fail: each property is broken in a ledger that had it."""
 
-import asyncio
 import time
 from pathlib import Path
 
 import pytest
 
 from engine import files, plan_of, records, sweep
-from twoclocks.calls.book import day_of
-from twoclocks.clock import Clock
+from ledgers import commit_rows
+from twoclocks.calls.state import day_of
 from twoclocks.drill.checks import Checker
-from twoclocks.drill.legs import Point, Squeeze, seeded
-from twoclocks.drill.rig import Seen
-from twoclocks.ledger.log import Book, Log
+from twoclocks.drill.faults import SeenCall
+from twoclocks.drill.orders import KillPoint, Squeeze, seeded
 
 TODAY = day_of(time.time(), "UTC")
 NEW = {"key": "new", "attempt_id": None, "latency_s": None}
@@ -40,7 +38,7 @@ def checker(witness):
     sweep(plan_of(witness.url, 1))
     checker = Checker(files())
     checker.after_process(
-        [Seen(None, "e", TODAY), Seen(records("terminal")[0]["key"], "e", TODAY)], killed=False
+        [SeenCall(None, "e", TODAY), SeenCall(records("terminal")[0]["key"], "e", TODAY)], killed=False
     )
     checker.after_short_lease()
     checker.check_finished()
@@ -54,11 +52,7 @@ def broken(checker):
 
 
 def forge(changes):
-    async def append():
-        unchecked = await Log(files(), Book(), Clock()).open()
-        await unchecked.submit([records("terminal")[0] | change for change in changes])
-
-    asyncio.run(append())
+    commit_rows(files(), [records("terminal")[0] | change for change in changes])
 
 
 @pytest.mark.parametrize("what", FORGED)
@@ -109,6 +103,6 @@ def test_drift_is_a_breach_unless_live_and_a_lost_unit_always_is(checker, witnes
 def test_twelve_seeds_pair_every_point_with_every_squeeze():
     drawn = [seeded(seed, 40, live=False) for seed in range(7, 19)]
     assert {(kill.point, squeeze) for kill, squeeze in drawn} == {
-        (p, s) for p in Point for s in (*Squeeze, None)
+        (p, s) for p in KillPoint for s in (*Squeeze, None)
     }
     assert Squeeze.CAP not in {seeded(seed, 40, live=True)[1] for seed in range(12)}

@@ -63,7 +63,7 @@ def on_small_disk(disk, kept, command):
 def test_a_full_disk_stops_the_calls_and_the_sweep_resumes_once_there_is_room(cli, witness):
     disk = cli.folder / "disk"
     disk.mkdir()
-    words = ["sweep", cli.cases(30), "--url", witness.url, "--model", "a", "--concurrency", "2", "--json"]
+    words = ["sweep", cli.cases(60), "--url", witness.url, "--model", "a", "--concurrency", "2", "--json"]
     command = [sys.executable, "-m", "twoclocks", *words]
     cli.ledger.parent.mkdir(exist_ok=True)
     if shutil.which("unshare") and not subprocess.call(on_small_disk(disk, cli.folder / "trial", ["true"])):
@@ -78,10 +78,10 @@ def test_a_full_disk_stops_the_calls_and_the_sweep_resumes_once_there_is_room(cl
     assert "no further call is made" in full.json["error"] and cause in full.err
 
     before = summarize(files("cases"))["variants"]["a"]
-    assert 0 < before["terminal"] <= case_calls(witness) <= len(records("intent", "cases")) < 30
+    assert 0 < before["terminal"] <= case_calls(witness) <= len(records("intent", "cases")) < 60
     after = cli(*words).json["variants"]["a"]
-    assert (after["terminal"], after["passed"]) == (30, 22)
-    assert case_calls(witness) - 30 <= before["intent_without_commit"] <= 2
+    assert (after["terminal"], after["passed"]) == (60, 45)
+    assert case_calls(witness) - 60 <= before["intent_without_commit"] <= 2
     assert audit(files("cases"))["ok"]
 
 

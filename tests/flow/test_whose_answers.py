@@ -74,7 +74,7 @@ def test_other_cases_do_not_take_a_name(sweep, witness, tmp_path):
 def test_a_run_that_is_taken_over_never_passes(cli, sweep, witness, tmp_path, same_plan):
     write(tmp_path, arithmetic_cases(8))
     witness.holds = lambda number: number == 1
-    flags = ["--ledger", tmp_path / "ledger", "--min-pass-rate", "0", "--markdown", "a.md", "--json"]
+    flags = ["--ledger", tmp_path / "ledger", "--min-pass-rate", "0.1", "--markdown", "a.md", "--json"]
     first = cli.start("sweep", "cases.jsonl", "--url", witness.url, "--model", "a", *flags)
     until(lambda: case_calls(witness) == 8)
     if not same_plan:

@@ -1,31 +1,32 @@
 import asyncio
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from notes import NOTES, Note
 from twoclocks.clock import Clock
 from twoclocks.errors import LedgerDamaged, LedgerError, StoreUnavailable
 from twoclocks.ledger import log as log_module
 from twoclocks.ledger import parquet
 from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.log import Book, Log
-from twoclocks.ledger.parquet import Layout
+from twoclocks.ledger.log import Log, LogState
+from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import open_store
 
 
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.setattr(log_module, "COMMITS_PER_CHECKPOINT", 4)
-    return LogFiles(open_store(tmp_path), "log", Layout(text=str))
+    return LogFiles(open_store(tmp_path), "log", NOTES)
 
 
 def write(files, texts, together=False):
     async def main():
-        log = await Log(files, Book(), Clock()).open()
-        appends = [log.append({"text": text}) for text in texts]
+        log = await Log(files, LogState(), Clock()).open()
+        appends = [log.append(Note(text=text)) for text in texts]
         await asyncio.gather(*appends) if together else [await append for append in appends]
-        await log.flush()
 
     asyncio.run(main())
 
@@ -42,7 +43,7 @@ def test_concurrent_records_share_a_commit(files):
 def test_checkpoints_shorten_reading_and_pandas_still_sees_each_record_once(files, tmp_path):
     write(files, "abcde")
     write(files, "fghij")
-    assert len(files.listing().paths) == 4
+    assert len(files.listing().paths) == 5
     assert [row["text"] for row in files.rows()] == list("abcdefghij")
     assert list(pd.read_parquet(tmp_path / "log")["text"]) == list("abcdefghij")
 
@@ -97,3 +98,31 @@ def test_a_ledger_that_cannot_be_written_says_so(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(LedgerError, match="cannot be written, so no further call is made"):
         open_store(tmp_path / "file").create("log/1", b"")
+
+
+@dataclass(kw_only=True, slots=True)
+class LaterNote(Note):
+    colour: str = "red"
+
+
+@dataclass(kw_only=True, slots=True)
+class Sketch(Record):
+    KIND = "sketch"
+
+    lines: int
+
+
+def test_a_later_release_may_add_a_column_and_a_kind(files):
+    later = replace(files, layout=Layout("kind", LaterNote, Sketch))
+
+    async def main():
+        old, new = [await Log(each, LogState(), Clock()).open() for each in (files, later)]
+        await old.append(Note(text="a"))
+        await new.append(LaterNote(text="b", colour="blue"))
+        await new.append(Sketch(lines=3))
+        await old.append(Note(text="c"))
+
+    asyncio.run(main())
+    assert files.listing().paths == [files.checkpoint_path(*files.checkpoints()[0])]
+    assert [record.text for record in files.records()] == ["a", "b", "c"]
+    assert [getattr(r, "colour", None) or r.lines for r in later.records()] == ["red", "blue", 3, "red"]

@@ -13,12 +13,12 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+from notes import NOTES, Note
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, LedgerError, StoreUnavailable
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.http import basic_header
-from twoclocks.ledger.log import Book, Log
-from twoclocks.ledger.parquet import Layout
+from twoclocks.ledger.log import Log, LogState
 from twoclocks.ledger.service import ledger_app
 from twoclocks.ledger.store import open_store
 from twoclocks.replay import serving
@@ -71,18 +71,18 @@ def test_exactly_one_of_many_racing_writers_wins(store):
 
 
 def test_writers_that_share_a_log_lose_nothing(store):
-    files = LogFiles(store, "log", Layout(value=int))
+    files = LogFiles(store, "log", NOTES)
 
     async def write(values):
-        log = await Log(files, Book(), Clock()).open()
+        log = await Log(files, LogState(), Clock()).open()
         for value in values:
-            await log.append({"value": value})
+            await log.append(Note(whole=value))
 
     async def main():
         await asyncio.gather(*(write(range(start, 30, 3)) for start in range(3)))
 
     asyncio.run(main())
-    assert sorted(row["value"] for row in files.rows()) == list(range(30))
+    assert sorted(row["whole"] for row in files.rows()) == list(range(30))
 
 
 def raw(url, method, path, secret=SECRET, **headers):

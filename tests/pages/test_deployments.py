@@ -10,8 +10,8 @@ from repositories import commit, git
 from twoclocks.control.install import _mark, merged_schedules
 from twoclocks.control.portable import portable
 from twoclocks.errors import BadInput
+from twoclocks.sweep.make_variant import make_variant
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.sweep.targets import make_target
 
 NIGHTLY = {"slug": "nightly", "cron": "0 3 * * *"}
 
@@ -75,7 +75,7 @@ def test_a_worker_finds_the_same_watched_files_and_an_unpushed_one_is_refused(tm
     def submitted():
         variant = {"function": "bot.py:answer", "watch": "notes/**"}
         spec = SweepSpec.model_validate({"name": "s", "cases": "c", "variants": {"bot": variant}})
-        identity = make_target(spec, "bot", root / "evals").identity
+        identity = make_variant(spec, "bot", root / "evals").identity
         step = {"prefect.deployments.steps.git_clone": {"repository": "anywhere", "branch": "main"}}
         return identity, portable(spec, root / "evals", [step]).model_dump(mode="json", exclude_unset=True)
 
@@ -87,7 +87,7 @@ def test_a_worker_finds_the_same_watched_files_and_an_unpushed_one_is_refused(tm
     git(root, "push", "-q", "origin", "main")
     git(tmp_path, "clone", "-q", "-b", "main", "remote", "worker")
     identity, sent = submitted()
-    assert make_target(SweepSpec.model_validate(sent), "bot", tmp_path / "worker").identity == identity
+    assert make_variant(SweepSpec.model_validate(sent), "bot", tmp_path / "worker").identity == identity
     (root / "evals/notes/a.txt").write_text("b")
     with pytest.raises(BadInput, match=r"a\.txt and push it"):
         submitted()

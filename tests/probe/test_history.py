@@ -13,7 +13,7 @@ from twoclocks.probe.conclude import conclude
 from twoclocks.probe.host import host_baseline
 from twoclocks.probe.nights import missed, next_due, too_late
 from twoclocks.probe.pairs import Pairs, ReplayPath, Sample
-from twoclocks.probe.records import commit, open_probes
+from twoclocks.probe.records import ScheduleRecord, commit, open_probes
 from twoclocks.providers.config import Endpoint
 
 NIGHTLY = "0 3 * * *"
@@ -71,7 +71,7 @@ def probed():
         await conclude(log, "free", baseline | {"open_files": 1024}, pairs)
         await conclude(log, "free", baseline | {"open_files": 256}, pairs)
         await conclude(log, "laptop", baseline | {"open_files": 4096}, None)
-        await commit(log, "schedule", box="pool", settings={}, due=at(1), cron=NIGHTLY, zone="UTC")
+        await commit(log, ScheduleRecord(box="pool", settings={}, due=at(1), cron=NIGHTLY, zone="UTC"))
 
     with ThreadPoolExecutor() as pool:  # Playwright holds this thread's event loop.
         pool.submit(asyncio.run, fill()).result()

@@ -11,7 +11,8 @@ import pytest
 from starlette.datastructures import Headers
 
 from twoclocks.calls.caller import calling
-from twoclocks.clock import Clock, Lease
+from twoclocks.calls.lease import Lease
+from twoclocks.clock import Clock
 from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.probe.conclude import conclude
@@ -249,7 +250,7 @@ def test_a_stopped_lease_defers_and_blames_no_layer(bench):
 def test_the_feasibility_check_knows_the_probes_latency(bench):
     async def expected_s():
         async with calling(open_store(), Lease(Clock())) as caller:
-            return (await caller.line(Endpoint(url=bench.url))).latency("m").typical_s
+            return (await caller.account(Endpoint(url=bench.url))).latency("m").typical_s
 
     assert asyncio.run(expected_s()) == 0
     bench.delay([0.2], [0])

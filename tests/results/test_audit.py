@@ -1,14 +1,12 @@
 """The audit can fail: each property is broken by a writer with no rules."""
 
-import asyncio
 from pathlib import Path
 
 import pytest
 
 from engine import files, plan_of, records, sweep
-from twoclocks.clock import Clock
+from ledgers import commit_rows
 from twoclocks.ledger import log
-from twoclocks.ledger.log import Book, Log
 from twoclocks.results.audit import audit
 
 NEW = {"key": "new", "attempt_id": "new-1", "latency_s": None}
@@ -32,11 +30,7 @@ def test_each_breach_is_found_with_its_case(witness, name):
     sweep(plan_of(witness.url, 1))
     assert not broken()
 
-    async def append():
-        unchecked = await Log(files(), Book(), Clock()).open()
-        await unchecked.submit([records("terminal")[0] | change for change in BREACHES[name]])
-
-    asyncio.run(append())
+    commit_rows(files(), [records("terminal")[0] | change for change in BREACHES[name]])
     assert {found: [one["case_id"] for one in offenders] for found, offenders in broken().items()} == {
         name: ["c0"]
     }

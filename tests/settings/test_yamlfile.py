@@ -8,7 +8,8 @@ from twoclocks.cases.template import Template
 from twoclocks.errors import BadInput
 from twoclocks.settings.validation import validated
 from twoclocks.settings.yamlfile import read_yaml
-from twoclocks.sweep.spec import RunOptions, SweepSpec
+from twoclocks.sweep.options import RunOptions
+from twoclocks.sweep.spec import SweepSpec
 
 BASE = "name: s\ncases: c.csv\nendpoint: groq\nvariants: {a: m}\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

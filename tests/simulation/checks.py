@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 
+from simulation.provider import MAX_TOKENS, charged
 from simulation.scenario import MIDNIGHT
-from twoclocks.calls.book import SpendBook
 from twoclocks.calls.slots import DEFAULT_CONCURRENCY
+from twoclocks.calls.state import AccountState
 from twoclocks.results.audit import Auditor
 from twoclocks.results.summary import summarize
 
+_MOVES = ("intent", "answer", "terminal", "deferred")
 _CODE = ("function", "undo")
 
 
@@ -77,7 +79,7 @@ def _accounted(schedule):
     for runner in schedule.runners:
         rows, options = _undisturbed(schedule, runner), runner.options
         if {"claim", "end"} <= {row["state"] for row in rows if row["run"] == runner.name}:
-            last = {row["key"]: row["state"] for row in rows if row["state"] != "scheduled"}
+            last = {row["key"]: row["state"] for row in rows if row["state"] in _MOVES}
             for row in _latest_plan(rows):
                 own = row["position"] % options.shards == options.shard
                 if own and last.get(row["key"]) not in ("terminal", "deferred"):
@@ -98,7 +100,7 @@ def _true(schedule):
         for key, row in results.items():
             if row["passed"] is not truth[key] and row["reason"] != "case_rejected":
                 yield "true rate", f"{folder} scores {row['case_id']} as {row['passed']}: {row['message']}"
-        last = {row["key"]: row["reason"] for row in rows if row["state"] != "scheduled"}
+        last = {row["key"]: row["reason"] for row in rows if row["state"] in _MOVES}
         if any(row["key"] not in results and last.get(row["key"]) != "decided" for row in _latest_plan(rows)):
             yield "finishes", f"{folder} has a unit with no result"
 
@@ -122,29 +124,25 @@ def _caps(schedule):
 
 
 def _rates(schedule):
+    """Tokens are paced by what calls are expected to use, so each of the latest few may pass that a little."""
     calls = [] if schedule.scenario.skewed else _model_calls(schedule)
     for limit, ceiling in schedule.scenario.limits:
         for last in calls if limit.endswith("minute") else ():
             minute = [call for call in calls if 0 <= last.at - call.at < 60]
             amount = sum(call.tokens if limit.startswith("tokens") else 1 for call in minute)
-            if amount > ceiling:
+            if amount > ceiling + 3 * MAX_TOKENS * limit.startswith("tokens"):
                 yield "rates", f"the endpoint counted {amount} against {limit} {ceiling} at {last.at:.2f} s"
                 break
 
 
 def _charged(schedule):
     """The spend log never shows less than a run used."""
-    charged, reserved = Counter(), {}
-    for rows in schedule.disk.logs("spend").values():
-        for row in rows:
-            if row["kind"] == "reserve":
-                reserved[row["attempt_id"]] = row
-                charged.update({(row["label"], name): row[name] for name in ("requests", "tokens")})
-            elif row["kind"] == "settle" and (held := reserved.pop(row["attempt_id"], None)):
-                charged.update({(held["label"], n): row[n] - held[n] for n in ("requests", "tokens")})
+    spare_by_run = charged(schedule.disk)
     for call in _model_calls(schedule):
-        charged.subtract({(call.process.name, "requests"): 1, (call.process.name, "tokens"): call.tokens})
-    for (run, name), spare in charged.items():
+        spare_by_run.subtract(
+            {(call.process.name, "requests"): 1, (call.process.name, "tokens"): call.tokens}
+        )
+    for (run, name), spare in spare_by_run.items():
         if spare < 0:
             yield "charged", f"{run} used {-spare} {name} that the spend log does not show"
 
@@ -158,6 +156,13 @@ def _bought_once(schedule):
                 asks[row["key"]] = row["call_key"], row["variant"]
             elif row["state"] == "claim":
                 claimed[row["run"]] = row["commit"]
+            elif row["state"] == "reply" and row["output"] is not None:
+                answered[row["call_key"]].append(row)
+            elif row["state"] == "call" and any(
+                reply["run"] == row["run"] or reply["commit"] < claimed[row["run"]]
+                for reply in answered[row["call_key"]]
+            ):
+                yield "bought once", f"{folder}: {row['run']} repeats a recorded call for {row['case_id']}"
             elif row["output"] is not None:
                 answered[asks[row["key"]]].append(row)
             elif row["state"] == "intent" and any(
@@ -177,7 +182,7 @@ def _waste(schedule):
         rough = runner.killed or runner.wakes or runner.lost_ledger or not _undisturbed(schedule, runner)
         # A run with no timed call behind it cannot know that the next will not fit its lease.
         timed = {r["detail"] for r in own if r["state"] == "preflight" and not r["reason"]}
-        for model in (*schedule.scenario.models, "judge"):
+        for model in (*schedule.scenario.models, "judge", "agent"):
             fates = ("answered", "cut") if any(f'"{model}"' in detail for detail in timed) else ("answered",)
             calls = [c for c in _model_calls(schedule) if c.process is runner and c.asked == model and c.case]
             paid = sum(call.fate in fates for call in calls)
@@ -186,8 +191,10 @@ def _waste(schedule):
                 for intent in _answered_intents(schedule.disk.rows[runner.folder])
                 if (intent["run"], intent["variant"]) == (runner.name, model)
             }
-            if model == "judge":
-                kept = [row for row in own if row["state"] == "terminal" and row["output"]]
+            if model in ("judge", "agent"):
+                kept = [
+                    row for row in own if row["state"] == "reply" and row["model"] == model and row["output"]
+                ]
             if paid - len(kept) > bool(rough) * (runner.options.concurrency or DEFAULT_CONCURRENCY):
                 yield "paid twice", f"{runner.name} lost {paid - len(kept)} answers of {model}"
 
@@ -198,7 +205,7 @@ def _answered_intents(rows):
     for row in rows:
         if row["state"] == "intent":
             latest[row["key"]] = row
-        elif row["output"] and row["attempt_id"]:
+        elif row["output"] and row["attempt"]:
             yield latest[row["key"]]
 
 
@@ -224,21 +231,17 @@ def _folded(schedule):
     """At each checkpoint, a reader must get what the commits up to it would have given."""
     disk = schedule.disk
     for folder in disk.logs("spend"):
-        whole, folded = SpendBook(), 0
-        for name in sorted(disk.list(f"{folder}/_checkpoints")):
-            last, short = int(name.split("-")[1]), SpendBook()
-            whole.apply(dict(row) for commit in disk.commits[folder][folded:last] for row in commit)
-            short.apply(disk.files(folder).rows(paths=[f"{folder}/_checkpoints/{name}"]))
-            folded = last
+        files, whole, folded = disk.files(folder), AccountState(), 0
+        for first, last, size in files.checkpoints():
+            whole.apply(files.records([files.commit_path(number) for number in range(folded + 1, last + 1)]))
+            short, folded = AccountState(), last
+            short.apply(files.records([files.checkpoint_path(first, last, size)]))
             if _spend_state(whole) != _spend_state(short):
-                yield "checkpoints", f"{folder} differs from its checkpoint {name}"
+                yield "checkpoints", f"{folder} differs from its checkpoint at {last}"
     for folder, rows in disk.logs("sweeps").items():
         if list(disk.files(folder).rows()) != rows:
             yield "checkpoints", f"{folder} differs from its checkpoints"
 
 
-def _spend_state(book):
-    state = vars(book) | {"_used": +book._used, "_recent": list(book._recent.items())}
-    state["open"] = {attempt: row | {"send_at": None} for attempt, row in book.open.items()}
-    state["_last_slot"] = book._last_slot.get("")
-    return state
+def _spend_state(state):
+    return vars(state) | {"_used": +state._used}

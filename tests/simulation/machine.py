@@ -5,6 +5,7 @@ import heapq
 import itertools
 import math
 import random
+import traceback
 from collections import Counter
 
 from twoclocks.clock import Clock
@@ -92,7 +93,7 @@ class Process(asyncio.AbstractEventLoop):
         if not self.dead:
             self.dead = True
             if error := task.exception():
-                self.world.breach("no crash", f"{self.name} raised {error!r}")
+                self.world.breach("no crash", f"{self.name} raised {traceback.format_exception(error)[-3:]}")
 
     def kill(self):
         self.dead = self.killed = True

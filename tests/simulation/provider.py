@@ -4,11 +4,15 @@ import asyncio
 import json
 import re
 import zlib
+from collections import Counter
 from dataclasses import dataclass
 
 from limiters import Limit
+from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.exchange import Kind, Reply, Usage
+from twoclocks.providers.wire import chat_request
 from twoclocks.usercode import on_callers_loop
+from twoclocks.variants.base import App, NoAnswer, Transcript
 
 MAX_TOKENS = 40
 
@@ -17,6 +21,19 @@ def true_answer(asked, prompt):
     """`asked` is a model or the function. `weak` always fails, so that a verdict comes early."""
     fixed = {"weak": "no", "strong": "yes"}
     return fixed.get(asked) or ("yes" if zlib.crc32(f"{asked} {prompt}".encode()) % 3 else "no")
+
+
+def charged(disk, model=None):
+    """The requests and tokens that the spend logs show for each run. An open reservation counts in full."""
+    total, reserved = Counter(), {}
+    for rows in disk.logs("spend").values():
+        for row in rows:
+            if row["kind"] == "reserve" and model in (None, row["model"]):
+                reserved[row["attempt_id"]] = row
+                total.update({(row["label"], name): row[name] for name in ("requests", "tokens")})
+            elif row["kind"] == "settle" and (held := reserved.pop(row["attempt_id"], None)):
+                total.update({(held["label"], n): row[n] - held[n] for n in ("requests", "tokens")})
+    return total
 
 
 @dataclass
@@ -52,18 +69,16 @@ class Provider:
             raise asyncio.CancelledError
         self.seen.append(call := Seen(process, asked, case, self.world.now))
         own = [other for other in self.seen if other.process is process and other.asked == asked]
-        if asked not in ("function", "undo"):
-            reserved = sum(
-                row["kind"] == "reserve" and row["label"] == process.name and row["model"] == asked
-                for rows in self.disk.logs("spend").values()
-                for row in rows
-            )
-            if reserved < len(own):
-                self.world.breach("reserved first", f"{process.name} called {asked} with no reservation")
-        if case and asked != "judge":
-            mark = ("intent", process.name, case, "function" if asked == "undo" else asked)
+        if asked not in ("function", "undo") and charged(self.disk, asked)[process.name, "requests"] < len(
+            own
+        ):
+            self.world.breach("reserved first", f"{process.name} called {asked} with no reservation")
+        if case:
+            recorded = asked in ("judge", "agent")
+            kind, column = ("call", "model") if recorded else ("intent", "variant")
+            mark = (kind, process.name, case, "function" if asked == "undo" else asked)
             rows = self.disk.rows[process.folder]
-            intents = sum((row["state"], row["run"], row["case_id"], row["variant"]) == mark for row in rows)
+            intents = sum((row["state"], row["run"], row["case_id"], row[column]) == mark for row in rows)
             if intents < sum(other.case == case for other in own):
                 self.world.breach("intent first", f"{process.name} sent {case} to {asked} with no intent")
         return call
@@ -113,6 +128,8 @@ class Provider:
             text = f"GRADE: {'PASS' if graded[1] == graded[2] else 'FAIL'}"
             if self._meets("unreadable grades"):
                 text, call.fate = "Hard to say.", "failed"
+        if call.asked == "agent":  # Each reply is a new one, as a sampled model's is.
+            text = f"turn{len(self.seen)}"
         reply.text, reply.status = text, 200
         reply.usage = None if self._meets("replies without usage") else Usage(asked, tokens - asked, tokens)
         return reply, self._takes_s()
@@ -136,3 +153,30 @@ async def function(case):
 @on_callers_loop
 async def undo(case):
     await asyncio.get_running_loop().provider.apply("undo", case["input"])
+
+
+class Agent(App):
+    """An app of several calls, each of which quotes the reply before it."""
+
+    timeout_s, on_lost = 10_000.0, "replay"
+
+    def __init__(self, endpoint):
+        self.endpoint = endpoint
+
+    def asked(self, case):
+        raise AssertionError("the plan has its keys from the function that this stands in for")
+
+    async def answer(self, case, repeat, ask):
+        said = "start"
+        for _ in range(3):
+            messages = [{"role": "user", "content": f"{said} {case.id}"}]
+            reply = await ask(
+                self.endpoint, chat_request(self.endpoint, "agent", messages, {"max_tokens": MAX_TOKENS})
+            )
+            if reply.kind is Kind.REJECTED:
+                raise NoAnswer(Error.CASE_REJECTED, reply.message)
+            said = reply.text
+        return Transcript(true_answer("agent", case.id))
+
+    async def undo(self, case):
+        raise AssertionError("it is simply run again")

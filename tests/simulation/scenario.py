@@ -6,7 +6,7 @@ import json
 import random
 from pathlib import Path
 
-from simulation.provider import MAX_TOKENS, function, true_answer, undo
+from simulation.provider import MAX_TOKENS, Agent, function, true_answer, undo
 from twoclocks.cases.case import Case
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.spec import SweepSpec
@@ -18,13 +18,14 @@ EDITS = ("none", "expected", "order", "prompt")
 
 @dataclasses.dataclass(frozen=True)
 class Scenario:
-    """`on_lost` adds a function variant. `limiter` is a limit that the endpoint has and does not declare."""
+    """`on_lost` adds a function, and `agent` an app of three calls. `limiter` is a limit that is not declared."""
 
     sweeps: tuple = ("one",)
     cases: int = 3
     models: tuple = ("small",)
     repeats: int = 1
     on_lost: str | None = None
+    agent: bool = False
     judge: bool = False
     stop: str = "at_end"
     edits: bool = False
@@ -75,6 +76,7 @@ def scenario_of(seed):
         trouble=rng.choice([0, 0, 0.03, 0.1]),
         flaky=rng.choice([0, 0, 0.02, 0.08]),
         parquet=seed % 50 == 0,
+        agent=one_in(3) and not early,
     )
 
 
@@ -89,6 +91,8 @@ def planned(scenario, name, edit, *, lifted=False):
             "timeout": TIMEOUT_S,
             "on_lost": {"ref": undo, "version": "1"} if on_lost == "undo" else on_lost,
         }
+    if scenario.agent:
+        variants["agent"] = {"function": {"ref": function, "version": "agent"}, "on_lost": "replay"}
     params, prefix = {"max_tokens": MAX_TOKENS}, "Think. " if edit == "prompt" else ""
     spec = {
         "name": name,
@@ -108,9 +112,11 @@ def planned(scenario, name, edit, *, lifted=False):
         for n in range(scenario.cases + (edit == "order"))
     ]
     plan = make_plan(SweepSpec.model_validate(spec), Path(), cases)
+    if scenario.agent:
+        plan.variants["agent"] = Agent(plan.spec.endpoint)
     return plan, {
         (unit.call_key, json.dumps(unit.case.expected)): true_answer(
-            unit.variant, prefix * (unit.variant != "function") + unit.case.id
+            unit.variant, prefix * (unit.variant in scenario.models) + unit.case.id
         )
         in unit.case.expected
         for unit in plan.units

@@ -16,23 +16,20 @@ from simulation import checks
 from simulation.machine import Process, World
 from simulation.provider import Provider
 from simulation.scenario import EDITS, planned, scenario_of
-from simulation.storage import Disk, FaultyStore, cheap_codec
+from simulation.storage import Disk, FaultyStore, as_row, cheap_codec
 from twoclocks.calls.caller import Caller
+from twoclocks.calls.lease import Lease
 from twoclocks.cases.template import Template
-from twoclocks.clock import Lease
-from twoclocks.errors import BadInput, Deferral, LedgerUnwritable, Reason
+from twoclocks.errors import BadInput, Deferral, LedgerUnwritable, Reason, Superseded
 from twoclocks.ledger import log
-from twoclocks.ledger.sweeps import sweep_files
-from twoclocks.sweep import resolve, targets
-from twoclocks.sweep.book import SweepBook
-from twoclocks.sweep.dispatch import defer_all, dispatch
-from twoclocks.sweep.feasibility import assess
-from twoclocks.sweep.preflight import preflight
-from twoclocks.sweep.reconcile import mark_lost, reconcile
+from twoclocks.ledger.sweeps import Origin, sweep_files
+from twoclocks.sweep import make_variant, resolve
+from twoclocks.sweep.engine import Steps, run_sweep, work_on
+from twoclocks.sweep.job import Job
+from twoclocks.sweep.options import RunOptions
+from twoclocks.sweep.reconcile import mark_lost
 from twoclocks.sweep.rules import Phase
-from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.settle import settle_all
-from twoclocks.sweep.spec import RunOptions
+from twoclocks.sweep.state import SweepState
 
 MOST_CALM_RUNS = 60
 FAULTS = {
@@ -46,44 +43,48 @@ FAULTS = {
 _template = functools.cache(Template)
 
 
+class SlowSteps(Steps):
+    """A task run takes Prefect a moment to start."""
+
+    async def claimed(self, run):
+        self.sweep_run = run
+
+    async def attempt(self, run, units):
+        await asyncio.sleep(asyncio.get_running_loop().world.random.uniform(0, 0.01))
+        await super().attempt(run, units)
+
+
 class Runner(Process):
-    """A process that does what the sweep flow does, without Prefect."""
+    """A process that runs the production engine. Its summarizer reads Parquet, so the cheap codec leaves that out."""
 
     def __init__(self, schedule, name, plan, options):
         super().__init__(schedule.world, schedule.scenario.store_s)
         self.provider, self.folder = schedule.provider, f"sweeps/{name}"
         self.store = FaultyStore(self.world, schedule.disk, schedule.flaky)
         self.lease = Lease(self.clock, self.time() + (options.lease or math.inf), options.margin)
-        self.options = options
+        self.options, self.parquet = options, schedule.scenario.parquet
         self.finished = self.lost_ledger = False
         self.start(self._main(plan))
 
     async def _main(self, plan):
+        concurrency, steps = self.options.concurrency, SlowSteps()
         caller = Caller(
-            self.store, self.provider, self.lease, label=self.name, concurrency=self.options.concurrency
+            self.store, self.provider, self.lease, label=self.name, concurrency=concurrency, run=self.name
         )
+        job = Job(plan, self.options, Origin(command="twoclocks sweep", ledger=None, submitted=False))
         try:
             try:
-                await self._sweep(SweepRun(plan, self.options, caller, self.name))
+                await (run_sweep if self.parquet else work_on)(job, caller, steps)
             finally:
-                await caller.close()
+                await caller.settle()
         except LedgerUnwritable:
             self.lost_ledger = True
-
-    async def _sweep(self, run):
-        async def submit(units):
-            await asyncio.sleep(self.world.random.uniform(0, 0.01))
-            await settle_all(run, units)
-
-        await run.open()
-        await run.claim("twoclocks sweep")
-        await reconcile(run)
-        if not (refusal := await preflight(run)):
-            assess(run)
-        await (defer_all(run, refusal) if refusal else dispatch(run, submit))
-        await run.end("")
-        stuck = [s for s in map(run.status, run.units) if s.phase is Phase.HELD or resolve.in_error(s)]
-        self.finished = not (run.unfinished() or stuck)
+        except Superseded:
+            pass
+        else:
+            run = steps.sweep_run
+            stuck = [s for s in map(run.status, run.units) if s.phase is Phase.HELD or resolve.in_error(s)]
+            self.finished = not (run.unfinished() or stuck)
 
     def suffer(self, fault):
         world, rng = self.world, self.world.random
@@ -162,8 +163,8 @@ class Schedule:
         """What a person or the control plane does to a sweep, from a process of its own."""
 
         async def main():
-            opened = await log.Log(sweep_files(self.disk, name), SweepBook(), process.clock).open()
-            if opened.book.plan:
+            opened = await log.Log(sweep_files(self.disk, name), SweepState(), process.clock).open()
+            if opened.state.plan:
                 await action(opened, process.clock.wall())
 
         process = Process(self.world, self.scenario.store_s)
@@ -182,7 +183,7 @@ class Schedule:
         for name in self.scenario.sweeps:
             for _ in range(MOST_CALM_RUNS):
                 self.world.run(86_400)
-                if self.scenario.on_lost or self.world.counts["rejected cases"]:
+                if self.scenario.on_lost or self.scenario.agent or self.world.counts["rejected cases"]:
                     self.control(name, resolve_all)
                     self.drain()
                 runner = self.launch(name, lifted=True)
@@ -198,9 +199,9 @@ class Schedule:
 
 
 async def resolve_all(opened, at):
-    await resolve.replay(opened, opened.book.current(), at)
+    await resolve.replay(opened, opened.state.current(), at)
     with contextlib.suppress(BadInput):  # A run changed the plan meanwhile.
-        await resolve.reopen(opened, opened.book.current(), at)
+        await resolve.reopen(opened, opened.state.current(), at)
 
 
 async def _declare_lost(run, opened, at):
@@ -209,23 +210,18 @@ async def _declare_lost(run, opened, at):
 
 @contextlib.contextmanager
 def _simulated(schedule, seed):
-    submit = log.Log.submit
+    append = log.Log._append
 
-    def noting(self, rows):
-        def note(outcome):
-            if not outcome.cancelled() and not outcome.exception():
-                accepted = [row for row, refusal in zip(rows, outcome.result(), strict=True) if not refusal]
-                schedule.acknowledged += [(self.files.folder, dict(row)) for row in accepted]
-
-        outcome = submit(self, rows)
-        outcome.add_done_callback(note)
-        return outcome
+    async def noting(self, records):
+        if acknowledged := await append(self, records):
+            schedule.acknowledged += [(self.files.folder, as_row(self.files.layout, r)) for r in records]
+        return acknowledged
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "urandom", random.Random(seed).randbytes)
         patch.setattr(log, "COMMITS_PER_CHECKPOINT", 5)
-        patch.setattr(log.Log, "submit", noting)
-        patch.setattr(targets, "Template", _template)
+        patch.setattr(log.Log, "_append", noting)
+        patch.setattr(make_variant, "Template", _template)
         for replacement in () if schedule.scenario.parquet else cheap_codec():
             patch.setattr(*replacement)
         try:

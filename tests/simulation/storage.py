@@ -1,12 +1,15 @@
 """A store in memory that fails as real ones do, and a codec that costs less than Parquet."""
 
+import copy
+import json
 import os
 from collections import defaultdict
 
-from twoclocks.calls.book import LAYOUT as SPEND
 from twoclocks.errors import LedgerUnwritable, StoreUnavailable
+from twoclocks.ledger import parquet
 from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.parquet import Layout
+from twoclocks.ledger.records import Layout
+from twoclocks.ledger.spend import LAYOUT as SPEND
 from twoclocks.ledger.sweeps import LAYOUT as SWEEP
 
 
@@ -30,14 +33,19 @@ class Disk:
         if name in self.folders[folder]:
             return False
         self.folders[folder][name] = data
-        if not folder.endswith("_checkpoints"):
+        if name[0].isdigit() and not folder.endswith("_checkpoints"):
             rows = list(self.files(folder).rows(paths=[path]))
             self.commits[folder].append(rows)
             self.rows[folder] += rows
         return True
 
     def list(self, folder):
-        return {name: len(data) for name, data in self.folders[folder].items()}
+        inside = {
+            f"{path.split('/')[1]}/": 0
+            for path in self.folders
+            if path.rpartition("/")[0] == folder == "spend"
+        }
+        return inside | {name: len(data) for name, data in self.folders[folder].items()}
 
     def files(self, folder):
         return LogFiles(self, folder, SPEND if folder.startswith("spend/") else SWEEP)
@@ -89,28 +97,31 @@ class FaultyStore:
         return listed
 
 
-class _Batch(list):
-    def get_total_buffer_size(self):
-        return 0
-
-    def to_pylist(self):
-        return [dict(row) for row in self]
+def as_row(layout, record):
+    """What a reader of the Parquet file would get."""
+    row = dict.fromkeys(layout.schema.names) | {layout.kind_column: record.KIND}
+    for name in record.__dataclass_fields__.keys() - {"KIND"}:
+        value = getattr(record, name)
+        row[name] = json.dumps(value) if isinstance(value, dict | list) else value
+    return row
 
 
 def cheap_codec():
-    """Replacements, as (owner, name, value). A file's bytes are only a name for its rows."""
+    """Replacements, as (owner, name, value). A file's bytes are only a name for its records."""
     kept = {}
-    nulls = {layout: dict.fromkeys(layout.schema.names) for layout in (SPEND, SWEEP)}
 
-    def batches(layout, rows):
-        columns = nulls[layout]
-        return [_Batch(columns | {name: row[name] for name in row if name in columns} for row in rows)]
-
-    def encode(layout, batches):
-        kept[data := os.urandom(12)] = [row for batch in batches for row in batch]
+    def encode(batches):
+        kept[data := os.urandom(12)] = [copy.copy(record) for batch in batches for record in batch]
         return data
 
-    def decode(layout, data, name, columns=None):
-        yield _Batch(({name: row[name] for name in columns} for row in kept[data]) if columns else kept[data])
+    def rows(files, columns=None, paths=None):
+        return (as_row(files.layout, record) for record in files.records(paths))
 
-    return [(Layout, function.__name__, function) for function in (batches, encode, decode)]
+    return [
+        (Layout, "batches", lambda layout, records, every_column: [records]),
+        (Layout, "records", lambda layout, records: map(copy.copy, records)),
+        (parquet, "encode", encode),
+        (parquet, "decode", lambda data, name, layout, columns: [kept[data]]),
+        (parquet, "joined", list),
+        (LogFiles, "rows", rows),
+    ]

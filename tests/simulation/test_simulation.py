@@ -13,8 +13,12 @@ import pytest
 from simulation.scenario import MIDNIGHT, Scenario
 from simulation.schedule import FAULTS, resolve_all, simulate
 from twoclocks.calls.meter import Meter
+from twoclocks.calls.reservation import Hold, Reservation
+from twoclocks.calls.state import Use
 from twoclocks.ledger.log import Log
-from twoclocks.sweep import rules, settle
+from twoclocks.sweep import attempt, rules
+from twoclocks.sweep.state import SweepState
+from twoclocks.sweep.stored import StoredOutputs
 
 
 def test_seeded_schedules_breach_nothing():
@@ -59,6 +63,10 @@ def killed(schedule, strike):
 
 def test_a_kill_at_every_await():
     at_each_step(Scenario(cases=2, on_lost="hold", judge=True, limits=(("tokens_per_day", 5000),)), killed)
+
+
+def test_a_kill_at_every_await_of_a_conversation():
+    at_each_step(Scenario(cases=1, agent=True, limits=(("requests_per_minute", 600),)), killed)
 
 
 def overtaken_by_an_edit(schedule, strike):
@@ -159,10 +167,10 @@ def test_a_hard_moment_at_any_step(story, scenario, stride):
 
 
 def without_intents(patch):
-    async def skip(attempt):
-        pass
+    async def skip(self, hold=None):
+        self._intent = {"attempt_id": "unrecorded"}
 
-    patch.setattr(settle._Attempt, "_intend", skip)
+    patch.setattr(attempt.Attempt, "_intend", skip)
 
 
 def without_uniqueness(patch):
@@ -179,11 +187,21 @@ def without_the_fence(patch):
 
 
 def without_reservations(patch):
-    async def grant(meter, request, charge):
-        row = {"attempt_id": charge.attempt_id, "model": request.model, "day": meter.today(), "send_at": None}
-        return row | {"at": 0, "tokens": 0, "prompt": 0, "cap": 0}
+    async def grant(meter, request, purpose, sweep):
+        return Hold(Reservation("none", request.model, purpose, sweep), 0, meter.today(), 0.0, [])
 
-    patch.setattr(Meter, "reserve", grant)
+    patch.setattr(Meter, "hold", grant)
+
+
+def without_recall(patch):
+    async def forget(stored, call_key):
+        return None
+
+    patch.setattr(StoredOutputs, "reply", forget)
+
+
+def without_settling_truly(patch):
+    patch.setattr(SweepState, "used_under", lambda state, reservation: Use())
 
 
 def without_reading_the_winner(patch):
@@ -197,6 +215,8 @@ def without_reading_the_winner(patch):
         (without_uniqueness, {"one result", "audit uniqueness"}),
         (without_the_fence, {"audit fencing"}),
         (without_reservations, {"reserved first", "charged", "caps"}),
+        (without_recall, {"bought once"}),
+        (without_settling_truly, {"charged"}),
         (without_reading_the_winner, {"durable"}),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

@@ -47,14 +47,14 @@ def test_a_lost_lease_holds_the_unit_until_it_is_released(world):
     for scorer in ("exact", "exact", "number"):
         assert sweep(world.plan(scorer))["variants"]["f"]["deferrals"] == {"held": 1}
     assert world.log == [ACT]
-    assert with_log(lambda log: resolve.replay(log, log.book.current(), 0.0)) == 1
+    assert with_log(lambda log: resolve.replay(log, log.state.current(), 0.0)) == 1
     assert sweep(world.plan("number"))["variants"]["f"]["passed"] == 1
     assert world.log == [ACT, ACT]
 
 
 def test_a_timeout_holds_the_unit_and_rejecting_it_keeps_it_in_the_denominator(world):
     assert sweep(world.plan(timeout=0.05))["variants"]["f"]["deferrals"] == {"held": 1}
-    assert with_log(lambda log: resolve.reject(log, log.book.current(), 0.0, deferred_too=False)) == 1
+    assert with_log(lambda log: resolve.reject(log, log.state.current(), 0.0, deferred_too=False)) == 1
     variant = sweep(world.plan(timeout=0.05))["variants"]["f"]
     assert (variant["error_reasons"], variant["bounds"], world.log) == (
         {"rejected_by_user": 1},

@@ -149,6 +149,6 @@ def test_reopened_errors_run_again_under_new_keys(witness):
     assert sweep(plan_of(witness.url))["variants"]["a"]["errors"] == 1
     witness.override = None
     assert sweep(plan_of(witness.url))["variants"]["a"]["errors"] == 1
-    assert with_log(lambda log: resolve.reopen(log, log.book.current(), 0.0)) == 1
+    assert with_log(lambda log: resolve.reopen(log, log.state.current(), 0.0)) == 1
     summary = sweep(plan_of(witness.url))
     assert (summary["revision"], summary["variants"]["a"]["scored"], case_calls(witness)) == (2, 8, 8)

@@ -128,7 +128,9 @@ def test_a_known_lease_end_cuts_off_no_call(witness):
     """The first call is the slowest by far, so that no stall of this machine makes the last one a surprise."""
     slow_until = functools.cache(lambda: time.monotonic() + 1)
     witness.latency_s, witness.holds = 0.1, lambda number: number == 1 and time.monotonic() < slow_until()
-    variant = sweep(plan_of(witness.url, 400), lease=5, margin=0.5, concurrency=4)["variants"]["a"]
+    variant = sweep(plan_of(witness.url, 400), lease=5, margin=0.5, concurrency=4, partial=True)["variants"][
+        "a"
+    ]
     assert variant["deferrals"] == {"lease_ending": 400 - variant["terminal"]}
     assert case_calls(witness) == variant["terminal"]
 

@@ -1,14 +1,17 @@
-"""Whatever records are offered, in whatever batches, those that the book accepts keep the promise."""
+"""Whatever records are offered, in whatever batches, those that the rules accept keep the promise."""
 
 import json
 from collections import Counter
 
+import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from twoclocks.sweep.book import SweepBook
+from twoclocks.ledger.sweeps import LAYOUT, PlanRecord, ScheduledRecord
 from twoclocks.sweep.rules import LEGAL, Move, Phase
+from twoclocks.sweep.state import SweepState
 
+UNIT = {"case_id": "c", "variant": "a", "repeat": 0}
 KEYS, RUNS = ["k0", "k1"], ["r0", "r1"]
 moves = st.fixed_dictionaries(
     {
@@ -28,21 +31,19 @@ batches = st.lists(st.lists(moves, max_size=6) | claims.map(lambda claim: [claim
 
 
 def accepted(batches):
-    book, log = SweepBook(), []
-    units = [
-        {"key": key, "position": n, "case_id": key, "variant": "a", "repeat": 0} for n, key in enumerate(KEYS)
-    ]
-    book.apply([{"state": "plan", "revision": 1, "detail": "{}"}])
-    book.apply([{"state": "scheduled", "call_key": "c", **unit} for unit in units])
+    state, log = SweepState(), []
+    state.apply([PlanRecord(revision=1, detail={"pass_number": 0})])
+    state.apply(
+        ScheduledRecord(key=key, position=n, revision=1, call_key="c", **UNIT) for n, key in enumerate(KEYS)
+    )
     for batch in [
         [{"state": "claim", "run": "r0", "revision": 1, "detail": '{"shard": 0, "shards": 1}'}],
         *batches,
     ]:
-        kept = [
-            row | {"commit": 1} for row, refusal in zip(batch, book.judge(batch), strict=True) if not refusal
-        ]
-        book.apply(kept)
-        log += kept
+        records = list(LAYOUT.records(pa.Table.from_pylist([row | UNIT for row in batch], LAYOUT.schema)))
+        refusals = state.refusals(records)
+        state.apply(record for record, refusal in zip(records, refusals, strict=True) if not refusal)
+        log += [row for row, refusal in zip(batch, refusals, strict=True) if not refusal]
     return log
 
 

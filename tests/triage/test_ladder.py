@@ -9,14 +9,16 @@ import pandas as pd
 import pytest
 
 from twoclocks.calls.caller import calling
-from twoclocks.clock import Clock, Lease
+from twoclocks.calls.due import while_due
+from twoclocks.calls.lease import Lease
+from twoclocks.clock import Clock
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import open_store
-from twoclocks.triage.climb import Climb
 from twoclocks.triage.extract import numbered
 from twoclocks.triage.ladder import Rung
 from twoclocks.triage.reader import read_log
 from twoclocks.triage.records import TriageSettings, store_plan
+from twoclocks.triage.run import TriageRun
 from twoclocks.triage.show import describe
 from witness import too_many
 
@@ -39,11 +41,11 @@ def triage(witness, tmp_path):
         store = open_store(tmp_path / "ledger")
         settings = TriageSettings(endpoint={"url": witness.url, **endpoint}, models=["cheap", "strong"])
         name = await store_plan(store, "ci", settings, read_log(io.BytesIO(LOG.encode()), "log"))
-        climb = await Climb.open(store, name)
+        run, waiting = await TriageRun.open(store, name), None
         async with calling(store, Lease(Clock())) as caller:
-            while climb.rung and await climb.may_ask(caller.lease, max_attempts=2):
-                await climb.ask(caller)
-        return (await Climb.open(store, name)).result()
+            while run.rung and not waiting:
+                waiting = await while_due(lambda: run.ask(caller), caller.lease, 2)
+        return (await TriageRun.open(store, name)).result()
 
     def run(*answers, **endpoint):
         replies = iter(answers)
@@ -139,4 +141,4 @@ def test_the_instructions_are_shorter_than_the_slice(lines):
 
 def test_an_unknown_name_is_refused(tmp_path):
     with pytest.raises(BadInput, match="no triage named 'nope'"):
-        asyncio.run(Climb.open(open_store(tmp_path), "nope"))
+        asyncio.run(TriageRun.open(open_store(tmp_path), "nope"))

@@ -1,20 +1,20 @@
-"""Metered model calls for any flow."""
+"""What one run calls models with: its ledger, its transport, its lease and its accounts."""
 
 import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator
 
-from twoclocks.calls.line import Call, Line
-from twoclocks.calls.meter import Charge, Meter
-from twoclocks.clock import Lease
+from twoclocks.calls.account import Account
+from twoclocks.calls.lease import Lease
+from twoclocks.calls.meter import Meter
 from twoclocks.ledger.store import Store
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Request, Transport
+from twoclocks.providers.exchange import Transport
 
 
 class Caller:
-    """Holds one `Line` for each endpoint and key that a run uses."""
+    """One run's means of calling models. `run` is the id that its records carry."""
 
     def __init__(
         self,
@@ -24,51 +24,59 @@ class Caller:
         *,
         label: str | None = None,
         concurrency: int | None = None,
+        run: str | None = None,
     ) -> None:
         self.store = store
         self.transport = transport
         self.lease = lease
-        self.lines: dict[tuple[str, str | None], Line] = {}
+        self.run = run or os.urandom(6).hex()
+        self.accounts: dict[Meter, Account] = {}
+        self._meters: dict[tuple[str, str | None], Meter] = {}
         self._label = label
         self._concurrency = concurrency
         self._declared: list[Endpoint] = []
         self._opening = asyncio.Lock()
 
-    async def line(self, endpoint: Endpoint) -> Line:
-        """Raises `BadInput` if the endpoint's key is missing."""
-        account = endpoint.identity, endpoint.key()
+    async def meter(self, endpoint: Endpoint) -> Meter:
+        """The meter of the endpoint's account. It needs no key, and declares no limit."""
         async with self._opening:
-            if endpoint not in self._declared:
-                line = self.lines.get(account)
-                meter = line.meter if line else Meter(self.store, endpoint, self.lease.clock, self._label)
-                if not line:
-                    await meter.log.open()
-                await meter.declare(endpoint)
-                self.lines[account] = line or Line(meter, self.transport, self.lease, self._concurrency)
-                self._declared.append(endpoint)
-        return self.lines[account]
+            if (name := (endpoint.identity, endpoint.account)) not in self._meters:
+                meter = Meter(self.store, endpoint, self.lease.clock, self.run, self._label)
+                self._meters[name] = await meter.open()
+            return self._meters[name]
 
-    async def call(self, endpoint: Endpoint, request: Request, purpose: str) -> Call:
-        """Raises `Deferral` if a clock refuses the call. One that is sent and fails has `Call.deferral`."""
-        line = await self.line(endpoint)
-        async with line.slots:
-            return await line.call(endpoint, request, Charge(os.urandom(12).hex(), purpose))
+    async def account(self, endpoint: Endpoint) -> Account:
+        """The account that the endpoint's calls spend. Raises `BadInput` if the endpoint's key is missing."""
+        meter = await self.meter(endpoint)
+        if endpoint not in self._declared:
+            endpoint.key()
+            await meter.declare(endpoint)
+            self._declared.append(endpoint)
+        if meter not in self.accounts:
+            self.accounts[meter] = Account(meter, self.transport, self.lease, self._concurrency)
+        return self.accounts[meter]
 
-    async def close(self) -> None:
-        for line in self.lines.values():
-            await line.close()
+    async def settle(self) -> None:
+        """Give back all that is reserved and not in use."""
+        for account in self.accounts.values():
+            await account.settle()
 
 
 @contextlib.asynccontextmanager
 async def calling(
-    store: Store, lease: Lease, *, label: str | None = None, concurrency: int | None = None
+    store: Store,
+    lease: Lease,
+    *,
+    transport: Transport | None = None,
+    label: str | None = None,
+    concurrency: int | None = None,
 ) -> AsyncIterator[Caller]:
-    """A `Caller` over HTTP."""
+    """A `Caller` that settles afterwards. Its calls go over HTTP, unless it is given another transport."""
     from twoclocks.providers.client import Client
 
     async with contextlib.aclosing(Client(lease.clock)) as client:
-        caller = Caller(store, client, lease, label=label, concurrency=concurrency)
+        caller = Caller(store, transport or client, lease, label=label, concurrency=concurrency)
         try:
             yield caller
         finally:
-            await caller.close()
+            await caller.settle()

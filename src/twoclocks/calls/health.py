@@ -1,31 +1,17 @@
-"""When to call a model again, and when to stop for this run. Free of I/O."""
+"""Whether a model is answering, and when to stop calling it for this run. No I/O."""
 
-from twoclocks.clock import Lease
 from twoclocks.errors import Deferral, Reason
 from twoclocks.providers.exchange import Kind
 
 LONGEST_WAIT_S = 120.0
 """A run waits this long for an endpoint. A longer wait ends it, with the time to come back."""
-_COMES_DUE = {
-    Reason.THROTTLED,
-    Reason.TIMEOUT,
-    Reason.SERVER_ERROR,
-    Reason.JUDGE_UNREADABLE,
-    Reason.INTERRUPTED,
-}
 _STRIKES = {Kind.SERVER_ERROR: 1, Kind.TIMEOUT: 3, Kind.MISCONFIGURED: 3}
 _STRIKES_IF_NEVER_ANSWERED = 5
 _STRIKES_IF_ANSWERED = 7
 
 
-def due_in(reason: str | None, not_before: float | None, tries: int, lease: Lease) -> float | None:
-    """The wait before a call, deferred `tries` times, is dispatched anew. None leaves it to a later run."""
-    wait_s = min(2.0 ** min(tries - 1, 6), 60.0) if not_before is None else not_before - lease.clock.wall()
-    return wait_s if reason in _COMES_DUE and wait_s <= LONGEST_WAIT_S and wait_s < lease.usable_s else None
-
-
 class Health:
-    """Failures count once for each round of calls, and any answer clears them.
+    """One model's recent failures. They count once for each round of calls, and any answer clears them.
 
     While it is `suspect`, calls go one at a time with a doubling pause, so that a dead endpoint draws a few
     calls rather than one for every case.

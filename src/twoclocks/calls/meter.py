@@ -1,142 +1,269 @@
-"""The meter: a call's tokens are reserved in the ledger before it is sent, and settled after."""
+"""The meter: a call's tokens are reserved in the ledger before it is sent, and settled after.
 
-import contextlib
-import hashlib
-import json
+A run reserves for several calls at a time. One commit settles all that it has used, reserves again, and books
+its share of the declared rates.
+"""
+
+import asyncio
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, astuple
+from typing import Self
 
-from twoclocks.calls.book import ALL_MODELS, LATE_S, LAYOUT, Refused, SpendBook, day_of
-from twoclocks.clock import Clock, format_time
-from twoclocks.errors import Deferral, LedgerError, Reason
-from twoclocks.ledger.files import LogFiles
+from twoclocks.calls import format1
+from twoclocks.calls.caps import Caps, NoRoom
+from twoclocks.calls.rates import DeclaredRate, ended_bookings
+from twoclocks.calls.reservation import Hold, Reservation
+from twoclocks.calls.state import ALL_MODELS, CAPS, AccountState, Use, day_of, next_day
+from twoclocks.clock import Clock
+from twoclocks.durations import format_time
+from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.log import Log
-from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.records import Record
+from twoclocks.ledger.spend import AccountRecord, ReserveRecord, SettleRecord, account_folder, spend_files
 from twoclocks.ledger.store import Store
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Reply, Request
 
-
-@dataclass(frozen=True, slots=True)
-class Charge:
-    """What a call is for. A sweep's call also names its unit and attempt, so that an orphan can be settled."""
-
-    attempt_id: str
-    purpose: str
-    sweep: str | None = None
-    run: str | None = None
-    key: str | None = None
-    attempt: int | None = None
-
-
-def spend_files(store: Store, account: str) -> LogFiles:
-    return LogFiles(store, f"spend/{account}", LAYOUT)
+LATE_S = 3.0
+"""A call may leave this long after its time under a declared rate. The rate's headroom covers that."""
+_FEWEST_CALLS, _MOST_CALLS, _LASTS_S = 8, 128, 2.0
+"""A sweep reserves for the calls of about the next two seconds, within these bounds."""
+_ASK_AGAIN_S = {"own calls": 0.02, "other runs": 0.1}
 
 
 class Meter:
-    def __init__(self, store: Store, endpoint: Endpoint, clock: Clock, label: str | None) -> None:
-        account = hashlib.sha256(json.dumps([endpoint.identity, endpoint.key()]).encode()).hexdigest()[:16]
-        self.book = SpendBook()
-        self.log = Log(spend_files(store, account), self.book, clock)
-        self._endpoint = endpoint
-        self._clock = clock
-        self._label = label
+    """One run's use of one account's log."""
+
+    def __init__(self, store: Store, endpoint: Endpoint, clock: Clock, run: str, label: str | None) -> None:
+        self.state = AccountState()
+        self.log = Log(
+            spend_files(store, account_folder(endpoint.identity, endpoint.account)), self.state, clock
+        )
+        self._endpoint, self._clock, self._run, self._label = endpoint, clock, run, label
+        self._reservations: dict[tuple[str, str], Reservation] = {}
+        self._waiting_for_own_calls: set[Reservation] = set()
+        self._rates: dict[str, DeclaredRate] = {}
         self._excess: Counter[str] = Counter()
+        self._asking, self._renewing = asyncio.Lock(), asyncio.Lock()
+        self._renewed_at, self._renewal_s, self._calls_since = clock.monotonic(), 0.0, 0
+
+    async def open(self) -> Self:
+        await self.log.open()
+        if not self.log.commits and self._endpoint.account is None:
+            await format1.take_over(self.log, self._endpoint.identity, self._clock)
+        return self
 
     async def declare(self, endpoint: Endpoint) -> None:
         """Record the endpoint's limits. One that it leaves out stays as it was last declared."""
-        limits = {scope: dict(known) for scope, known in self.book.account["limits"].items()}
-        for scope, declared in {ALL_MODELS: endpoint.limits, **endpoint.model_limits}.items():
-            merged = limits.get(scope, {}) | declared.model_dump(exclude_none=True)
-            limits[scope] = {name: value for name, value in merged.items() if value != "unlimited"}
-        zone = (
-            endpoint.reset_zone
-            if "reset_zone" in endpoint.model_fields_set
-            else self.book.account["reset_zone"]
-        )
-        account = {"endpoint": endpoint.identity, "reset_zone": zone, "limits": limits}
-        if account != self.book.account:
-            await self.log.append(
-                {"kind": "account", "at": self._clock.wall(), "detail": json.dumps(account)}
-            )
 
-    def limit(self, name: str, model: str) -> int | None:
-        """The tightest declared limit of this name on a call to the model."""
-        return min((limits[name] for _, limits in self.book.limits(model) if name in limits), default=None)
+        def changes() -> list[Record]:
+            settings = self.state.settings.copy()
+            settings.update({"endpoint": endpoint.identity, "name": endpoint.account})
+            limits = settings["limits"] = dict(settings["limits"])
+            for scope, declared in {ALL_MODELS: endpoint.limits, **endpoint.model_limits}.items():
+                merged = limits.get(scope, {}) | declared.model_dump(exclude_none=True)
+                limits[scope] = {name: value for name, value in merged.items() if value != "unlimited"}
+            if "reset_zone" in endpoint.model_fields_set:
+                settings["reset_zone"] = endpoint.reset_zone
+            record = AccountRecord(at=self._clock.wall(), detail=settings)
+            return [] if settings == self.state.settings else [record]
+
+        await self.log.transact(changes)
 
     def today(self) -> str:
-        return day_of(self._clock.wall(), self.book.account["reset_zone"])
+        return day_of(self._clock.wall(), self.state.settings["reset_zone"])
 
-    async def reserve(self, request: Request, charge: Charge) -> Row | Refused:
-        """The committed reservation, or why there is none."""
-        likely, most = request.prompt_tokens
-        added = request.max_tokens + self._excess[request.model]
-        row: Row = {
-            "kind": "reserve",
-            "at": self._clock.wall(),
-            "day": self.today(),
-            "model": request.model,
-            "label": self._label,
-            "attempt_id": charge.attempt_id,
-            "purpose": charge.purpose,
-            "sweep": charge.sweep,
-            "run": charge.run,
-            "key": charge.key,
-            "attempt": charge.attempt,
-            "requests": 1,
-            "likely": likely + added,
-            "most": most + added,
-            "prompt": likely,
-            "cap": request.max_tokens,
-        }
-        self.book.own.add(charge.attempt_id)
-        refusal: Refused | None = await self.log.append(row)
-        # The release of this attempt's last reservation may have landed meanwhile, and taken the mark.
-        (self.book.own.discard if refusal else self.book.own.add)(charge.attempt_id)
-        return refusal or row
+    async def hold(self, request: Request, purpose: str, sweep: str | None) -> Hold | float:
+        """Room for this call, or else the seconds to wait before asking again. Raises `Deferral` if a cap is spent."""
+        if (key := (request.model, purpose)) not in self._reservations:
+            name = f"{self._run}-{self.log.files.folder[-6:]}-{len(self._reservations)}"
+            self._reservations[key] = Reservation(name, request.model, purpose, sweep)
+        own = self._reservations[key]
+        async with self._asking:  # Whoever renews is the first to get the new room.
+            own.call_tokens = request.most_prompt_tokens + request.max_tokens + self._excess[request.model]
+            while (taken := self._take(own, request)) is None:
+                if own in self._waiting_for_own_calls:
+                    return _ASK_AGAIN_S["own calls"]
+                # Shielded, since a commit that was abandoned half-way would leave the room unknown.
+                if no_room := await asyncio.shield(self._renew(own, own.expected_tokens(request))):
+                    if no_room.why not in _ASK_AGAIN_S:
+                        raise self._deferral(no_room, request)
+                    return _ASK_AGAIN_S[no_room.why]
+        if not isinstance(taken, Hold) and taken > 1 and any(rate.shared for rate in self._rates.values()):
+            await self.log.refresh()  # The others may give some of their bookings back.
+        return taken
 
-    def lapsed(self, reservation: Row) -> bool:
-        """Whether the endpoint would now count the call in another day or minute than it was booked for."""
-        send_at = reservation["send_at"]
-        return reservation["day"] != self.today() or bool(send_at and self._clock.wall() > send_at + LATE_S)
+    def _take(self, own: Reservation, request: Request) -> Hold | float | None:
+        """A hold, or the wait for a declared rate, or None if the reservation or a booking must be renewed first."""
+        rates, today, tokens = self._rates_of(request.model), self.today(), own.call_tokens
+        expected = own.expected_tokens(request) if rates else 0
+        if wait_s := max((rate.wait_s(expected) for rate in rates), default=0.0):
+            return wait_s
+        has_room = own.day == today and own.room.requests > 0 and own.room.tokens >= tokens
+        if not (has_room and all(rate.covers(expected) for rate in rates)):
+            return None
+        own.room, own.held = own.room - Use(1, tokens), own.held + Use(1, tokens)
+        self._calls_since += 1
+        return Hold(
+            own, tokens, today, self._clock.monotonic(), [(rate, rate.send(expected)) for rate in rates]
+        )
 
-    def settle(self, reservation: Row, reply: Reply) -> int:
-        """Charge what the provider reports. A call that may have run, and reports nothing, keeps it all."""
+    def _rates_of(self, model: str) -> list[DeclaredRate]:
+        scopes = dict.fromkeys(limit.scope for limit in self.state.limits(model) if limit.name not in CAPS)
+        for scope in scopes:
+            if scope not in self._rates:
+                self._rates[scope] = DeclaredRate(self.state, scope, self._run, self._clock)
+        return [self._rates[scope] for scope in scopes]
+
+    def lapsed(self, hold: Hold) -> bool:
+        """Whether the endpoint would now count the call in another day or minute than it was held for."""
+        return hold.day != self.today() or (bool(hold.paced) and self._clock.monotonic() > hold.at + LATE_S)
+
+    def release(self, hold: Hold) -> None:
+        """The call is not sent after all."""
+        hold.reservation.held -= Use(1)
+        self._free(hold, Use())
+
+    def sending(self, hold: Hold) -> None:
+        hold.reservation.held -= Use(1)
+        hold.reservation.used += Use(1)
+
+    def charge(self, hold: Hold, request: Request, reply: Reply) -> int:
+        """Charge what the provider reports. A call that may have run, and reports nothing, keeps its whole hold."""
+        own, kept = hold.reservation, hold.tokens if reply.may_have_run else 0
         if usage := reply.usage:
+            own.measure(request, usage)
             # Chat templates and thinking can add tokens that the request does not show.
-            excess = max(usage.prompt, usage.total - reservation["cap"]) - reservation["prompt"]
-            self._excess[reservation["model"]] = max(self._excess[reservation["model"]], excess)
-        kept = reservation["tokens"] if reply.may_have_run and not usage else 0
-        tokens = usage.total if usage else kept
-        latency_s = reply.latency_s if reply.may_have_run and reply.status == 200 else None
-        self.close(reservation["attempt_id"], tokens=tokens, estimated=kept, latency_s=latency_s)
-        return tokens
+            excess = max(usage.prompt, usage.total - request.max_tokens) - request.likely_prompt_tokens
+            self._excess[own.model] = max(self._excess[own.model], excess)
+        own.latency_s = reply.latency_s if reply.may_have_run and reply.status == 200 else None
+        self._free(hold, used := Use(0, usage.total) if usage else Use(0, kept, kept))
+        return used.tokens
 
-    def close(
-        self,
-        attempt_id: str,
-        *,
-        tokens: int,
-        requests: int = 1,
-        estimated: int = 0,
-        latency_s: float | None = None,
+    def _free(self, hold: Hold, used: Use) -> None:
+        own = hold.reservation
+        own.held -= Use(0, hold.tokens)
+        own.room += Use(0, hold.tokens - used.tokens)
+        own.used += used
+        self._waiting_for_own_calls.clear()
+        for rate, sent in hold.paced if not used.estimated else ():
+            rate.correct(sent, used.tokens)
+
+    async def settle(self, *more: Record) -> None:
+        """Settle what has been used, and give back all room and bookings. `more` goes into the same commit."""
+        async with self._renewing:
+            await self._commit(
+                lambda: ({}, [*(rate.book(0, 0) for rate in self._rates.values() if rate.booked), *more])
+            )
+
+    async def _renew(self, wanted: Reservation, expected_tokens: int) -> NoRoom | None:
+        no_room = None
+
+        def decide() -> tuple[Mapping[Reservation, Use], list[Record]] | None:
+            nonlocal no_room
+            caps = Caps(self.state, list(self._reservations.values()), self.today(), self._clock.wall())
+            if no_room := caps.no_room(wanted):
+                if no_room.why == "own calls":
+                    self._waiting_for_own_calls.add(wanted)
+                    return None
+                return {}, []  # Another run may be waiting for what this one holds.
+            # Only a sweep reserves ahead, since only its log tells a later run what a dead one really used.
+            calls = self._calls_ahead() if wanted.sweep else 1
+            ahead = {r: min(calls, 2 * r.used.requests + 2) for r in self._reservations.values() if r.sweep}
+            bookings = [
+                rate.book(calls, expected_tokens, 2 * self._renewal_s)
+                for rate in self._rates_of(wanted.model)
+            ]
+            return caps.room(wanted, ahead | {wanted: calls - 1}), [*bookings]
+
+        async with self._renewing:
+            began = self._clock.monotonic()
+            await self._commit(decide)
+            if not no_room:
+                now = self._clock.monotonic()
+                self._renewed_at, self._renewal_s, self._calls_since = now, now - began, 0
+        return no_room
+
+    def _calls_ahead(self) -> int:
+        took_s = max(self._clock.monotonic() - self._renewed_at, _LASTS_S / 4)
+        return min(max(round(self._calls_since * _LASTS_S / took_s), _FEWEST_CALLS), _MOST_CALLS)
+
+    async def _commit(
+        self, decide: Callable[[], tuple[Mapping[Reservation, Use], list[Record]] | None]
     ) -> None:
-        """No one waits for this commit: until it lands, the reservation stands, which errs on the safe side."""
-        row = {"kind": "settle", "at": self._clock.wall(), "attempt_id": attempt_id, "latency_s": latency_s}
-        with contextlib.suppress(LedgerError):  # The next reservation reports it; an answer must still land.
-            self.log.submit([row | {"requests": requests, "tokens": tokens, "estimated": estimated}])
+        """Settle every reservation, and open each again with the room that `decide` gives it."""
+        taken: dict[Reservation, tuple[Use, Use, str]] = {}
 
-    def release(self, attempt_id: str) -> None:
-        """The call was never sent."""
-        self.close(attempt_id, tokens=0, requests=0)
+        def records() -> list[Record]:
+            taken.clear()
+            if (decided := decide()) is None:
+                return []
+            (rooms, more), now, day = decided, self._clock.wall(), self.today()
+            written: list[Record] = []
+            for own in self._reservations.values():
+                room, old = rooms.get(own, Use()), self.state.open.get(own.id)
+                own.room, taken[own], size = Use(), (room, own.used, day), own.held + room
+                if old and (old.day, Use(old.requests, old.tokens), own.used) == (day, size, Use()):
+                    continue
+                if old:  # If not, a newer run has taken this one for dead, and settled from the sweep's log.
+                    written.append(
+                        SettleRecord(at=now, attempt_id=own.id, latency_s=own.latency_s, **asdict(own.used))
+                    )
+                if size != Use():
+                    written.append(self._reserve_record(own, size, now, day))
+            return written + more
 
-    def deferral(self, refusal: Refused, request: Request) -> Deferral:
-        limit = f"{refusal.limit} {refusal.ceiling:,} of {self._endpoint.identity}"
-        if refusal.why == "never":
+        await self.log.transact(records)
+        for own, (room, used, day) in taken.items():
+            own.room, own.used, own.settled, own.day = room, own.used - used, own.settled + used, day
+        for rate in self._rates.values():
+            rate.take_up_booking()
+
+    def _reserve_record(self, own: Reservation, size: Use, now: float, day: str) -> ReserveRecord:
+        return ReserveRecord(
+            at=now,
+            attempt_id=own.id,
+            run=self._run,
+            sweep=own.sweep,
+            day=day,
+            model=own.model,
+            purpose=own.purpose,
+            label=self._label,
+            requests=size.requests,
+            tokens=size.tokens,
+            detail=list(astuple(own.settled + own.used)),
+        )
+
+    async def settle_dead(self, really_used: Mapping[str, Use]) -> None:
+        """Close the reservations of runs that can send no more, given all that was used under each id."""
+
+        def records() -> list[Record]:
+            now, dead = (
+                self._clock.wall(),
+                [r for r in self.state.open.values() if r.attempt_id in really_used],
+            )
+            unsettled = {
+                r.attempt_id: (really_used[r.attempt_id] - Use(*r.detail)).at_least_nothing() for r in dead
+            }
+            settled = [
+                SettleRecord(at=now, attempt_id=name, **asdict(used)) for name, used in unsettled.items()
+            ]
+            return [*settled, *ended_bookings(self.state, {record.run for record in dead}, now)]
+
+        await self.log.transact(records)
+
+    def _deferral(self, no_room: NoRoom, request: Request) -> Deferral:
+        cap = no_room.cap
+        named = f"{cap.name} {cap.ceiling:,} of {self._endpoint.identity}"
+        if no_room.why == "too small":
             return Deferral(
                 Reason.MISCONFIGURED,
-                f"The prompt and its output cap of {request.max_tokens:,} tokens can never fit {limit}. "
+                f"The prompt and its output cap of {request.max_tokens:,} tokens can never fit {named}. "
                 "Lower max_tokens, or raise the limit.",
             )
-        remedy = f"It resets at {format_time(refusal.until)}" if refusal.until else "Raise it to go on"
-        return Deferral(Reason.BUDGET, f"The next call would pass {limit}. {remedy}.", refusal.until)
+        resets = (
+            next_day(self._clock.wall(), self.state.settings["reset_zone"]) if "day" in cap.name else None
+        )
+        remedy = f"It resets at {format_time(resets)}" if resets else "Raise it to go on"
+        return Deferral(Reason.BUDGET, f"The next call would pass {named}. {remedy}.", resets)

@@ -1,9 +1,7 @@
 """`twoclocks drill`."""
 
 import argparse
-import contextlib
 
-from twoclocks import PROCESS_START
 from twoclocks.cli.options import same_command
 from twoclocks.cli.output import emit, emit_json, say
 from twoclocks.cli.session import command_session
@@ -21,36 +19,36 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with command_session() as session:
-        from twoclocks.control.sweeps import check_input
+        from twoclocks.control.sweeps import planning
         from twoclocks.drill import show
-        from twoclocks.drill.legs import DrillSettings
-        from twoclocks.drill.run import DRILL, Drill
+        from twoclocks.drill.orders import DrillSettings
+        from twoclocks.drill.run import Drill, DrillResult, KilledRun
         from twoclocks.settings.validation import validated
-        from twoclocks.sweep.launch import Launch
 
         given = {
             name: value for name in DrillSettings.model_fields if (value := getattr(args, name)) is not None
         }
         settings = validated(DrillSettings, given, "The flags")
         command = same_command(args.source, args.cases, args.ledger, without=("--runs", "--kill-seed"))
-        launch = Launch(*read_sweep(args), command, PROCESS_START)
-        check_input(launch)
-        drill = Drill(launch, settings, lambda outcome: say(f"seed {outcome.seed}: {show.verdict(outcome)}"))
+        spec, root = read_sweep(args)
+        plan, results = planning(spec, root), list[DrillResult]()
+
+        def finished_run(outcome: KilledRun) -> None:
+            say(f"seed {outcome.seed}: {show.verdict(outcome)}")
 
         async def start() -> None:
-            from prefect.exceptions import FailedRun
-
             from twoclocks.flows.drill import drill as flow
+            from twoclocks.tasks.drill import LOCAL_DRILL
+            from twoclocks.tasks.steps import run_here
 
-            DRILL.set(drill)
-            with contextlib.suppress(FailedRun):
-                parameters = settings.model_dump(include={"runs", "kill_seed", "live"})
-                await flow(launch.spec.name, ledger=args.ledger, **parameters)
+            LOCAL_DRILL.set(Drill(await plan(), root, command, settings, finished_run, results.append))
+            parameters = settings.model_dump(include={"runs", "kill_seed", "live"})
+            await run_here(flow, name=spec.name, ledger=args.ledger, **parameters)
 
-        say(f"{launch.spec.name}: a clean run of a copy comes first. Its calls are real, and are metered.")
+        say(f"{spec.name}: a clean run of a copy comes first. Its calls are real, and are metered.")
         session.run(start)
         if args.json:
-            emit_json(show.as_json(drill))
+            emit_json(show.as_json(results[0]))
         else:
-            emit(show.describe(drill, launch.command))
-        return drill.exit_status
+            emit(show.describe(results[0], command))
+        return results[0].exit_status

@@ -1,6 +1,6 @@
 """The process that a drill's sweeps are forked from. It runs no sweep itself, so each fork starts with no state.
 
-It reads one `Leg` a line, runs the real sweep flow in a fork, and writes that fork's exit status.
+It reads `Orders`, one to a line, runs the real sweep flow in a fork, and writes that fork's exit status.
 """
 
 import asyncio
@@ -9,31 +9,23 @@ import importlib
 import os
 import sys
 import threading
-import time
 import traceback
-from collections.abc import AsyncIterator
-from typing import Any
 
+from twoclocks.blocks.endpoint import with_blocks
 from twoclocks.blocks.ledger import deployed_ledger
-from twoclocks.calls.caller import Caller, calling
 from twoclocks.cli.session import command_session
-from twoclocks.clock import Lease
 from twoclocks.control.session import Session
 from twoclocks.control.sweeps import run_sweep_flow
-from twoclocks.drill.legs import Leg
-from twoclocks.drill.rig import UNIT, Rig, SharedSpend, die, offline
+from twoclocks.drill.faults import DrilledStore, DrilledTransport, Killer, die, offline, with_drilled_apps
+from twoclocks.drill.orders import Orders
 from twoclocks.errors import Exit, TwoclocksError
-from twoclocks.ledger.parquet import Row
-from twoclocks.ledger.store import Store, open_store
-from twoclocks.ledger.sweeps import sweep_files
-from twoclocks.sweep.launch import Launch
-from twoclocks.sweep.plan import Unit, make_plan
-from twoclocks.sweep.run import SweepRun
+from twoclocks.ledger.store import open_store
+from twoclocks.ledger.sweeps import Origin, sweep_files
+from twoclocks.providers.client import Client
+from twoclocks.sweep.job import Job
+from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.schedule import stored_sweep
-from twoclocks.sweep.settle import settle
-from twoclocks.tasks import runtime
-from twoclocks.tasks import unit as unit_tasks
-from twoclocks.tasks.sweep import with_blocks
+from twoclocks.tasks.local import LocalRun
 
 _NEEDED_LATER = (
     *("prefect.flow_engine", "prefect.task_engine", "prefect.utilities.visualization", "fastapi", "httpcore"),
@@ -42,55 +34,45 @@ _NEEDED_LATER = (
 )
 
 
-def _install(rig: Rig, real: Store | None, started: float) -> None:
-    """The only two changes to the sweep's code, and they last as long as this fork."""
-
-    @contextlib.asynccontextmanager
-    async def rigged(store: Store, lease: Lease, **options: Any) -> AsyncIterator[Caller]:
-        lease.ends += time.monotonic() - started  # Or a short lease would be over before the flow began.
-        async with calling(SharedSpend(store, real) if real else store, lease, **options) as caller:
-            rig.client, caller.transport = caller.transport, rig
-            yield caller
-
-    async def marked(run: SweepRun, unit: Unit) -> Row:
-        UNIT.set(unit)
-        return await settle(run, unit)
-
-    vars(runtime)["calling"], vars(unit_tasks)["settle"] = rigged, marked
-
-
-async def _sweep(leg: Leg) -> Exit:
-    spec, cases = stored_sweep(sweep_files(open_store(leg.work), leg.source))
-    spec, real = spec.model_copy(update={"name": leg.name}), None
-    if ledger := leg.real_ledger:
+async def _sweep(orders: Orders) -> Exit:
+    spec, cases = stored_sweep(sweep_files(open_store(orders.work), orders.source))
+    spec, real = spec.model_copy(update={"name": orders.name}), None
+    if ledger := orders.real_ledger:
         spec = await with_blocks(spec)
         real = await deployed_ledger(ledger.address) if ledger.deployed else open_store(ledger.address)
     else:
-        spec = spec.with_endpoints(lambda endpoint: offline(endpoint, leg.cap))
-    plan = make_plan(spec, leg.root, cases)
-    launch = Launch(spec, leg.root, "twoclocks drill", time.monotonic(), plan=plan)
-    _install(Rig(leg, plan), real, launch.started)
-    await run_sweep_flow(launch, leg.options, str(leg.ledger))
-    if launch.refusal:
-        print(launch.refusal.message)
-    return launch.exit_status
+        spec = spec.with_endpoints(lambda endpoint: offline(endpoint, orders.cap))
+    killer = Killer(orders)
+    plan = with_drilled_apps(killer, make_plan(spec, orders.root, cases))
+    job = Job(plan, orders.options, Origin(command="twoclocks drill", ledger=None, submitted=False))
+    async with contextlib.aclosing(Client()) as client:
+        store, transport = (
+            DrilledStore(killer, open_store(orders.ledger), real),
+            DrilledTransport(killer, client, plan),
+        )
+        result = await run_sweep_flow(
+            LocalRun(job, None, store=store, transport=transport), str(orders.ledger)
+        )
+    if result.refusal:
+        print(result.refusal.message)
+    return result.exit_status
 
 
-def _die_with_drill(orders: int) -> None:
-    """No order comes while a fork runs, so a read returns only when the drill has gone."""
-    os.read(orders, 1)
+def _die_with_drill(commands: int) -> None:
+    """Nothing comes while a fork runs, so a read returns only when the drill has gone."""
+    os.read(commands, 1)
     die()
 
 
-def _fork_main(session: Session, leg: Leg) -> int:
+def _fork_main(session: Session, orders: Orders) -> int:
     threading.Thread(target=_die_with_drill, args=[os.dup(0)], daemon=True).start()
-    with open(os.devnull) as nothing, leg.output_file.open("w") as output:
+    with open(os.devnull) as nothing, orders.output_file.open("w") as output:
         for number, file in enumerate((nothing, output, output)):
             os.dup2(file.fileno(), number)
-    os.chdir(leg.folder)
+    os.chdir(orders.folder)
     try:
         with session:  # Leaving it delivers this fork's task runs.
-            return session.run(lambda: _sweep(leg))
+            return session.run(lambda: _sweep(orders))
     except TwoclocksError as error:
         print(error, file=sys.stderr)
         return Exit.BAD_INPUT
@@ -101,7 +83,7 @@ def _serve(session: Session) -> None:
         if (fork := os.fork()) == 0:
             status: int = Exit.FAILED
             try:
-                status = _fork_main(session, Leg.model_validate_json(line))
+                status = _fork_main(session, Orders.model_validate_json(line))
             except BaseException:
                 traceback.print_exc()
             finally:

@@ -16,14 +16,14 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.sweeps import sweep_files, sweep_names
     from twoclocks.report.text import aligned
     from twoclocks.report.wording import percent
-    from twoclocks.results.summary import summarize
+    from twoclocks.results.saved import saved_or_new_summary
 
     store = open_store(args.ledger)
     sweeps: list[dict[str, Any]] = []
     table = [["sweep", "state", "units", "unfinished", "passed of scored"]]
     for name in sweep_names(store):
         try:
-            summary = summarize(sweep_files(store, name))
+            summary = saved_or_new_summary(sweep_files(store, name))
         except TwoclocksError as error:  # One damaged sweep must not hide the others.
             sweeps.append({"sweep": name, "error": str(error)})
             table.append([name, "unreadable", "", "", ""])

@@ -94,16 +94,14 @@ def same_command(*paths: str | None, without: tuple[str, ...] = ()) -> str:
 
     The flags in `without` are left out, with their values, for a caller that gives them anew.
     """
-    absolute = {
-        path: os.path.abspath(os.path.expanduser(path)) for path in paths if path and "://" not in path
-    }
+    moved = {path: absolute(path) for path in paths if path}
     words = ["twoclocks", sys.argv[1]]
     for before, word in itertools.pairwise(sys.argv[1:]):
         flag, equals, value = word.partition("=")
         if flag in without or before in without:
             continue
         if equals and flag in _PATH_FLAGS:
-            words.append(f"{flag}={absolute.get(value, value)}")
+            words.append(f"{flag}={moved.get(value, value)}")
         elif equals and flag in _PROMPT_FLAGS:
             words.append(f"{flag}={_absolute_prompt(value)}")
         elif before in _PROMPT_FLAGS:
@@ -111,15 +109,20 @@ def same_command(*paths: str | None, without: tuple[str, ...] = ()) -> str:
         elif before in _WORD_FLAGS:
             words.append(word)
         elif word != "--json":
-            words.append(absolute.get(word, word))
+            words.append(moved.get(word, word))
     return " ".join(map(_shell_word, words))
+
+
+def absolute(place: str) -> str:
+    """A path or a URL, as it reads from any folder."""
+    return place if "://" in place else os.path.abspath(os.path.expanduser(place))
 
 
 def _absolute_prompt(prompt: str) -> str:
     from twoclocks.sweep.promptfiles import FILE_PREFIX, named_file
 
     path = named_file(prompt)
-    return prompt if path is None else FILE_PREFIX + os.path.abspath(os.path.expanduser(path))
+    return prompt if path is None else FILE_PREFIX + absolute(path)
 
 
 def _shell_word(word: str) -> str:

@@ -66,11 +66,11 @@ async def _run_flow(job: "PatchJob", args: argparse.Namespace, store: "Store") -
     from twoclocks.blocks.scrubbing import scrub_saved_secrets
     from twoclocks.flows.patch import patch
     from twoclocks.patch.receipts import open_receipts
-    from twoclocks.tasks.runtime import exit_status, run_here
+    from twoclocks.tasks.steps import exit_status, run_here
 
     await scrub_saved_secrets(job.endpoint)  # Before Prefect is handed the job.
     state = await run_here(patch, job=job, label=args.label, ledger=args.ledger)
-    return exit_status(state), (await open_receipts(store)).book.runs[str(state.state_details.flow_run_id)]
+    return exit_status(state), (await open_receipts(store)).state.runs[str(state.state_details.flow_run_id)]
 
 
 def _job(args: argparse.Namespace, store: "Store") -> "PatchJob":
@@ -134,13 +134,13 @@ def _show_receipts(args: argparse.Namespace) -> int:
     if len(args.receipts) > 2 or args.task or args.diff:
         raise BadInput("--receipts takes no run, one to show or two to compare, and no TASK or --diff.")
     store = open_store(args.ledger)
-    book = asyncio.run(receipts.open_receipts(store)).book
-    chosen = [book.find(prefix) for prefix in args.receipts]
+    stored = asyncio.run(receipts.open_receipts(store)).state
+    chosen = [stored.find(prefix) for prefix in args.receipts]
     if len(chosen) == 1:
         _show(store, chosen[0], args.json)
         return Exit.DONE
     changed = receipts.differences(*chosen) if chosen else {}
-    listed = chosen or list(book.runs.values())
+    listed = chosen or list(stored.runs.values())
     if args.json:
         emit_json({"receipts": listed} | ({"changed": changed} if chosen else {}))
     else:

@@ -17,8 +17,8 @@ from twoclocks.errors import BadInput, Deferral, Exit
 
 if TYPE_CHECKING:
     from twoclocks.sweep.feasibility import Feasibility
+    from twoclocks.sweep.options import RunOptions
     from twoclocks.sweep.plan import Plan
-    from twoclocks.sweep.spec import RunOptions
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,14 +29,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from twoclocks.control.sweeps import resolved
-    from twoclocks.sweep.plan import make_plan
+    from twoclocks.control.sweeps import plan_alone
 
     options = run_options(args)
     options.check_margin()
     spec, root = read_sweep(args)
     with users_output_to_stderr():
-        feasibility, faults = asyncio.run(_assess(make_plan(resolved(spec), root), options, args.ledger))
+        feasibility, faults = asyncio.run(_assess(plan_alone(spec, root), options, args.ledger))
     # Without these, an endpoint that is down or out of quota would seem to fit any lease.
     warnings = list(
         dict.fromkeys(f"The preflight call got no answer ({f.reason}): {f.message}" for f in faults)
@@ -52,19 +51,19 @@ async def _assess(
     plan: "Plan", options: "RunOptions", ledger: str | None
 ) -> tuple["Feasibility", list[Deferral]]:
     from twoclocks.calls.caller import calling
-    from twoclocks.clock import Clock, Lease
+    from twoclocks.calls.lease import Lease
+    from twoclocks.clock import Clock
     from twoclocks.ledger.store import open_store
     from twoclocks.sweep.feasibility import assess
-    from twoclocks.sweep.preflight import misconfigured, preflight_faults
+    from twoclocks.sweep.preflight import misconfigured, preflight
     from twoclocks.sweep.run import SweepRun
 
     lease = Lease(Clock(), margin_s=options.margin)
     async with calling(
         open_store(ledger), lease, label=options.label, concurrency=options.concurrency
     ) as caller:
-        sweep_run = SweepRun(plan, options, caller)
-        await sweep_run.open()
-        faults = await preflight_faults(sweep_run)
+        sweep_run = await SweepRun(plan, options, caller).open()
+        faults = await preflight(sweep_run)
         if fault := misconfigured(faults):
             raise BadInput(fault.message)
         # The lease is the sweep's, not this command's, so even a short one leaves time for the preflight.

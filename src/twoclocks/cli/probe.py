@@ -96,18 +96,19 @@ async def _run_flow(
 ) -> tuple[Exit, "ProbeLog", dict[str, Any]]:
     from twoclocks.flows.probe import probe
     from twoclocks.probe.records import open_probes
-    from twoclocks.tasks.runtime import exit_status, open_ledger, run_here
+    from twoclocks.tasks.process import open_ledger
+    from twoclocks.tasks.steps import exit_status, run_here
 
     state = await run_here(probe, **parameters, ledger=ledger)
     log = await open_probes(await open_ledger(ledger))
-    (own,) = (row for row in log.book.probes() if row["run"] == str(state.state_details.flow_run_id))
+    (own,) = (row for row in log.state.probes() if row["run"] == str(state.state_details.flow_run_id))
     return exit_status(state), log, own
 
 
 def _schedule(args: argparse.Namespace) -> int:
-    from twoclocks.clock import format_time
     from twoclocks.control.running import plane_and_ledger
     from twoclocks.control.session import Session
+    from twoclocks.durations import format_time
     from twoclocks.probe.nights import next_due
 
     cron = " ".join(args.schedule.split())
@@ -135,7 +136,7 @@ def _diff(args: argparse.Namespace) -> int:
     from twoclocks.probe.host import changed
     from twoclocks.probe.show import describe_changes
 
-    before, after = map(_log(args).book.find, args.diff)
+    before, after = map(_log(args).state.find, args.diff)
     changes = changed(before["baseline"], after["baseline"])
     heading = f"From probe {before['commit']} of {before['box']} to probe {after['commit']} of {after['box']}"
     result = {"before": before["commit"], "after": after["commit"], "changed": changes}
@@ -150,8 +151,8 @@ def _history(args: argparse.Namespace) -> int:
         raise BadInput("--last must be from 1 to 1,000.")
     if args.html:
         check_output_file("--html", args.html.expanduser())
-    book = _log(args).book
-    boxes = history(book, time.time(), args.last or _LAST, args.box)
+    probes = _log(args).state
+    boxes = history(probes, time.time(), args.last or _LAST, args.box)
     if args.box and not boxes:
         raise BadInput(f"No probe has run on the box {args.box!r}. Leave out --box to see them all.")
     if args.html:

@@ -1,13 +1,14 @@
 """A running sweep's counts by state: a bar on a terminal, sparse plain lines elsewhere."""
 
 import asyncio
+import math
 import sys
 from collections import Counter
 
 from twoclocks.cli.output import say
-from twoclocks.sweep.launch import Launch
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
+from twoclocks.tasks.local import Watcher
 
 _LINE_EVERY_S = 10.0
 _WORDS = {Phase.OPEN: "in flight", Phase.ANSWERED: "in flight", Phase.WAITING: "deferred", Phase.HELD: "held"}
@@ -24,36 +25,46 @@ def _counts(run: SweepRun) -> tuple[int, str]:
     return sum(named[word] for word in _RESULTS.values()), text
 
 
-async def show_progress(launch: Launch) -> None:
-    while (run := launch.run) is None:
-        await asyncio.sleep(0.05)
-    async with asyncio.TaskGroup() as group:
-        group.create_task(_show_counts(launch, run))
-        while not run.lease.stopped:
-            await asyncio.sleep(0.05)
-        launch.say("Stopping once the calls in flight have landed. A second signal stops at once.")
+class ProgressShown(Watcher):
+    """Shows a run's progress on standard error."""
 
+    def __init__(self) -> None:
+        self._say = say
 
-async def _show_counts(launch: Launch, run: SweepRun) -> None:
-    name, total = run.plan.spec.name, len(run.units)
-    if not sys.stderr.isatty():
-        pause_s = _LINE_EVERY_S
-        while True:
-            done, text = _counts(run)
-            say(f"{name}: {done:,} of {total:,} done: {text}")
-            await asyncio.sleep(pause_s)
-            pause_s = min(pause_s * 1.5, 120.0)
+    def say(self, text: str) -> None:
+        self._say(text)
 
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+    async def follow(self, run: SweepRun) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._show_counts(run))
+            await run.lease.sleep(math.inf)
+            self.say("Stopping once the calls in flight have landed. A second signal stops at once.")
 
-    columns = (BarColumn(24), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}"))
-    console = Console(file=sys.__stderr__, markup=False, highlight=False)
-    console.width -= len("^C^C")  # The terminal's echo must not wrap the bar, or it is never erased.
-    with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
-        launch.say = lambda text: console.print(text, soft_wrap=True)
-        row = bar.add_task("", total=total, completed=_counts(run)[0])
-        while True:
-            done, text = _counts(run)
-            bar.update(row, completed=done, description=text, refresh=True)
-            await asyncio.sleep(0.15 + total / 100_000)
+    async def _show_counts(self, run: SweepRun) -> None:
+        name, total = run.plan.spec.name, len(run.units)
+        if not sys.stderr.isatty():
+            pause_s = _LINE_EVERY_S
+            while True:
+                done, text = _counts(run)
+                say(f"{name}: {done:,} of {total:,} done: {text}")
+                await asyncio.sleep(pause_s)
+                pause_s = min(pause_s * 1.5, 120.0)
+
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+        columns = (
+            BarColumn(24),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.description}"),
+        )
+        console = Console(file=sys.__stderr__, markup=False, highlight=False)
+        console.width -= len("^C^C")  # The terminal's echo must not wrap the bar, or it is never erased.
+        with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
+            self._say = lambda text: console.print(text, soft_wrap=True)
+            row = bar.add_task("", total=total, completed=_counts(run)[0])
+            while True:
+                done, text = _counts(run)
+                bar.update(row, completed=done, description=text, refresh=True)
+                await asyncio.sleep(0.15 + total / 100_000)

@@ -24,7 +24,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from twoclocks.clock import parse_duration
+    from twoclocks.durations import parse_duration
     from twoclocks.replay import Replay, read_recording, serving
 
     replay = Replay(

@@ -53,21 +53,20 @@ async def _resolve(args: argparse.Namespace) -> dict[str, Any]:
     from twoclocks.ledger.store import open_store
     from twoclocks.ledger.sweeps import existing_sweep
     from twoclocks.sweep import resolve
-    from twoclocks.sweep.book import SweepBook
     from twoclocks.sweep.rules import Phase
+    from twoclocks.sweep.state import SweepState
 
     clock, cases = Clock(), set(args.cases)
-    log = await Log(existing_sweep(open_store(args.ledger), args.name), SweepBook(), clock).open()
-    units = resolve.chosen(log.book, cases, args.variant)
-    result = {"sweep": args.name, "command": log.book.plan["command"]}
+    log = await Log(existing_sweep(open_store(args.ledger), args.name), SweepState(), clock).open()
+    units = resolve.chosen(log.state, cases, args.variant)
+    result: dict[str, Any] = {"sweep": args.name, "command": log.state.plan and log.state.plan["command"]}
     if args.action == "replay":
         result["released"] = await resolve.replay(log, units, clock.wall())
     elif args.action == "reject":
         result["rejected"] = await resolve.reject(log, units, clock.wall(), deferred_too=bool(cases))
     elif args.action == "errors":
         result["reopened"] = await resolve.reopen(log, units, clock.wall())
-    await log.flush()
-    left = resolve.chosen(log.book, cases, args.variant).values()
+    left = resolve.chosen(log.state, cases, args.variant).values()
     for kind, found in (
         ("held", [s for s in left if s.phase is Phase.HELD]),
         ("errors", filter(resolve.in_error, left)),

@@ -20,8 +20,8 @@ def command_session(lease: str | None = None) -> Iterator["Session"]:
 
     What the user's own functions print goes to standard error, so that standard output holds only the result.
     """
-    from twoclocks.clock import parse_duration
     from twoclocks.control.session import Session
+    from twoclocks.durations import parse_duration
 
     signals: list[int] = []
 

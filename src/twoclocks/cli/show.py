@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
-    from twoclocks.clock import format_duration, format_time
+    from twoclocks.durations import format_duration, format_time
     from twoclocks.ledger.sweeps import unit_name
     from twoclocks.report.text import aligned
 
@@ -90,7 +90,7 @@ def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
 
 
 def _case_lines(history: dict[str, Any], *, by_score: bool) -> Iterator[str]:
-    from twoclocks.clock import format_duration, format_time
+    from twoclocks.durations import format_duration, format_time
     from twoclocks.ledger.sweeps import unit_name
 
     for name, value in history["case"].items():
@@ -122,7 +122,7 @@ def _labelled(label: str, text: str, indent: str) -> str:
 
 
 def _outcome(record: dict[str, Any], width: int, *, by_score: bool = False) -> str:
-    from twoclocks.clock import format_time
+    from twoclocks.durations import format_time
     from twoclocks.results.calls import fate
 
     if record["state"] in _STANDING:

@@ -14,7 +14,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from twoclocks.calls.spend import read_spend
-    from twoclocks.clock import format_time
+    from twoclocks.durations import format_time
     from twoclocks.ledger.store import open_store
 
     store = open_store(args.ledger)
@@ -23,8 +23,8 @@ def run(args: argparse.Namespace) -> int:
         emit_json(spend)
         return Exit.DONE
     accounts = {(row["endpoint"], row["account"]) for row in spend["use"] + spend["limits"]}
-    several_keys = len(accounts) > len(dict(accounts))
-    where = ["endpoint", "account", "model"] if several_keys else ["endpoint", "model"]
+    several_accounts = len(accounts) > len(dict(accounts))
+    where = ["endpoint", "account", "model"] if several_accounts else ["endpoint", "model"]
     limits = [row | {"resets": row["resets"] and format_time(row["resets"])} for row in spend["limits"]]
     tables = [
         _table(spend["use"], ["day", *where, "label", "purpose"], ["requests", "tokens", "estimated"]),

@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from twoclocks import PROCESS_START
 from twoclocks.cli.output import emit, emit_json, say
 from twoclocks.cli.sweepfile import read_sweep, run_arguments, run_options, sweep_arguments
 from twoclocks.errors import BadInput, Exit
@@ -24,10 +23,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from twoclocks.control.running import plane_and_ledger
     from twoclocks.control.session import Session
-    from twoclocks.sweep.launch import Launch
 
     options = run_options(args)
-    sweep = args.source if _is_name(args) else Launch(*read_sweep(args), "", PROCESS_START)
+    sweep = args.source if _is_name(args) else read_sweep(args)
     address, ledger = plane_and_ledger(args.ledger)
 
     async def send() -> tuple[str, dict[str, Any]]:

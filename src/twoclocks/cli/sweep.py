@@ -3,7 +3,7 @@
 import argparse
 
 from twoclocks import PROCESS_START
-from twoclocks.cli.options import same_command
+from twoclocks.cli.options import absolute, same_command
 from twoclocks.cli.output import say
 from twoclocks.cli.session import command_session
 from twoclocks.cli.summary import check_report_arguments, report, report_arguments
@@ -14,7 +14,6 @@ from twoclocks.cli.sweepfile import (
     sweep_arguments,
     users_output_to_stderr,
 )
-from twoclocks.errors import Exit
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,30 +24,31 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with command_session(args.lease) as session:
-        from twoclocks.cli.progress import show_progress
-        from twoclocks.control.sweeps import check_input, run_sweep_flow
-        from twoclocks.sweep.launch import Launch
+        from twoclocks.cli.progress import ProgressShown
+        from twoclocks.control.sweeps import planning, run_sweep_flow
+        from twoclocks.ledger.sweeps import Origin
+        from twoclocks.sweep.job import Job
+        from twoclocks.tasks.local import LocalRun
 
         options = run_options(args)
         options.check_margin()
         spec, root = read_sweep(args)
         check_report_arguments(args, len(spec.variants))
-        launch = Launch(
-            spec, root, same_command(args.source, args.cases, args.ledger), PROCESS_START, say=say
-        )
+        command = same_command(args.source, args.cases, args.ledger)
+        origin = Origin(command=command, ledger=args.ledger and absolute(args.ledger), submitted=False)
         with users_output_to_stderr():
-            check_input(launch)
-            session.run(lambda: run_sweep_flow(launch, options, args.ledger, show_progress))
-        assert launch.run is not None and launch.summary is not None
-        status = report(launch.run.log.files, launch.summary, args)
-        if launch.refusal:
-            say(
-                f"twoclocks: no {'more ' if launch.summary['calls'] else ''}cases were sent. {launch.refusal.message}"
+            job = Job(session.run(planning(spec, root)), options, origin)
+            result = session.run(
+                lambda: run_sweep_flow(LocalRun(job, PROCESS_START, ProgressShown()), args.ledger)
             )
-            return launch.exit_status
-        if launch.run.superseded:
+        status = report(result.files, result.summary, args)
+        if result.refusal:
+            say(
+                f"twoclocks: no {'more ' if result.summary['calls'] else ''}cases were sent. {result.refusal.message}"
+            )
+            return result.exit_status
+        if result.superseded:
             say(
                 "twoclocks: a newer run has taken over this sweep, and its exit status is the one that counts."
             )
-            return status or Exit.UNFINISHED
-        return status
+        return status or result.exit_status

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from twoclocks.cli.options import endpoint_arguments, endpoint_settings, with_limits
 from twoclocks.errors import BadInput
+from twoclocks.sweep.options import OPTIONS, RunOptions, checked_options
 
 if TYPE_CHECKING:
-    from twoclocks.sweep.spec import RunOptions, SweepSpec
+    from twoclocks.sweep.spec import SweepSpec
 
 _CAPS = ("max_tokens", "max_completion_tokens")
 
@@ -51,24 +52,16 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("this run")
-    group.add_argument("--lease", metavar="TIME", help="how long this process may live, such as 20m")
-    group.add_argument("--margin", metavar="TIME", help="time kept free at the lease's end")
-    group.add_argument("--partial", action="store_true", help="run what fits the lease, and defer the rest")
-    group.add_argument("--concurrency", type=int, metavar="N", help="calls in flight at each endpoint")
-    group.add_argument(
-        "--max-attempts", type=int, metavar="N", help="dispatches of one unit a run (default: 5)"
-    )
-    group.add_argument("--cases-per-task", type=int, metavar="N", help="units in one Prefect task run")
-    group.add_argument("--reuse", metavar="SWEEP", help="take answers to identical requests from that sweep")
-    group.add_argument("--fresh", action="store_true", help="call again; repeated after exit 75, it resumes")
-    group.add_argument("--replace", action="store_true", help="take the name from a sweep of other cases")
+    for name, option in OPTIONS.items():
+        if option.is_flag:
+            default = getattr(RunOptions, name)
+            about = option.about[0].lower() + option.about[1:] + (f" (default: {default})" if default else "")
+            takes: dict[str, Any] = {"metavar": option.value} if option.value else {"action": "store_true"}
+            group.add_argument(f"--{name.replace('_', '-')}", help=about, **takes)
 
 
-def run_options(args: argparse.Namespace) -> "RunOptions":
-    from twoclocks.settings.validation import validated
-    from twoclocks.sweep.spec import RunOptions
-
-    return validated(RunOptions, _given(args, *RunOptions.model_fields), "The flags")
+def run_options(args: argparse.Namespace) -> RunOptions:
+    return checked_options(_given(args, *OPTIONS), "The flags")
 
 
 def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:

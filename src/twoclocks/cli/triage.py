@@ -85,9 +85,9 @@ async def _triage(
     from twoclocks.control.submit import workers_ledger
     from twoclocks.flows.triage import triage
     from twoclocks.ledger.store import open_store
-    from twoclocks.tasks.runtime import exit_status, run_here
-    from twoclocks.triage.climb import Climb
+    from twoclocks.tasks.steps import exit_status, run_here
     from twoclocks.triage.records import store_plan
+    from twoclocks.triage.run import TriageRun
 
     if args.submit:
         store = await workers_ledger(ledger)
@@ -105,7 +105,7 @@ async def _triage(
         state = await _run_on_a_worker(parameters)
     else:
         state = await run_here(triage, **parameters, ledger=ledger)
-    return exit_status(state), (await Climb.open(store, name)).result()
+    return exit_status(state), (await TriageRun.open(store, name)).result()
 
 
 async def _run_on_a_worker(parameters: dict[str, Any]) -> "State[Any]":

@@ -36,9 +36,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import asyncio
 
-    from twoclocks.clock import parse_duration
     from twoclocks.control.environment import prefect_home, up_environment
     from twoclocks.control.running import Up, only_up, running_up
+    from twoclocks.durations import parse_duration
     from twoclocks.ledger.store import open_store
     from twoclocks.listener import listen, local_url
 

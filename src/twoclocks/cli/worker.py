@@ -25,9 +25,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from twoclocks.clock import parse_duration
     from twoclocks.control.running import control_plane
     from twoclocks.control.session import Session
+    from twoclocks.durations import parse_duration
 
     lease_s = parse_duration(args.lease) if args.lease is not None else math.inf
     if lease_s < SHORTEST_LEASE_S:

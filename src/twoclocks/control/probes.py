@@ -9,11 +9,12 @@ from prefect.client.schemas.schedules import CronSchedule
 
 from twoclocks.blocks.endpoint import resolve, save_key
 from twoclocks.blocks.ledger import deployed_ledger
-from twoclocks.clock import Clock, format_time
+from twoclocks.clock import Clock
+from twoclocks.durations import format_time
 from twoclocks.errors import TwoclocksError
 from twoclocks.ledger.store import Store
 from twoclocks.probe.host import changed, host_baseline
-from twoclocks.probe.records import ProbeSettings, box_name, commit, open_probes
+from twoclocks.probe.records import ProbeSettings, ScheduleRecord, WorkerRecord, box_name, commit, open_probes
 from twoclocks.probe.show import describe_changes
 from twoclocks.tasks.deployed import POOL, deployment_of
 
@@ -36,7 +37,7 @@ async def schedule_probe(store: Store, settings: ProbeSettings, cron: str) -> di
     saved = settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     box = settings.box or deployment.work_pool_name or POOL
     log = await open_probes(store)
-    await commit(log, "schedule", box=box, settings=saved, due=Clock.wall(), cron=cron, zone="UTC")
+    await commit(log, ScheduleRecord(box=box, settings=saved, due=Clock.wall(), cron=cron, zone="UTC"))
     return saved
 
 
@@ -44,12 +45,12 @@ async def host_changes() -> list[str]:
     """What differs from the box's last baseline, which this one then replaces for the next worker."""
     try:
         log = await open_probes(await deployed_ledger())
-        saved = log.book.schedule()
+        saved = log.state.schedule()
         box, baseline = box_name(saved["settings"].get("box") if saved else None, POOL), host_baseline()
-        last = log.book.last_baseline(box) or log.book.last_baseline(socket.gethostname())
+        last = log.state.last_baseline(box) or log.state.last_baseline(socket.gethostname())
         changes = changed(last["baseline"], baseline) if last else {}
         if changes or not last:
-            await commit(log, "worker", box=box, baseline=baseline)
+            await commit(log, WorkerRecord(box=box, baseline=baseline))
     except TwoclocksError as error:
         return [f"This host was not compared with earlier ones. {error}"]
     if not last:

@@ -2,25 +2,25 @@
 
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import WorkerFilter
 
-from twoclocks.blocks.endpoint import save_key
+from twoclocks.blocks.endpoint import save_key, with_blocks
 from twoclocks.blocks.ledger import LEDGER_BLOCK, LedgerBlock, deployed_ledger, ledger_id
 from twoclocks.control.portable import portable
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store, open_store
 from twoclocks.ledger.sweeps import existing_sweep
-from twoclocks.sweep.launch import Launch
+from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.schedule import stored_sweep
-from twoclocks.sweep.spec import RunOptions, SweepSpec
+from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.submitted import store_sweep
 from twoclocks.tasks.deployed import POOL, deployment_of, start_shard
 from twoclocks.tasks.lost import install_automation
-from twoclocks.tasks.sweep import with_blocks
 
 
 async def workers_ledger(address: str | None) -> Store:
@@ -46,9 +46,14 @@ async def workers_ledger(address: str | None) -> Store:
 
 
 async def submit(
-    store: Store, sweep: Launch | str, options: RunOptions, *, share_keys: bool, say: Callable[[str], None]
+    store: Store,
+    sweep: tuple[SweepSpec, Path] | str,
+    options: RunOptions,
+    *,
+    share_keys: bool,
+    say: Callable[[str], None],
 ) -> dict[str, Any]:
-    """`sweep` is a new or edited one, or the name of one that the ledger holds."""
+    """Queue a sweep's runs. `sweep` is a new or edited one with its folder, or the name of a stored one."""
     async with get_client() as client:
         deployment = await deployment_of(client, "sweep")
         await install_automation(client, watched=False)
@@ -58,19 +63,16 @@ async def submit(
         spec, _ = stored_sweep(existing_sweep(store, sweep))
         _check_shards(spec, options)
     else:
-        _check_shards(sweep.spec, options)
+        spec, root = sweep
+        _check_shards(spec, options)
         if options.reuse:
             existing_sweep(store, options.reuse)
-        plan = make_plan(await with_blocks(sweep.spec), sweep.root)
-        spec = portable(plan.spec, sweep.root, deployment.pull_steps or [])
+        plan = make_plan(await with_blocks(spec), root)
+        spec = portable(plan.spec, root, deployment.pull_steps or [])
         spec = await _with_saved_keys(spec, say) if share_keys else spec
         await store_sweep(store, dataclasses.replace(plan, spec=spec), options)
-        options = options.model_copy(update={"fresh": False, "replace": False})  # Storing it has done both.
-    given = options.model_dump(exclude_defaults=True)
-    parameters = {
-        name: f"{value:.3f}s" if isinstance(value, float) else value for name, value in given.items()
-    }
-    runs = [await start_shard(spec.name, parameters, shard) for shard in range(options.shards)]
+        options = dataclasses.replace(options, fresh=False, replace=False)  # Storing it has done both.
+    runs = [await start_shard(spec.name, options, shard) for shard in range(options.shards)]
     return {"sweep": spec.name, "runs": [str(run.id) for run in runs], "workers": len(workers)}
 
 

@@ -1,60 +1,60 @@
 """Running the sweep flow in this process, for the command line and the Python API."""
 
-import asyncio
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
+from twoclocks.cases.case import Case
 from twoclocks.control.session import Session
 from twoclocks.errors import TwoclocksError
-from twoclocks.sweep.launch import LAUNCH, Launch
-from twoclocks.sweep.plan import make_plan
-from twoclocks.sweep.spec import RunOptions, SweepSpec
+from twoclocks.sweep.job import RunResult
+from twoclocks.sweep.plan import Plan, make_plan
+from twoclocks.sweep.spec import SweepSpec
+from twoclocks.tasks.local import LOCAL_RUN, LocalRun
 
 
-def resolved(spec: SweepSpec) -> SweepSpec:
-    """The sweep with its saved blocks filled in. Prefect is started only if it names one."""
+def planning(
+    spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None
+) -> Callable[[], Awaitable[Plan]]:
+    """Make the plan now, so that bad input is refused before Prefect is needed, unless the sweep names a saved block.
+
+    Await what this gives inside a `Session`.
+    """
+    made = None if spec.names_a_block else make_plan(spec, root, cases)
+
+    async def plan() -> Plan:
+        from twoclocks.blocks.endpoint import with_blocks
+
+        return made or make_plan(await with_blocks(spec), root, cases)
+
+    return plan
+
+
+def plan_alone(spec: SweepSpec, root: Path) -> Plan:
+    """The plan, for a command that runs no flow. Prefect is started only if the sweep names a saved block."""
     if not spec.names_a_block:
-        return spec
+        return make_plan(spec, root)
     with Session() as session:
-        session.import_prefect()
-        from twoclocks.tasks.sweep import with_blocks
-
-        return session.run(lambda: with_blocks(spec))
+        return session.run(planning(spec, root))
 
 
-def check_input(launch: Launch) -> None:
-    """Plan before Prefect is needed, so that bad input is refused at once. A saved block must wait for it."""
-    if not launch.spec.names_a_block:
-        launch.plan = make_plan(launch.spec, launch.root, launch.cases)
-
-
-async def run_sweep_flow(
-    launch: Launch,
-    options: RunOptions,
-    ledger: str | None,
-    watch: Callable[[Launch], Coroutine[Any, Any, None]] | None = None,
-) -> None:
-    """Leaves the outcome in `launch`. `watch` runs beside the flow, and is cancelled when it ends."""
+async def run_sweep_flow(local: LocalRun, ledger: str | None) -> RunResult:
+    """An unfinished sweep is a result too, although its flow run fails."""
     from prefect.exceptions import FailedRun
 
     from twoclocks.flows.sweep import sweep
 
-    parameters = options.model_dump(exclude_none=True)
-    parameters |= {name: f"{parameters[name]:f}" for name in ("lease", "margin") if name in parameters}
-    token = LAUNCH.set(launch)
-    watcher = asyncio.create_task(watch(launch)) if watch else None
+    results: list[RunResult] = []
+    token = LOCAL_RUN.set(replace(local, finished=results.append))
     try:
-        await sweep(launch.spec.name, ledger=ledger, **parameters)
-    except TwoclocksError:
-        raise
+        await sweep(local.job.plan.spec.name, ledger=ledger, **local.job.options.as_parameters())
     except Exception as error:
-        # An unfinished run's state is raised too. With a summary in hand, the ledger has the whole outcome.
-        if launch.summary is None:
+        if not results or isinstance(error, TwoclocksError):
             raise
         if not isinstance(error, FailedRun):
-            launch.say(f"Prefect could not record the end of the run ({error!r}). The ledger is complete.")
+            local.watcher.say(
+                f"Prefect could not record the end of the run ({error!r}). The ledger is complete."
+            )
     finally:
-        LAUNCH.reset(token)
-        if watcher:
-            watcher.cancel()
-            await asyncio.wait([watcher])
+        LOCAL_RUN.reset(token)
+    return results[0]

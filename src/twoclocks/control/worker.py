@@ -19,10 +19,10 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import ObjectNotFound
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
-from twoclocks.clock import format_duration
+from twoclocks.durations import format_duration
 from twoclocks.errors import BadInput
 from twoclocks.tasks.deployed import POOL, drop_backlog
-from twoclocks.tasks.runtime import LEASE_ENDS
+from twoclocks.tasks.process import LEASE_ENDS
 
 POLL_S = 2.0
 SHORTEST_RUN_S = (10.0, 60.0)

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from twoclocks.calls.spend import read_spend
-from twoclocks.drill.rig import Seen
+from twoclocks.drill.faults import SeenCall
 from twoclocks.errors import Reason
-from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.files import LogFiles, Row
 from twoclocks.ledger.sweeps import State, unit_name
 from twoclocks.results.audit import audit
 from twoclocks.results.summary import summarize
@@ -40,7 +39,7 @@ class Checker:
     def __init__(self, files: LogFiles) -> None:
         self.breaches: dict[str, list[str]] = {name: [] for name in PROPERTIES}
         self.rows: list[Row] = []
-        self.calls: list[Seen] = []
+        self.calls: list[SeenCall] = []
         self._files = files
         self._digests: dict[str, bytes] = {}
 
@@ -52,7 +51,7 @@ class Checker:
         if problem not in self.breaches[name]:
             self.breaches[name].append(problem)
 
-    def after_process(self, calls: list[Seen], *, killed: bool) -> bool:
+    def after_process(self, calls: list[SeenCall], *, killed: bool) -> bool:
         """`calls` are those of this process. False if the ledger can no longer be read."""
         self._compare_files()
         offenders = audit(self._files)["offenders"]

@@ -5,27 +5,27 @@ import contextlib
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
-from twoclocks.clock import Lease
-from twoclocks.drill.legs import Leg
+from twoclocks.calls.lease import Lease
+from twoclocks.drill.orders import Orders
 from twoclocks.errors import Deferral, Reason, TwoclocksError
 
-RunLeg = Callable[[Leg], Awaitable[int]]
+RunProcess = Callable[[Orders], Awaitable[int]]
 """Gives the process's exit status, negative for a signal. Raises `Deferral` if the drill's own lease ends."""
 
 
 @contextlib.asynccontextmanager
-async def hosting(environment: Mapping[str, str], lease: Lease) -> AsyncIterator[RunLeg]:
+async def hosting(environment: Mapping[str, str], lease: Lease) -> AsyncIterator[RunProcess]:
     """The host and its sweep end when the pipe closes, so they never outlive the drill."""
     pipe = asyncio.subprocess.PIPE
     command = [sys.executable, "-P", "-m", "twoclocks.cli.drill_main"]
     host = await asyncio.create_subprocess_exec(
         *command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
     )
-    orders, statuses = host.stdin, host.stdout
-    assert orders is not None and statuses is not None
+    to_host, statuses = host.stdin, host.stdout
+    assert to_host is not None and statuses is not None
 
-    async def run_leg(leg: Leg) -> int:
-        orders.write(f"{leg.model_dump_json()}\n".encode())
+    async def run_process(orders: Orders) -> int:
+        to_host.write(f"{orders.model_dump_json()}\n".encode())
         ended, stopped = (
             asyncio.create_task(statuses.readline()),
             asyncio.create_task(lease.sleep(lease.usable_s)),
@@ -39,7 +39,7 @@ async def hosting(environment: Mapping[str, str], lease: Lease) -> AsyncIterator
         return int(ended.result())
 
     try:
-        yield run_leg
+        yield run_process
     finally:
-        orders.close()
+        to_host.close()
         await host.wait()

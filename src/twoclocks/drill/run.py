@@ -8,31 +8,29 @@ import signal
 import tempfile
 from collections import Counter
 from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from twoclocks.clock import Clock
 from twoclocks.drill.checks import Checker
-from twoclocks.drill.host import RunLeg
-from twoclocks.drill.legs import DrillSettings, Leg, RealLedger, Squeeze, seeded
-from twoclocks.drill.rig import Seen
-from twoclocks.drill.tape import Tape
+from twoclocks.drill.faults import SeenCall
+from twoclocks.drill.host import RunProcess
+from twoclocks.drill.orders import DrillSettings, Orders, RealLedger, Squeeze, seeded
+from twoclocks.drill.replies import CleanReplies
 from twoclocks.errors import BadInput, Deferral, Exit, Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import open_store
-from twoclocks.ledger.sweeps import State, sweep_files
+from twoclocks.ledger.sweeps import State, TerminalRecord, sweep_files
 from twoclocks.providers.exchange import Kind, Reply
 from twoclocks.results.summary import Summary, summarize
 from twoclocks.sweep import resolve
-from twoclocks.sweep.book import SweepBook
-from twoclocks.sweep.launch import Launch
+from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan
-from twoclocks.sweep.spec import RunOptions
+from twoclocks.sweep.state import SweepState
 from twoclocks.sweep.submitted import store_sweep
-from twoclocks.sweep.targets import FunctionTarget
+from twoclocks.variants.base import App
 
 CONCURRENCY = 4
 SHORT_LEASE_S, SHORT_MARGIN_S = 1.5, 0.25
@@ -42,7 +40,7 @@ _ORDERLY = (Exit.DONE, Exit.UNSCORABLE, Exit.UNFINISHED)
 
 
 @dataclass
-class Outcome:
+class KilledRun:
     """One killed run. `drift_points` is None if it did not finish. `ledger` is kept if it has a breach."""
 
     seed: int
@@ -57,17 +55,15 @@ class Outcome:
     ledger: str | None = None
 
 
-@dataclass
-class Drill:
-    """The flow fills in the fields from `clean` on. `waiting` says why it ended before its last run."""
+@dataclass(frozen=True)
+class DrillResult:
+    """What a drill found. `waiting` says why it ended before its last run."""
 
-    launch: Launch
-    settings: DrillSettings
-    finished_run: Callable[[Outcome], None] = lambda outcome: None
-
-    clean: Summary | None = None
-    outcomes: list[Outcome] = field(default_factory=list)
-    waiting: Deferral | None = None
+    sweep: str
+    live: bool
+    clean: Summary | None
+    outcomes: list[KilledRun]
+    waiting: Deferral | None
 
     @property
     def exit_status(self) -> Exit:
@@ -76,117 +72,140 @@ class Drill:
         return Exit.UNFINISHED if self.waiting else Exit.DONE
 
 
-DRILL: ContextVar[Drill] = ContextVar("drill")
+@dataclass(frozen=True)
+class Drill:
+    """A sweep to drill, with the folder of its files. `command` repeats the drill, and the rest follow it."""
+
+    plan: Plan
+    root: Path
+    command: str
+    settings: DrillSettings
+    finished_run: Callable[[KilledRun], None] = lambda outcome: None
+    finished: Callable[[DrillResult], None] = lambda result: None
 
 
 class Driller:
-    """Works in the scratch folder `work`. Its sweeps have names of their own, even in the real spend log."""
+    """Runs a drill in the scratch folder `work`. Its sweeps have names of their own, even in the real spend log."""
 
-    def __init__(self, drill: Drill, plan: Plan, work: Path, run_leg: RunLeg, real: RealLedger) -> None:
-        self.drill, self._plan, self._work, self._run_leg = drill, plan, work, run_leg
+    def __init__(self, drill: Drill, work: Path, run_process: RunProcess, real: RealLedger) -> None:
+        # The copy runs to its end, since a verdict could stop each run at another unit.
+        self._plan = replace(drill.plan, spec=drill.plan.spec.model_copy(update={"stop": "at_end"}))
+        self._drill, self._work, self._run_process = drill, work, run_process
         self._real = {"real_ledger": real}
-        self._prefix = f"drill-{plan.spec.name[:30].rstrip('.')}-{os.urandom(4).hex()}"
-        self._clean = self._leg("clean", recording=True, folder=Path.cwd(), **self._real)
+        self._prefix = f"drill-{drill.plan.spec.name[:30].rstrip('.')}-{os.urandom(4).hex()}"
+        self._clean = self._orders("clean", recording=True, folder=Path.cwd(), **self._real)
+        self._clean_summary: Summary | None = None
+        self._outcomes: list[KilledRun] = []
 
-    def _leg(self, title: str, **orders: Any) -> Leg:
-        settings = self.drill.settings
-        concurrency = settings.concurrency if "real_ledger" in orders else None
-        options = RunOptions(
-            concurrency=concurrency or (None if "recording" in orders else CONCURRENCY), label=settings.label
+    def result(self, waiting: Deferral | None) -> DrillResult:
+        return DrillResult(
+            self._plan.spec.name, self._drill.settings.live, self._clean_summary, self._outcomes, waiting
         )
-        places = {"root": self.drill.launch.root, "work": self._work, "ledger": self._work / title}
+
+    def _orders(self, title: str, **more: Any) -> Orders:
+        settings = self._drill.settings
+        concurrency = settings.concurrency if "real_ledger" in more else None
+        options = RunOptions(
+            concurrency=concurrency or (None if "recording" in more else CONCURRENCY), label=settings.label
+        )
+        places = {"root": self._drill.root, "work": self._work, "ledger": self._work / title}
         names = {"name": f"{self._prefix}-{title}", "source": self._plan.spec.name}
-        return Leg.model_validate(names | places | {"folder": self._work, "options": options} | orders)
+        return Orders.model_validate(names | places | {"folder": self._work, "options": options} | more)
 
-    async def run_clean(self) -> None:
+    async def run_clean(self) -> Deferral | None:
+        """Run the copy to its end with real calls. Gives what stopped it, if something did."""
         await store_sweep(open_store(self._work), self._plan)
-        if await self._run_leg(self._clean) not in _ORDERLY:
-            raise BadInput(f"The clean run failed. {_last_words(self._clean)}")
-        self.drill.clean = summary = summarize(_files(self._clean))
-        _raise_if_unfinished(summary, "The clean run")
-        tape = Tape(self._work)
-        for row in _files(self._clean).rows(["state", "key", "variant", "output", "message"]):
-            if row["state"] == State.TERMINAL and isinstance(
-                self._plan.targets[row["variant"]], FunctionTarget
-            ):
-                kind = Kind.REJECTED if row["output"] is None else Kind.ANSWER
-                tape.put(row["key"], None, Reply(kind, row["output"] or "", message=row["message"] or ""))
-
-    async def run_killed(self, seed: int) -> Outcome:
-        live, units = self.drill.settings.live, len(self._plan.units)
-        kill, squeeze = seeded(seed, units, live=live)
-        resume = self._leg(f"seed-{seed}", **(self._real if live else {"delay_s": _OVERLAP_S}))
-        # Room for the preflights, and for the calls in flight at the kill.
-        cap = kill.call + len(self._plan.targets) + 1 + 2 * CONCURRENCY if squeeze is Squeeze.CAP else None
-        legs = [resume.model_copy(update={"kill": kill, "cap": cap})]
-        if squeeze:
-            legs.append(resume.model_copy(update={"cap": cap}) if cap else _short(resume, units - kill.call))
-        outcome, checker = Outcome(seed, kill.point, kill.call, squeeze), Checker(_files(resume))
         try:
-            if await self._run_legs(legs, resume, checker, outcome):
+            if await self._run_process(self._clean) not in _ORDERLY:
+                raise BadInput(f"The clean run failed. {_last_words(self._clean)}")
+            self._clean_summary = summarize(_files(self._clean))
+            _raise_if_unfinished(self._clean_summary, "The clean run")
+        except Deferral as why:
+            return why
+        replies = CleanReplies(self._work)
+        for record in _files(self._clean).records():
+            if isinstance(record, TerminalRecord) and isinstance(self._plan.variants[record.variant], App):
+                kind = Kind.REJECTED if record.output is None else Kind.ANSWER
+                replies.put(record.key, Reply(kind, record.output or "", message=record.message or ""))
+        return None
+
+    async def run_killed(self, seed: int) -> KilledRun | Deferral:
+        live, units = self._drill.settings.live, len(self._plan.units)
+        kill, squeeze = seeded(seed, units, live=live)
+        resume = self._orders(f"seed-{seed}", **(self._real if live else {"delay_s": _OVERLAP_S}))
+        # Room for the preflights, and for the calls in flight at the kill.
+        cap = kill.call + len(self._plan.variants) + 1 + 2 * CONCURRENCY if squeeze is Squeeze.CAP else None
+        first = [resume.model_copy(update={"kill": kill, "cap": cap})]
+        if squeeze:
+            first.append(resume.model_copy(update={"cap": cap}) if cap else _short(resume, units - kill.call))
+        outcome, checker = KilledRun(seed, kill.point, kill.call, squeeze), Checker(_files(resume))
+        try:
+            if await self._run_processes(first, resume, checker, outcome):
                 if live:  # The endpoint may really run out, which is no fault of the harness.
                     _raise_if_unfinished(summarize(_files(resume)), f"The run with seed {seed}")
                 checker.check_finished()
                 outcome.drift_points = checker.compare(_files(self._clean), live=live)
+        except Deferral as why:
+            return why
         finally:
             self._conclude(outcome, checker, resume)
         return outcome
 
-    async def _run_legs(self, legs: list[Leg], resume: Leg, checker: Checker, outcome: Outcome) -> bool:
+    async def _run_processes(
+        self, first: list[Orders], resume: Orders, checker: Checker, outcome: KilledRun
+    ) -> bool:
         """False if a process or the ledger failed, so that there is nothing to compare."""
         for number in itertools.count():
-            leg = legs[number] if number < len(legs) else resume
+            orders = first[number] if number < len(first) else resume
             # The first whole resume shows which units are held. Their answers are recorded, so they may go.
-            if number > len(legs) and (number > len(legs) + 1 or not await _release(_files(leg))):
+            if number > len(first) and (number > len(first) + 1 or not await _release(_files(orders))):
                 break
             with tempfile.TemporaryDirectory(dir=self._work) as folder:
-                leg.calls_file.write_text("")
-                status = await self._run_leg(leg.model_copy(update={"folder": Path(folder)}))
-            killed = bool(leg.kill) and status == -signal.SIGKILL
+                orders.calls_file.write_text("")
+                status = await self._run_process(orders.model_copy(update={"folder": Path(folder)}))
+            killed = bool(orders.kill) and status == -signal.SIGKILL
             outcome.killed |= killed
             if not (killed or status in _ORDERLY):
-                if leg.real_ledger and status == Exit.BAD_INPUT:
-                    raise Deferral(Reason.MISCONFIGURED, _last_words(leg))
-                checker.breach("totality", f"A process ended with status {status}. {_last_words(leg)}")
+                if orders.real_ledger and status == Exit.BAD_INPUT:
+                    raise Deferral(Reason.MISCONFIGURED, _last_words(orders))
+                checker.breach("totality", f"A process ended with status {status}. {_last_words(orders)}")
                 return False
-            calls = [Seen(*json.loads(line)) for line in leg.calls_file.read_text().splitlines()]
+            calls = [SeenCall(*json.loads(line)) for line in orders.calls_file.read_text().splitlines()]
             if not checker.after_process(calls, killed=killed):
                 return False
-            if leg.options.lease:
+            if orders.options.lease:
                 checker.after_short_lease()
-            if not leg.real_ledger:
-                checker.check_caps(leg.cap)
+            if not orders.real_ledger:
+                checker.check_caps(orders.cap)
         return True
 
-    def _conclude(self, outcome: Outcome, checker: Checker, leg: Leg) -> None:
+    def _conclude(self, outcome: KilledRun, checker: Checker, orders: Orders) -> None:
         deferred = (row["reason"] for row in checker.rows if row["state"] == State.DEFERRED and row["run"])
         outcome.deferrals = dict(Counter(deferred))
         asked = [call.key for call in checker.calls if call.key]
         outcome.repeated_calls = len(asked) - len(set(asked))
         outcome.breaches = {name: found for name, found in checker.breaches.items() if found}
-        if outcome.breaches and leg.ledger.exists():
-            outcome.ledger = str(shutil.move(leg.ledger, tempfile.mkdtemp(prefix="twoclocks-breach-")))
-        shutil.rmtree(leg.ledger, ignore_errors=True)
+        if outcome.breaches and orders.ledger.exists():
+            outcome.ledger = str(shutil.move(orders.ledger, tempfile.mkdtemp(prefix="twoclocks-breach-")))
+        shutil.rmtree(orders.ledger, ignore_errors=True)
         if outcome.breaches or outcome.drift_points is not None:
-            self.drill.outcomes.append(outcome)
-            self.drill.finished_run(outcome)
+            self._outcomes.append(outcome)
+            self._drill.finished_run(outcome)
 
 
-def _short(leg: Leg, units_left: int) -> Leg:
+def _short(orders: Orders, units_left: int) -> Orders:
     """Calls are slowed so that the work left takes twice the lease."""
-    options = leg.options.model_copy(
-        update={"lease": SHORT_LEASE_S, "margin": SHORT_MARGIN_S, "partial": True}
-    )
+    options = replace(orders.options, lease=SHORT_LEASE_S, margin=SHORT_MARGIN_S, partial=True)
     delay_s = 2 * SHORT_LEASE_S * (options.concurrency or CONCURRENCY) / max(units_left, 1)
-    return leg.model_copy(update={"options": options, "delay_s": delay_s})
+    return orders.model_copy(update={"options": options, "delay_s": delay_s})
 
 
-def _files(leg: Leg) -> LogFiles:
-    return sweep_files(open_store(leg.ledger), leg.name)
+def _files(orders: Orders) -> LogFiles:
+    return sweep_files(open_store(orders.ledger), orders.name)
 
 
-def _last_words(leg: Leg) -> str:
-    return leg.output_file.read_bytes()[-2000:].decode(errors="replace").strip()
+def _last_words(orders: Orders) -> str:
+    return orders.output_file.read_bytes()[-2000:].decode(errors="replace").strip()
 
 
 def _raise_if_unfinished(summary: Summary, title: str) -> None:
@@ -199,5 +218,5 @@ def _raise_if_unfinished(summary: Summary, title: str) -> None:
 
 async def _release(files: LogFiles) -> int:
     clock = Clock()
-    log = await Log(files, SweepBook(), clock).open()
-    return await resolve.replay(log, log.book.current(), clock.wall())
+    log = await Log(files, SweepState(), clock).open()
+    return await resolve.replay(log, log.state.current(), clock.wall())

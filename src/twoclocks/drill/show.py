@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from twoclocks.drill.checks import PROPERTIES
-from twoclocks.drill.run import Drill, Outcome
+from twoclocks.drill.run import DrillResult, KilledRun
 from twoclocks.report.text import aligned
 from twoclocks.report.wording import by_reason
 from twoclocks.text import count
@@ -12,12 +12,12 @@ from twoclocks.text import count
 _LISTED = 5
 
 
-def as_json(drill: Drill) -> dict[str, Any]:
+def as_json(drill: DrillResult) -> dict[str, Any]:
     variants = drill.clean["variants"] if drill.clean else {}
     return {
-        "sweep": drill.launch.spec.name,
+        "sweep": drill.sweep,
         "ok": not drill.exit_status,
-        "live": drill.settings.live,
+        "live": drill.live,
         "kills": sum(outcome.killed for outcome in drill.outcomes),
         "clean": {
             name: {"units": v["scheduled"], "pass_rate": v["pass_rate"]} for name, v in variants.items()
@@ -28,12 +28,12 @@ def as_json(drill: Drill) -> dict[str, Any]:
     }
 
 
-def verdict(outcome: Outcome) -> str:
+def verdict(outcome: KilledRun) -> str:
     return f"BREACH: {', '.join(outcome.breaches)}" if outcome.breaches else "ok"
 
 
-def headline(drill: Drill) -> str:
-    name, result, runs = drill.launch.spec.name, as_json(drill), count(len(drill.outcomes), "run")
+def headline(drill: DrillResult) -> str:
+    name, result, runs = drill.sweep, as_json(drill), count(len(drill.outcomes), "run")
     if seeds := [outcome.seed for outcome in drill.outcomes if outcome.breaches]:
         return f"{name} FAILS the drill in {len(seeds):,} of {runs}, first at seed {seeds[0]}."
     if drill.waiting:
@@ -42,7 +42,7 @@ def headline(drill: Drill) -> str:
     return f"{name} passes the drill: {count(result['kills'], 'kill')}, and {repeated} made again."
 
 
-def describe(drill: Drill, command: str) -> str:
+def describe(drill: DrillResult, command: str) -> str:
     """`command` runs this drill, and takes more flags."""
     if not drill.outcomes:
         return headline(drill)
@@ -54,9 +54,9 @@ def describe(drill: Drill, command: str) -> str:
     header = ["seed", "killed", "then", "deferred", "result", "at call", "drift"]
     lines = [f"Clean run: {clean}.", "", *aligned([header, *map(_cells, drill.outcomes)], left=5), ""]
     for name, seeds in result["breaches"].items():
-        unchecked = drill.settings.live and name == "caps"
+        unchecked = drill.live and name == "caps"
         meaning = PROPERTIES[name]
-        if drill.settings.live and name == "denominator_stability":
+        if drill.live and name == "denominator_stability":
             meaning = "the same units; the model's own drift is shown above, and is no breach"
         lines += [] if unchecked else [f"{'FAIL' if seeds else 'ok':<5}{name}: {meaning}"]
     for outcome in (outcome for outcome in drill.outcomes if outcome.breaches):
@@ -69,7 +69,7 @@ def describe(drill: Drill, command: str) -> str:
     return "\n".join([*lines, "", headline(drill)])
 
 
-def _cells(outcome: Outcome) -> list[str]:
+def _cells(outcome: KilledRun) -> list[str]:
     drift = "-" if outcome.drift_points is None else f"{outcome.drift_points:+.1f}"
     point = outcome.point if outcome.killed else "not reached"
     deferred = by_reason(outcome.deferrals) or "-"

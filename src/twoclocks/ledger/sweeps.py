@@ -1,22 +1,28 @@
-"""The records of a sweep's log. docs/ledger.md says what each holds."""
+"""The records of a sweep's log, `sweeps/NAME`. docs/ledger.md says what each holds."""
 
+from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any, TypedDict
 
 from twoclocks.errors import BadInput
+from twoclocks.ledger import format1
+from twoclocks.ledger.calls import CallRecord, ReplyRecord
 from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.parquet import Layout
+from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import Store, checked_name, subfolders
 from twoclocks.text import excerpt
 
 
 class State(StrEnum):
+    """The kinds of record, as the column `state` names them."""
+
     PLAN = "plan"
     SCHEDULED = "scheduled"
     CLAIM = "claim"
     PREFLIGHT = "preflight"
     INTENT = "intent"
-    CALL = "call"
-    REPLY = "reply"
+    CALL = CallRecord.KIND
+    REPLY = ReplyRecord.KIND
     ANSWER = "answer"
     TERMINAL = "terminal"
     DEFERRED = "deferred"
@@ -32,41 +38,182 @@ class Error(StrEnum):
     REJECTED_BY_USER = "rejected_by_user"
 
 
+class Origin(TypedDict):
+    """How a sweep was started. `command` resumes it, and `ledger` is the address that it was given, if any."""
+
+    command: str
+    ledger: str | None
+    submitted: bool
+
+
+class PlanDetail(Origin):
+    """A plan's settings, and what a reader needs of them without loading the user's code.
+
+    `pass_number` counts the uses of `--fresh`, and `fresh` says that the latest is being finished. `default_cap`
+    and `holding` name the variants that have no `max_tokens` of their own, and those with `on_lost: hold`.
+    """
+
+    spec: dict[str, Any]
+    digest: str
+    reopened: list[str]
+    pass_number: int
+    fresh: bool
+    default_cap: list[str]
+    holding: list[str]
+    score_range: list[float] | None
+
+
+class ClaimDetail(Origin):
+    shard: int
+    shards: int
+    label: str | None
+    flow_run: str | None
+    host: dict[str, Any] | None
+
+
+@dataclass(kw_only=True, slots=True)
+class PlanRecord(Record):
+    """A revision of the sweep, or new settings for the same one."""
+
+    KIND = State.PLAN
+
+    revision: int
+    detail: PlanDetail
+
+
+@dataclass(kw_only=True, slots=True)
+class ClaimRecord(Record):
+    """A run's start. It takes its shard from every earlier run."""
+
+    KIND = State.CLAIM
+
+    run: str
+    revision: int
+    detail: ClaimDetail
+
+
+@dataclass(kw_only=True, slots=True)
+class PreflightRecord(Record):
+    """A throwaway call, made before any case is sent. `detail` has its `endpoint` and `model`."""
+
+    KIND = State.PREFLIGHT
+
+    run: str
+    detail: dict[str, str]
+    tokens: int
+    latency_s: float
+    reason: str | None = None
+    message: str | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class EndRecord(Record):
+    """A run's orderly end."""
+
+    KIND = State.END
+
+    run: str
+    message: str | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class UnitRecord(Record):
+    """A record about one unit."""
+
+    key: str
+    case_id: str
+    variant: str
+    repeat: int
+
+
+@dataclass(kw_only=True, slots=True)
+class ScheduledRecord(UnitRecord):
+    """A unit of a revision, in its plan's commit. `expected`, `tags` and `case` are JSON."""
+
+    KIND = State.SCHEDULED
+
+    revision: int
+    position: int
+    call_key: str
+    cluster: int | None = None
+    expected: str = "[]"
+    tags: str = "[]"
+    case: str = "{}"
+
+
+@dataclass(kw_only=True, slots=True)
+class MoveRecord(UnitRecord):
+    """A change of a unit's state. It has no `run` if a person made it, and no `attempt` if no intent led to it."""
+
+    run: str | None = None
+    attempt: int | None = None
+    attempt_id: str | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class IntentRecord(MoveRecord):
+    """The start of an attempt. A model variant makes one call, so this is also the record of that call."""
+
+    KIND = State.INTENT
+
+    reservation: str | None = None
+    reserved_tokens: int | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class OutputRecord(MoveRecord):
+    """A move that may hold a variant's output. `tokens` is what a model variant's one call cost."""
+
+    call_key: str | None = None
+    output: str | None = None
+    thinking: str | None = None
+    truncated: bool | None = None
+    served_model: str | None = None
+    answered_at: float | None = None
+    latency_s: float | None = None
+    tokens: int | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class AnswerRecord(OutputRecord):
+    """An output that a slow scorer has yet to score."""
+
+    KIND = State.ANSWER
+
+
+@dataclass(kw_only=True, slots=True)
+class TerminalRecord(OutputRecord):
+    """The unit's one result: its leading score, or else an `Error` as its `reason`."""
+
+    KIND = State.TERMINAL
+
+    passed: bool | None = None
+    score: float | None = None
+    extracted: str | None = None
+    found: bool | None = None
+    detail: dict[str, Any] | None = None
+    reason: str | None = None
+    message: str | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class DeferredRecord(MoveRecord):
+    """The named reason why a unit waits."""
+
+    KIND = State.DEFERRED
+
+    reason: str
+    message: str = ""
+    not_before: float | None = None
+    tokens: int | None = None
+
+
 LAYOUT = Layout(
-    state=str,
-    at=float,
-    run=str,
-    revision=int,
-    key=str,
-    call_key=str,
-    case_id=str,
-    variant=str,
-    repeat=int,
-    position=int,
-    attempt=int,
-    attempt_id=str,
-    passed=bool,
-    score=float,
-    output=str,
-    thinking=str,
-    extracted=str,
-    truncated=bool,
-    served_model=str,
-    tokens=int,
-    latency_s=float,
-    reason=str,
-    message=str,
-    not_before=float,
-    expected=str,
-    tags=str,
-    case=str,
-    detail=str,
-    cluster=int,
-    purpose=str,
-    found=bool,
-    answered_at=float,
+    "state",
+    *(PlanRecord, ClaimRecord, EndRecord, ScheduledRecord, IntentRecord, AnswerRecord, TerminalRecord),
+    *(DeferredRecord, PreflightRecord, CallRecord, ReplyRecord),
+    from_format_1=format1.sweep_rows,
 )
-UNIT_COLUMNS = ("key", "call_key", "case_id", "variant", "repeat", "position")
 
 
 def unit_name(case_id: str, variant: str, repeat: int) -> str:

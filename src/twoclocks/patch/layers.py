@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from twoclocks.clock import format_duration
+from twoclocks.durations import format_duration
 from twoclocks.patch.receipts import Receipt
 from twoclocks.probe.host import TIMINGS, Baseline, changed, describe
 from twoclocks.sandbox.process import Outcome

@@ -1,79 +1,90 @@
-"""The log of patch runs, `receipts/` in the ledger, and the files that its records name by hash.
-
-| `state`   | is committed                         | adds                                                  |
-|-----------|--------------------------------------|-------------------------------------------------------|
-| `answer`  | as soon as the model has replied     | `output_sha256` and the tokens                        |
-| `receipt` | after applying, before any test runs | `patch_sha256`, `paths`, `apply_exit_code`, `apply_s` |
-| `result`  | at the end                           | `outcome`, `layer`, `evidence`, the `suite_` columns  |
-
-Each record repeats the columns of its run's earlier ones. A token count that the provider did not report is
-null. `baseline`, `paths`, `files` and `notes` are JSON.
-"""
+"""The log of patch runs, `receipts/` in the ledger, and the files that its records name by hash."""
 
 import hashlib
-import json
 from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, LedgerDamaged
 from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.log import Book, Log
-from twoclocks.ledger.parquet import Layout, Row
+from twoclocks.ledger.log import Log, LogState
+from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import Store
 from twoclocks.text import count, excerpt
 
-LAYOUT = Layout(
-    state=str,
-    at=float,
-    run_id=str,
-    repository=str,
-    branch=str,
-    git_commit=str,
-    test=str,
-    baseline_sha256=str,
-    baseline=str,
-    model=str,
-    served_model=str,
-    files=str,
-    prompt_sha256=str,
-    output_sha256=str,
-    prompt_tokens=int,
-    completion_tokens=int,
-    total_tokens=int,
-    patch_sha256=str,
-    paths=str,
-    apply_exit_code=int,
-    apply_s=float,
-    protection=str,
-    suite_exit_code=int,
-    suite_overran=str,
-    suite_s=float,
-    suite_output_sha256=str,
-    outcome=str,
-    layer=str,
-    evidence=str,
-    notes=str,
-    not_before=float,
-)
-_JSON = ("baseline", "paths", "files", "notes")
+
+@dataclass(kw_only=True, slots=True)
+class PatchRecord(Record):
+    """All that is known of one patch run so far. A token count that the provider did not report is null."""
+
+    run_id: str
+    repository: str | None = None
+    branch: str | None = None
+    git_commit: str | None = None
+    test: str | None = None
+    baseline_sha256: str | None = None
+    baseline: dict[str, Any] | None = None
+    model: str | None = None
+    served_model: str | None = None
+    files: list[str] | None = None
+    prompt_sha256: str | None = None
+    output_sha256: str | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    patch_sha256: str | None = None
+    paths: list[str] | None = None
+    apply_exit_code: int | None = None
+    apply_s: float | None = None
+    protection: str | None = None
+    suite_exit_code: int | None = None
+    suite_overran: str | None = None
+    suite_s: float | None = None
+    suite_output_sha256: str | None = None
+    outcome: str | None = None
+    layer: str | None = None
+    evidence: str | None = None
+    notes: list[str] | None = None
+    not_before: float | None = None
+
+
+class RepliedRecord(PatchRecord):
+    """Committed as soon as the model has replied. It adds `output_sha256` and the tokens."""
+
+    KIND = "answer"
+
+
+class ReceiptRecord(PatchRecord):
+    """Committed after applying, before any test runs. It adds `patch_sha256`, `paths` and the `apply_` fields."""
+
+    KIND = "receipt"
+
+
+class ResultRecord(PatchRecord):
+    """Committed at the end. It adds `outcome`, `layer`, `evidence` and the `suite_` fields."""
+
+    KIND = "result"
+
+
+LAYOUT = Layout("state", RepliedRecord, ReceiptRecord, ResultRecord)
 _FILES = "receipts/_files"
 
 Receipt = dict[str, Any]
-"""All that is known of one run, with its JSON columns read."""
+"""A run's latest record, as `--json` prints it."""
 
 
-class ReceiptBook(Book[None]):
-    columns = None
+class Receipts(LogState):
+    """The latest record of each patch run."""
 
     def __init__(self) -> None:
         self.runs: dict[str, Receipt] = {}
 
-    def apply(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            self.runs[row["run_id"]] = {
-                name: row.get(name) for name in LAYOUT.schema.names if name != "commit"
-            } | {name: json.loads(row.get(name) or "null") for name in _JSON}
+    def apply(self, records: Iterable[Record]) -> None:
+        for record in records:
+            if isinstance(record, PatchRecord):
+                self.runs[record.run_id] = {"state": record.KIND} | asdict(record)
+                del self.runs[record.run_id]["commit"]
 
     def find(self, prefix: str) -> Receipt:
         found = [receipt for run_id, receipt in self.runs.items() if run_id.startswith(prefix)]
@@ -85,14 +96,14 @@ class ReceiptBook(Book[None]):
         return found[0]
 
 
-async def open_receipts(store: Store) -> Log[ReceiptBook]:
-    return await Log(LogFiles(store, "receipts", LAYOUT), ReceiptBook(), Clock()).open()
+async def open_receipts(store: Store) -> Log[Receipts]:
+    return await Log(LogFiles(store, "receipts", LAYOUT), Receipts(), Clock()).open()
 
 
-async def commit(log: Log[ReceiptBook], state: str, receipt: Receipt) -> Receipt:
-    encoded = {name: json.dumps(receipt[name]) for name in _JSON if name in receipt}
-    await log.append({**receipt, **encoded, "state": state, "at": Clock.wall()})
-    return dict(log.book.runs[receipt["run_id"]])
+async def commit(log: Log[Receipts], kind: type[PatchRecord], receipt: Receipt) -> Receipt:
+    columns = {name: value for name, value in receipt.items() if name not in ("state", "at")}
+    await log.append(kind(at=Clock.wall(), **columns))
+    return dict(log.state.runs[receipt["run_id"]])
 
 
 def sha256(data: bytes) -> str:

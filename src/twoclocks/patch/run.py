@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from twoclocks.calls.caller import Caller
+from twoclocks.calls.recorded import calls_in
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.patch import gate, layers, receipts
@@ -20,7 +21,14 @@ from twoclocks.patch.git import GitFailed, Pinned, git
 from twoclocks.patch.job import PatchJob
 from twoclocks.patch.layers import Layer
 from twoclocks.patch.prompt import build_prompt, named_files, patch_in
-from twoclocks.patch.receipts import Receipt, ReceiptBook
+from twoclocks.patch.receipts import (
+    PatchRecord,
+    Receipt,
+    ReceiptRecord,
+    Receipts,
+    RepliedRecord,
+    ResultRecord,
+)
 from twoclocks.patch.suite import Suite
 from twoclocks.patch.worktree import uncommitted_error, uncommitted_files
 from twoclocks.probe.host import baseline_hash, host_baseline, reference_timings
@@ -48,9 +56,9 @@ class End(StrEnum):
 
 
 class PatchRun:
-    def __init__(
-        self, job: PatchJob, run_id: str, caller: Caller, log: Log[ReceiptBook], scratch: Path
-    ) -> None:
+    """One patch on its way from the model, through the gate, to the suite."""
+
+    def __init__(self, job: PatchJob, run_id: str, caller: Caller, log: Log[Receipts], scratch: Path) -> None:
         self.job = job
         self.receipt: Receipt = {
             "run_id": run_id,
@@ -112,10 +120,8 @@ class PatchRun:
         params = {"max_tokens": job.max_tokens}
         request = chat_request(job.endpoint, job.model, [{"role": "user", "content": prompt}], params)
         self.receipt["prompt_sha256"] = receipts.sha256(json.dumps(request.body, sort_keys=True).encode())
-        call = await self._caller.call(job.endpoint, request, "patch")
-        if call.deferral:
-            raise call.deferral
-        reply = call.reply
+        calls = await calls_in(f"receipts/_calls/{self.receipt['run_id']}", self._caller, "patch")
+        reply = await calls.ask(job.endpoint, request)
         if reply.kind is Kind.REJECTED:
             why = f"The endpoint refused the prompt: {reply.message} Name fewer files, or lower --max-tokens."
             await self._end(End.MISCONFIGURED, Layer.ENDPOINT, why)
@@ -126,7 +132,7 @@ class PatchRun:
             }
         text = storable(reply.text)
         await self._commit(
-            "answer", output_sha256=await self._keep(text.encode()), served_model=reply.served_model
+            RepliedRecord, output_sha256=await self._keep(text.encode()), served_model=reply.served_model
         )
         self._patch = patch_in(text).encode()
         if reply.kind is Kind.TRUNCATED:  # What there is of it might apply, and be taken for the whole.
@@ -155,7 +161,7 @@ class PatchRun:
                 wall_s = await asyncio.to_thread(self._fresh_copy, patched=True)
             except GitFailed as failure:
                 exit_code, wall_s, error = failure.exit_code, time.monotonic() - began, str(failure)
-        await self._commit("receipt", apply_exit_code=exit_code, apply_s=wall_s)
+        await self._commit(ReceiptRecord, apply_exit_code=exit_code, apply_s=wall_s)
         if layers.NO_SPACE.search(error):
             await self._end(
                 End.NOT_APPLIED, Layer.HOST_LIMITS, f"The scratch folder is full. Git said: {error}"
@@ -242,7 +248,7 @@ class PatchRun:
 
     def _earlier(self) -> list[Receipt]:
         same, mine = ("repository", "test"), self.receipt
-        others = (other for other in self._log.book.runs.values() if other["run_id"] != mine["run_id"])
+        others = (other for other in self._log.state.runs.values() if other["run_id"] != mine["run_id"])
         return [other for other in others if all(other[name] == mine[name] for name in same)]
 
     async def _unusable(self, end: End, why: str) -> None:
@@ -251,11 +257,11 @@ class PatchRun:
 
     async def _end(self, end: End, layer: Layer | None = None, evidence: str | None = None) -> None:
         await self._commit(
-            "result", outcome=end.value, layer=layer, evidence=evidence and self.job.scrubbed(evidence)
+            ResultRecord, outcome=end.value, layer=layer, evidence=evidence and self.job.scrubbed(evidence)
         )
 
-    async def _commit(self, state: str, **columns: Any) -> None:
-        self.receipt = await receipts.commit(self._log, state, self.receipt | columns)
+    async def _commit(self, kind: type[PatchRecord], **columns: Any) -> None:
+        self.receipt = await receipts.commit(self._log, kind, self.receipt | columns)
 
     async def _keep(self, data: bytes) -> str:
         return await self._log.io(receipts.keep, self._store, data)

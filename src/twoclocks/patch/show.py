@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from twoclocks.clock import format_duration, format_time
+from twoclocks.durations import format_duration, format_time
 from twoclocks.ledger.store import Store
 from twoclocks.patch.receipts import Receipt, address
 from twoclocks.text import excerpt

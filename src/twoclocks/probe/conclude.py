@@ -4,17 +4,17 @@ from dataclasses import asdict
 from typing import Any
 
 from twoclocks.errors import Reason
-from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.files import Row
 from twoclocks.probe.host import Baseline, baseline_hash, changed, describe, lowered
 from twoclocks.probe.noise import broken, diagnose, noise_budget
 from twoclocks.probe.pairs import Pairs
-from twoclocks.probe.records import ProbeLog, commit
+from twoclocks.probe.records import ProbeLog, ProbeRecord, commit
 
 
 async def conclude(log: ProbeLog, box: str, baseline: Baseline, pairs: Pairs | None, **columns: Any) -> Row:
     """Compare with the box's earlier probes, and commit. The outcome is `completed`, `failed` or `deferred`."""
     await log.refresh()
-    earlier = log.book.probes(box)
+    earlier = log.state.probes(box)
     changes = changed(earlier[-1]["baseline"], baseline) if earlier else {}
     noise, outcome = None, "completed"
     diagnosis, message = "healthy", "No limit was lowered." if earlier else "The first baseline of this box."
@@ -30,9 +30,7 @@ async def conclude(log: ProbeLog, box: str, baseline: Baseline, pairs: Pairs | N
         diagnosis = diagnosis if outcome == "failed" else "lowered_limit"
         outcome = "failed"
         message = f"A limit of {box} was lowered: {', '.join(less)}.{f' {message}' if pairs else ''}"
-    return await commit(
-        log,
-        "probe",
+    record = ProbeRecord(
         box=box,
         baseline=baseline,
         hash=baseline_hash(baseline),
@@ -45,3 +43,4 @@ async def conclude(log: ProbeLog, box: str, baseline: Baseline, pairs: Pairs | N
         outcome=outcome,
         **columns,
     )
+    return await commit(log, record)

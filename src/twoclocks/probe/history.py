@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
-from twoclocks.clock import format_time
-from twoclocks.ledger.parquet import Row
+from twoclocks.durations import format_time
+from twoclocks.ledger.files import Row
 from twoclocks.probe.host import describe
 from twoclocks.probe.nights import missed
 from twoclocks.probe.noise import ms
-from twoclocks.probe.records import ProbeBook, result
+from twoclocks.probe.records import Probes, result
 from twoclocks.probe.show import CAVEAT, errors
 from twoclocks.report.page import render_page
 from twoclocks.report.text import aligned
@@ -75,12 +75,12 @@ class Box:
         )
 
 
-def history(book: ProbeBook, now: float, last: int, box: str | None = None) -> list[Box]:
+def history(probes: Probes, now: float, last: int, box: str | None = None) -> list[Box]:
     """The `last` entries for each box and target. A missed night has only `box`, `at` and `outcome`."""
-    placed = [(_target(probe), result(probe)) for probe in book.probes(box)]
+    placed = [(_target(probe), result(probe)) for probe in probes.probes(box)]
     placed += [
-        (_scheduled_target(book.probes(name), due), {"box": name, "at": due, "outcome": "missed"})
-        for due, name in missed(book.rows, now, last)
+        (_scheduled_target(probes.probes(name), due), {"box": name, "at": due, "outcome": "missed"})
+        for due, name in missed(probes.rows, now, last)
         if box in (None, name)
     ]
     boxes: dict[str, dict[Target, list[Entry]]] = {}

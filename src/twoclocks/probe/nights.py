@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from twoclocks.errors import BadInput
-from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.files import Row
 from twoclocks.text import excerpt
 
 LATE_S = 3600.0

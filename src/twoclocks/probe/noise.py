@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import median, quantiles
 from typing import TYPE_CHECKING, Any
 
-from twoclocks.clock import format_duration
+from twoclocks.durations import format_duration
 from twoclocks.providers.exchange import Kind
 
 if TYPE_CHECKING:

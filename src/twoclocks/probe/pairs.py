@@ -1,15 +1,15 @@
 """Interleaved pairs of a live call and a replay call, which does no model work."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from twoclocks.calls.book import ALL_MODELS
+from twoclocks.calls.account import Call
 from twoclocks.calls.caller import Caller
-from twoclocks.calls.line import Line
-from twoclocks.calls.meter import Charge
+from twoclocks.calls.meter import Meter
+from twoclocks.calls.reservation import Hold
+from twoclocks.calls.state import ALL_MODELS, CAPS
 from twoclocks.errors import Deferral, Reason
 from twoclocks.providers.allowances import DAY_S
 from twoclocks.providers.client import Client
@@ -84,13 +84,12 @@ def replay_path(url: str | None, control_plane: ReplayPath | None) -> Iterator[R
 class _Share:
     """The part of each daily cap that all of a day's probes may take."""
 
-    def __init__(self, line: Line, model: str) -> None:
-        self._meter, self._model = line.meter, model
+    def __init__(self, meter: Meter, model: str) -> None:
+        self._meter, self._model = meter, model
         self.caps: dict[tuple[str, str], float] = {
-            (scope, unit): limits[f"{unit}_per_day"]
-            for scope, limits in line.meter.book.limits(model)
-            for unit in ("requests", "tokens")
-            if f"{unit}_per_day" in limits
+            (scope, CAPS[name]): ceiling
+            for scope, name, ceiling in meter.state.limits(model)
+            if "day" in name
         }
 
     def learn(self, reply: Reply) -> None:
@@ -100,13 +99,13 @@ class _Share:
                 cap = self._model, stated.of
                 self.caps[cap] = min(stated.limit, self.caps.get(cap, stated.limit))
 
-    async def check(self) -> None:
+    async def check(self, _: Hold) -> None:
         """Runs once the call is reserved, so that probes on other machines cannot pass the share together."""
         today = self._meter.today()
         for (scope, unit), cap in self.caps.items():
             used = sum(
                 getattr(use, unit)
-                for (day, model, _, purpose), use in self._meter.book.totals.items()
+                for (day, model, _, purpose), use in self._meter.state.totals.items()
                 if (day, purpose) == (today, _PURPOSE) and scope in (ALL_MODELS, model)
             )
             if used > CAP_SHARE * cap:
@@ -120,8 +119,8 @@ async def take_pairs(
     caller: Caller, endpoint: Endpoint, model: str, path: ReplayPath, count: int | None, nightly: bool = False
 ) -> Pairs:
     """The live call goes first in every other pair, starting with the first, whose answer the replay matches."""
-    line = await caller.line(endpoint)
-    share = _Share(line, model)
+    account = await caller.account(endpoint)
+    share = _Share(account.meter, model)
     usual = NIGHTLY_PAIRS_WITH_NO_CAP if nightly and not share.caps else PAIRS
     pairs = Pairs(endpoint, model, path, count or usual)
     request = chat_request(
@@ -129,7 +128,8 @@ async def take_pairs(
     )
 
     async def live(number: int) -> Sample:
-        call = await line.call(endpoint, request, Charge(os.urandom(12).hex(), _PURPOSE), share.check)
+        async with account.slots:
+            call = await account.send(Call(endpoint, request, _PURPOSE), share.check)
         if call.deferral and call.deferral.reason is Reason.LEASE_ENDING:
             raise call.deferral  # Cut short by our own lease, which is no fault of the endpoint.
         share.learn(call.reply)

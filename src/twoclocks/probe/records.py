@@ -1,58 +1,86 @@
-"""The log of probes, `probes/`. A probe's number is that of its commit.
-
-| `state`    | is                              | also holds                                                     |
-|------------|---------------------------------|----------------------------------------------------------------|
-| `probe`    | one probe                       | its baseline, hash, changes, noise, samples and diagnosis      |
-| `missed`   | a scheduled run that came late  |                                                                |
-| `worker`   | a worker that found changes     | its baseline                                                   |
-| `schedule` | what the nightly run is to take | `settings`, with no key                                        |
-
-Records of scheduled runs, and schedules, have `due`, `cron` and `zone`, from which missed nights follow.
-"""
+"""The log of probes, `probes/`. A probe's number is that of its commit."""
 
 import json
 import os
 import socket
 from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput
-from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.log import Book, Log
-from twoclocks.ledger.parquet import Layout, Row
+from twoclocks.ledger.files import LogFiles, Row
+from twoclocks.ledger.log import Log, LogState
+from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import Store
 from twoclocks.providers.config import Endpoint
 from twoclocks.settings import Settings
 from twoclocks.text import excerpt
 
 MAX_PAIRS = 500
-LAYOUT = Layout(
-    state=str,
-    at=float,
-    run=str,
-    box=str,
-    baseline=str,
-    hash=str,
-    previous=int,
-    changed=str,
-    noise=str,
-    samples=str,
-    diagnosis=str,
-    message=str,
-    outcome=str,
-    due=float,
-    cron=str,
-    zone=str,
-    settings=str,
-)
-_JSON = ("baseline", "changed", "noise", "samples", "settings")
 _SHOWN = ("box", "at", "outcome", "diagnosis", "message", "previous", "changed", "hash", "baseline", "noise")
 
 
+@dataclass(kw_only=True, slots=True)
+class BoxRecord(Record):
+    """A record about one box. One of a schedule or its runs has `due`, `cron` and `zone`, which tell missed nights."""
+
+    box: str
+    run: str | None = None
+    due: float | None = None
+    cron: str | None = None
+    zone: str | None = None
+
+
+class MissedRecord(BoxRecord):
+    """A scheduled run that came too late."""
+
+    KIND = "missed"
+
+
+@dataclass(kw_only=True, slots=True)
+class ScheduleRecord(BoxRecord):
+    """What the nightly run is to take. Its `settings` hold no key."""
+
+    KIND = "schedule"
+
+    settings: dict[str, Any]
+
+
+@dataclass(kw_only=True, slots=True)
+class WorkerRecord(BoxRecord):
+    """The baseline of a worker that found changes when it started."""
+
+    KIND = "worker"
+
+    baseline: dict[str, Any]
+
+
+@dataclass(kw_only=True, slots=True)
+class ProbeRecord(BoxRecord):
+    """One probe. `changed` is since the probe numbered `previous`."""
+
+    KIND = "probe"
+
+    baseline: dict[str, Any]
+    hash: str
+    previous: int | None = None
+    changed: dict[str, Any]
+    noise: dict[str, Any] | None = None
+    samples: list[dict[str, Any]] | None = None
+    diagnosis: str
+    message: str
+    outcome: str
+
+
+LAYOUT = Layout("state", ProbeRecord, MissedRecord, WorkerRecord, ScheduleRecord)
+
+
 class ProbeSettings(Settings):
+    """What a probe calls, and how often."""
+
     endpoint: Endpoint | None = None
     model: str | None = Field(None, min_length=1)
     pairs: int | None = Field(None, ge=1, le=MAX_PAIRS)
@@ -74,16 +102,16 @@ class ProbeSettings(Settings):
         return self
 
 
-class ProbeBook(Book[None]):
-    columns = tuple(name for name in LAYOUT.schema.names if name != "samples")
+class Probes(LogState):
+    """Every record of the log, as a row with all its columns."""
+
+    unread = ("samples",)
 
     def __init__(self) -> None:
         self.rows: list[Row] = []
 
-    def apply(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            read = {name: row.get(name) for name in self.columns}
-            self.rows.append({k: json.loads(v) if v and k in _JSON else v for k, v in read.items()})
+    def apply(self, records: Iterable[Record]) -> None:
+        self.rows += [dict.fromkeys(LAYOUT.schema.names) | {"state": r.KIND} | asdict(r) for r in records]
 
     def probes(self, box: str | None = None) -> list[Row]:
         """Oldest first."""
@@ -103,19 +131,18 @@ class ProbeBook(Book[None]):
         return found[-1]
 
 
-ProbeLog = Log[ProbeBook]
+ProbeLog = Log[Probes]
 
 
 async def open_probes(store: Store) -> ProbeLog:
-    return await Log(LogFiles(store, "probes", LAYOUT), ProbeBook(), Clock()).open()
+    return await Log(LogFiles(store, "probes", LAYOUT), Probes(), Clock()).open()
 
 
-async def commit(log: ProbeLog, state: str, **columns: Any) -> Row:
-    """Gives the record as the book now holds it."""
-    row = {name: json.dumps(value) if name in _JSON else value for name, value in columns.items()}
-    row |= {"state": state, "at": Clock.wall()}
-    await log.append(row)
-    return next(held for held in reversed(log.book.rows) if held["commit"] == row["commit"])
+async def commit(log: ProbeLog, record: BoxRecord) -> Row:
+    """Gives the record as the log's state now holds it."""
+    record.at = Clock.wall()
+    await log.append(record)
+    return next(row for row in reversed(log.state.rows) if row["commit"] == record.commit)
 
 
 def result(probe: Row) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from twoclocks.clock import format_time
-from twoclocks.ledger.parquet import Row
+from twoclocks.durations import format_time
+from twoclocks.ledger.files import Row
 from twoclocks.probe.host import Changes, describe, show_value
 from twoclocks.probe.noise import SIDES, Noise, ms
 from twoclocks.report.text import aligned

@@ -12,7 +12,8 @@ import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from twoclocks.clock import Clock, format_duration
+from twoclocks.clock import Clock
+from twoclocks.durations import format_duration
 from twoclocks.errors import BadInput
 from twoclocks.providers.classify import classify
 from twoclocks.providers.config import Endpoint

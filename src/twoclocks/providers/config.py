@@ -32,6 +32,7 @@ class Endpoint(Settings):
     provider: str | None = None
     block: str | None = None
     id: str | None = None
+    account: str | None = Field(default=None, min_length=1, max_length=100)
     api: Literal["openai", "anthropic"] = "openai"
     api_key_env: str | None = None
     api_key: SecretStr | None = Field(default=None, exclude=True, repr=False)

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, Protocol
@@ -12,6 +12,7 @@ from twoclocks.providers.config import Endpoint
 DEFAULT_MAX_TOKENS = 1024
 PREFLIGHT_PROMPT = "Reply with the single word: ready"
 _as_typed = json.JSONEncoder(ensure_ascii=False).encode
+_NOT_PROMPT = ("model", "max_tokens", "max_completion_tokens")
 
 Period = Literal["day", "month", "credit", "unstated"]
 
@@ -24,13 +25,23 @@ class Request:
     path: Literal["/chat/completions", "/messages", "/rerank"]
     body: dict[str, Any]
     max_tokens: int
+    key: str = field(default="", compare=False)
+    """What the ledger knows the call by, for a transport that records calls. A preflight has none."""
 
     @functools.cached_property
-    def prompt_tokens(self) -> tuple[int, int]:
-        """A cautious estimate, and a bound: no token is shorter than a byte."""
-        text = _as_typed(self.body)
-        size, plain = len(text.encode("utf-8", "replace")), len(text.encode("ascii", "ignore"))
-        return plain // 3 + size - plain, size
+    def _prompt(self) -> str:
+        return _as_typed({name: value for name, value in self.body.items() if name not in _NOT_PROMPT})
+
+    @functools.cached_property
+    def most_prompt_tokens(self) -> int:
+        """A bound: no token is shorter than a byte, and JSON's punctuation stands in for the chat template."""
+        return len(self._prompt.encode("utf-8", "replace"))
+
+    @functools.cached_property
+    def likely_prompt_tokens(self) -> int:
+        """A cautious estimate: a token for three ASCII bytes, and one for each other byte."""
+        plain = len(self._prompt.encode("ascii", "ignore"))
+        return max(self.most_prompt_tokens - plain + plain // 3, 1)
 
 
 class Kind(StrEnum):
@@ -94,6 +105,12 @@ class Reply:
     cause: str = ""
 
 
+Ask = Callable[[Endpoint, Request], Awaitable[Reply]]
+"""A metered, recorded call. It returns an answer, a truncated answer or a rejection, or raises `Deferral`."""
+
+
 class Transport(Protocol):
+    """What carries a request to its endpoint."""
+
     async def send(self, endpoint: Endpoint, request: Request, timeout_s: float) -> Reply:
         """Send once, never again, and return within `timeout_s`. A failure is a `Reply` too."""

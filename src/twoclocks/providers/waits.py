@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from zoneinfo import ZoneInfo
 
-from twoclocks.clock import parse_duration
+from twoclocks.durations import parse_duration
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.envelope import number

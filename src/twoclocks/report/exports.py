@@ -6,7 +6,7 @@ import re
 from typing import Any, TextIO
 from xml.sax.saxutils import escape, quoteattr
 
-from twoclocks.clock import format_time
+from twoclocks.durations import format_time
 from twoclocks.ledger.sweeps import State
 from twoclocks.report import wording
 from twoclocks.report.spool import Spool, Unit, as_text, clipped

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from twoclocks.clock import format_duration, format_time
+from twoclocks.durations import format_duration, format_time
 from twoclocks.text import count, printable
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from twoclocks.clock import format_duration, format_time
+from twoclocks.durations import format_duration, format_time
 from twoclocks.results.fields import Cause, Rate, Summary
 from twoclocks.results.verdicts import Comparison
 from twoclocks.text import count, excerpt

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from typing import TypedDict
 
 from twoclocks.errors import LedgerDamaged, Reason
-from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.files import LogFiles, Row
 from twoclocks.ledger.sweeps import State
 
 PROPERTIES = {
@@ -23,6 +22,7 @@ PROPERTIES = {
 _COLUMNS = ["commit", "state", "run", "key", "case_id", "variant", "repeat", "position", "revision"]
 _COLUMNS += ["attempt_id", "passed", "reason", "latency_s", "detail"]
 _MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
+_CALLS = (State.CALL, State.REPLY)
 _REASONS = frozenset(Reason)
 
 
@@ -104,7 +104,7 @@ class Auditor:
             elif row["state"] == State.CLAIM:
                 detail = json.loads(row["detail"])
                 self._claims.insert(0, (row["run"], detail["shard"], detail["shards"]))
-            elif row["state"] in _MOVES:
+            elif row["state"] in _MOVES or row["state"] in _CALLS:
                 self._move(row)
 
     def _move(self, row: Row) -> None:
@@ -115,9 +115,9 @@ class Auditor:
         if self._last.get(key) == State.TERMINAL:
             name = "uniqueness" if state == State.TERMINAL else "monotonic_commit"
             self.offend(name, row, f"has a further {state} record {where}, after its terminal one")
-        else:
+        elif state in _MOVES:
             self._last[key] = state
-        if state == State.INTENT:
+        if state in (State.INTENT, State.CALL):
             self._intents.add(row["attempt_id"])
             owners = (run for run, shard, shards in self._claims if self._positions[key] % shards == shard)
             if next(owners, None) != row["run"]:

@@ -6,8 +6,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from twoclocks.errors import BadInput
-from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.parquet import Row
+from twoclocks.ledger.files import LogFiles, Row
 from twoclocks.ledger.sweeps import State
 from twoclocks.results.calls import JUDGE_STATES
 

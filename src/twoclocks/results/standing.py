@@ -72,8 +72,7 @@ def read_standing(files: LogFiles) -> Standing:
     for column in ("position", "tags"):
         records.arrays[column][units.rows] = planned[column]
     clusters = planned["cluster"]
-    if "score_range" not in plan:
-        plan["score_range"] = _format1_score_range(plan["spec"])
+    if plan.get("lacks_clusters"):
         clusters = _format1_clusters(files, listing.paths, revision, plan["spec"])
     records.arrays["cluster"][units.rows] = np.where(np.isnan(clusters), planned["position"], clusters)
     variants = list(plan["spec"]["variants"])
@@ -88,11 +87,6 @@ def _light(batch: pa.RecordBatch) -> pa.RecordBatch:
         kept = pc.if_else(batch["passed"].is_null(), batch[name], pa.nulls(len(batch), pa.string()))
         batch = batch.set_column(batch.schema.get_field_index(name), name, kept)
     return batch
-
-
-def _format1_score_range(spec: dict[str, Any]) -> list[float] | None:
-    scorer = spec.get("scorer", {})
-    return [0.0, 1.0] if scorer.get("type") in ("python", "ranking") and "threshold" not in scorer else None
 
 
 def _format1_clusters(files: LogFiles, paths: list[str], revision: int, spec: dict[str, Any]) -> Array:

@@ -1,7 +1,7 @@
 """A sweep's counts, rates and verdicts, from its Parquet log alone."""
 
 import math
-import re
+import shlex
 from collections import Counter
 
 import numpy as np
@@ -52,7 +52,7 @@ def summarize(files: LogFiles) -> Summary:
         variant["terminal"] + variant["not_needed"] for variant in variants.values()
     )
     claims = standing.claims()
-    command = (claims[-1][1].get("command") if claims else None) or standing.plan.get("command")
+    origin = standing.plan | (claims[-1][1] if claims else {})
     added, dropped = _changes(standing)
     lost = _lost_runs(standing)
     return Summary(
@@ -86,8 +86,10 @@ def summarize(files: LogFiles) -> Summary:
         redispatches=_redispatches(standing),
         tokens=int(np.nansum(standing.records["tokens"])),
         warnings=warnings,
-        command=command,
-        resolve_command=_resolve_command(standing.name, command, Reason.HELD in deferrals, bool(errors)),
+        command=origin["command"],
+        resolve_command=_resolve_command(
+            standing.name, origin["ledger"], Reason.HELD in deferrals, bool(errors)
+        ),
     )
 
 
@@ -174,8 +176,12 @@ def _redispatches(standing: Standing) -> dict[str, int]:
     return moves.where(np.flatnonzero(followed)).tally("reason")
 
 
-def _resolve_command(name: str, resume: str | None, held: bool, errors: bool) -> str | None:
-    """It names the same ledger as the command that resumes."""
-    ledger = re.search(r" --ledger[ =](?:'[^']*'|\"[^\"]*\"|\S)+", resume or "")
-    command = f"twoclocks resolve {name}{'' if held else ' --errors'}{ledger[0] if ledger else ''}"
-    return command if held or errors else None
+def _resolve_command(name: str, ledger: str | None, held: bool, errors: bool) -> str | None:
+    words = [
+        "twoclocks",
+        "resolve",
+        name,
+        *([] if held else ["--errors"]),
+        *(["--ledger", ledger] if ledger else []),
+    ]
+    return shlex.join(words) if held or errors else None

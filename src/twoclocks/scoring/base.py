@@ -1,7 +1,6 @@
 """What every scorer offers to a sweep."""
 
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,12 +8,8 @@ from typing import Any, ClassVar
 from twoclocks.cases.case import Case
 from twoclocks.cases.header import listed_columns
 from twoclocks.errors import BadInput
-from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Reply, Request
+from twoclocks.providers.exchange import Ask
 from twoclocks.settings import Settings
-
-Ask = Callable[[Endpoint, Request], Awaitable[Reply]]
-"""A metered model call. It returns an answer, a truncated answer or a rejection, or raises `Deferral`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.scoring.final_answer import final_answer
 from twoclocks.scoring.letters import LetterReader
 from twoclocks.scoring.markup import plain_text

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.text import excerpt
 from twoclocks.triage.floor import Label, check_floor
 

@@ -6,7 +6,8 @@ from typing import ClassVar, Literal
 import regex
 
 from twoclocks.cases.case import Case
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.scoring.markup import without_full_stop, without_styling
 from twoclocks.scoring.matching import fold, kept
 from twoclocks.text import excerpt

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from twoclocks.cases.case import Case
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.scoring.markup import BOX_CLOSES, BOX_OPENS, plain_text, without_full_stop, without_styling
 from twoclocks.scoring.matching import compared, fold
 

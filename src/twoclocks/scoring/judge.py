@@ -13,9 +13,9 @@ from twoclocks.cases.template import Template
 from twoclocks.cases.values import as_text
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Kind, Request
+from twoclocks.providers.exchange import Ask, Kind, Request
 from twoclocks.providers.wire import chat_request
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.text import excerpt, storable
 
 _DEFAULT_RUBRIC = (

@@ -5,7 +5,8 @@ from dataclasses import replace
 from twoclocks.cases.case import Case
 from twoclocks.errors import Deferral
 from twoclocks.masking import in_each_text, mask, mask_message, unmask
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 
 _PASS_THE_ANSWER_ON = ("judge", "tests")
 _WITHHELD = "the answer holds a secret, so the scorer's reason is not kept"

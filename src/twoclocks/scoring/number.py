@@ -13,7 +13,8 @@ from pydantic import Field
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.scoring.final_answer import (
     CONCLUDES,
     MAX_SENTENCE_CHARS,

@@ -6,7 +6,8 @@ import regex
 from pydantic import field_validator
 
 from twoclocks.cases.case import Case
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.scoring.matching import compared, fold, kept
 from twoclocks.usercode import on_own_thread
 

@@ -11,7 +11,8 @@ from pydantic import FiniteFloat, PrivateAttr, TypeAdapter, ValidationError, mod
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.values import as_text, plain
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.settings import Seconds
 from twoclocks.usercode import Globs, UserCode, Watching
 

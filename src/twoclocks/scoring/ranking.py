@@ -9,7 +9,8 @@ from twoclocks.cases.case import Case
 from twoclocks.cases.literals import structure
 from twoclocks.cases.values import as_text, plain
 from twoclocks.errors import BadInput
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.scoring.json_values import parse_json
 from twoclocks.scoring.orders import find_order
 from twoclocks.text import excerpt

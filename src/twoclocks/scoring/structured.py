@@ -10,7 +10,8 @@ from pydantic import ConfigDict, Field, JsonValue, field_validator
 from twoclocks.cases.case import Case
 from twoclocks.cases.values import as_text, plain, to_json
 from twoclocks.errors import BadInput
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.providers.exchange import Ask
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.scoring.json_values import find_json, parse_json
 from twoclocks.scoring.matching import compared, kept
 from twoclocks.scoring.pattern import last_match

@@ -13,8 +13,9 @@ from pydantic import Field
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.masking import mask_message
+from twoclocks.providers.exchange import Ask
 from twoclocks.sandbox import program
-from twoclocks.scoring.base import Ask, Score, Scorer
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.settings import Seconds
 
 if TYPE_CHECKING:

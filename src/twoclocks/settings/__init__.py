@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from twoclocks.clock import parse_duration
+from twoclocks.durations import parse_duration
 from twoclocks.errors import BadInput
 
 

@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
-from twoclocks.calls.book import RATE_HEADROOM
+from twoclocks.calls.account import Account
 from twoclocks.calls.latency import Latency
-from twoclocks.calls.line import Line
-from twoclocks.clock import format_duration
+from twoclocks.calls.rates import RATE_HEADROOM
+from twoclocks.durations import format_duration
 from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.targets import ModelTarget
 from twoclocks.text import count
+from twoclocks.variants.model import ModelVariant
 
 TASK_RUN_S = 0.005
 """About what Prefect takes for one task run on a small machine."""
@@ -32,7 +32,7 @@ class Demand:
 
 
 @dataclass
-class Path:
+class EndpointSum:
     """The sum for one endpoint. `calls_today` are those that today's budget allows."""
 
     endpoint: str
@@ -53,7 +53,7 @@ class Feasibility:
     """`seconds` is the time for what today's budget allows. `usable_s` is None with no lease."""
 
     units: int
-    paths: list[Path]
+    paths: list[EndpointSum]
     harness_s: float
     margin_s: float
     usable_s: float | None
@@ -75,7 +75,7 @@ class Feasibility:
     def units_per_lease(self) -> int:
         if self.fits or self.usable_s is None:
             return self.units
-        return max(int(self.units * (self.usable_s - self.tail_s) / self.seconds), 0)
+        return max(int(self.units * (self.usable_s - self.tail_s) / self.seconds), 0) if self.seconds else 0
 
     @property
     def leases(self) -> int | None:
@@ -142,27 +142,27 @@ class Feasibility:
 
 def assess(run: SweepRun) -> Feasibility:
     units = len(run.unfinished())
-    demands: dict[Line, list[Demand]] = defaultdict(list)
-    names: dict[Line, str] = {}
+    demands: dict[Account, list[Demand]] = defaultdict(list)
+    names: dict[Account, str] = {}
     function_calls = 0
     for name, calls in run.calls_left().items():
-        target = run.plan.targets[name]
-        if isinstance(target, ModelTarget):
-            line = run.lines[name]
-            names[line] = target.endpoint.identity
-            demands[line].append(
-                Demand(target.model, calls, _tokens(run, name, target), line.latency(target.model))
+        model = run.plan.variants[name]
+        if isinstance(model, ModelVariant):
+            account = run.accounts[name]
+            names[account] = model.endpoint.identity
+            demands[account].append(
+                Demand(model.model, calls, _tokens(run, name, model), account.latency(model.model))
             )
         else:
             function_calls += calls
-    if units and (judge := run.plan.judge) and (line_ := run.judge_line):
-        names[line_] = judge.endpoint.identity
+    if units and (judge := run.plan.judge) and (judge_account := run.judge_account):
+        names[judge_account] = judge.endpoint.identity
         tokens = max((d.tokens for ds in demands.values() for d in ds), default=0.0) + _OUTPUT_GUESS
-        demands[line_].append(Demand(judge.model, units, tokens, line_.latency(judge.model)))
-    paths = [_metered_path(run, names[line], line, wanted) for line, wanted in demands.items()]
+        demands[judge_account].append(Demand(judge.model, units, tokens, judge_account.latency(judge.model)))
+    paths = [_metered_path(run, names[account], account, wanted) for account, wanted in demands.items()]
     if function_calls:
-        wanted = [Demand("", function_calls, 0, run.function_latency)]
-        paths.append(_path(run, "Python functions", wanted, run.function_slots.most, function_calls))
+        wanted = [Demand("", function_calls, 0, run.app_latency)]
+        paths.append(_path(run, "Python functions", wanted, run.app_slots.most, function_calls))
     grouped = run.options.cases_per_task > 1
     today = min((path.calls_today / path.calls for path in paths), default=1.0)
     harness_s = units * today * (GROUPED_UNIT_S if grouped else TASK_RUN_S)
@@ -170,19 +170,19 @@ def assess(run: SweepRun) -> Feasibility:
     return Feasibility(units, paths, harness_s, run.lease.margin_s, usable_s, grouped)
 
 
-def _tokens(run: SweepRun, variant: str, target: ModelTarget) -> float:
-    if measured := [tokens for _, tokens in run.book.samples[variant] if tokens]:
+def _tokens(run: SweepRun, variant: str, model: ModelVariant) -> float:
+    if measured := [tokens for _, tokens in run.state.samples[variant] if tokens]:
         return fmean(measured)
     some = itertools.islice((unit for unit in run.units if unit.variant == variant), 100)
-    requests = [target.request(unit.case) for unit in some]
-    return fmean(r.prompt_tokens[0] + min(r.max_tokens, _OUTPUT_GUESS) for r in requests)
+    requests = [model.request(unit.case) for unit in some]
+    return fmean(r.likely_prompt_tokens + min(r.max_tokens, _OUTPUT_GUESS) for r in requests)
 
 
-def _path(run: SweepRun, name: str, demands: list[Demand], concurrency: int, calls_today: int) -> Path:
+def _path(run: SweepRun, name: str, demands: list[Demand], concurrency: int, calls_today: int) -> EndpointSum:
     calls = sum(demand.calls for demand in demands)
     typical_s = sum(demand.calls * demand.latency.typical_s for demand in demands) / calls
     p99_s = max(run.lease.allowance_s(d.latency) or d.latency.p99_s for d in demands)
-    path = Path(name, calls, concurrency, typical_s, p99_s, calls_today=calls_today)
+    path = EndpointSum(name, calls, concurrency, typical_s, p99_s, calls_today=calls_today)
     path.seconds = math.ceil(calls_today / concurrency) * typical_s
     each = format_duration(typical_s) if all(d.latency.known for d in demands) else "an unmeasured time"
     path.sums.append(
@@ -191,19 +191,15 @@ def _path(run: SweepRun, name: str, demands: list[Demand], concurrency: int, cal
     return path
 
 
-def _metered_path(run: SweepRun, name: str, line: Line, demands: list[Demand]) -> Path:
+def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Demand]) -> EndpointSum:
     calls = sum(demand.calls for demand in demands)
-    limits = {
-        (scope, limit): ceiling
-        for demand in demands
-        for scope, declared in line.meter.book.limits(demand.model)
-        for limit, ceiling in declared.items()
-    }
+    limits = dict.fromkeys(limit for demand in demands for limit in account.meter.state.limits(demand.model))
     share, days, budget, sums = 1.0, 1.0, None, []
     rates: dict[str, float] = {}
-    if learnt := line.pacer.per_s:
+    if learnt := account.pacer.per_s:
         rates[f"the learnt rate of {60 * learnt:,.0f} a minute"] = calls / learnt
-    for (scope, limit), ceiling in limits.items():
+    for declared in limits:
+        scope, limit, ceiling = declared
         under = [demand for demand in demands if scope in ("", demand.model)]
         need = sum(d.calls * (1 if limit.startswith("requests") else d.tokens) for d in under)
         label = f"{limit} {ceiling:,}{f' for {scope}' if scope else ''}"
@@ -212,7 +208,7 @@ def _metered_path(run: SweepRun, name: str, line: Line, demands: list[Demand]) -
         elif limit == "tokens_per_minute":
             rates[label] = max(need / ceiling - 1, 0) * 60
         else:
-            left = max(ceiling - line.meter.book.used(limit, scope, line.meter.today()), 0)
+            left = max(ceiling - account.meter.state.used(declared, account.meter.today()), 0)
             sums.append(f"{label}: {left:,} left, about {need:,.0f} needed")
             if need > left:
                 preflights = len({d.model for d in under}) if limit == "requests_per_day" else 0
@@ -221,8 +217,8 @@ def _metered_path(run: SweepRun, name: str, line: Line, demands: list[Demand]) -
                 if left / need < share:
                     share, budget = left / need, limit
     if paced_s := max(rates.values(), default=0.0):
-        line.slots.allow(calls / paced_s * max(demand.latency.typical_s for demand in demands))
-    path = _path(run, name, demands, line.slots.most, int(calls * share))
+        account.slots.allow(calls / paced_s * max(demand.latency.typical_s for demand in demands))
+    path = _path(run, name, demands, account.slots.most, int(calls * share))
     path.budget, path.days = budget, None if days == math.inf else int(days)
     for label, seconds in rates.items():
         path.sums.append(f"{path.calls_today:,} under {label}: {format_duration(seconds * share)}")

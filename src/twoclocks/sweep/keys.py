@@ -1,17 +1,10 @@
-"""Deterministic keys. Changing what these hash makes every user pay for every answer again."""
+"""The keys of a sweep's answers and scores. docs/ledger.md says what each covers."""
 
 import hashlib
-import json
 from typing import Any
 
 from twoclocks.cases.case import Case
-
-KEY_VERSION = 1
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(_canonical([KEY_VERSION, *parts]).encode()).hexdigest()
+from twoclocks.keys import digest
 
 
 def call_key(case: Case, repeat: int, asked: Any) -> str:
@@ -19,7 +12,8 @@ def call_key(case: Case, repeat: int, asked: Any) -> str:
     return digest("call", case.id, repeat, asked)
 
 
-def unit_key(call: str, variant: str, case: Case, scorer: dict[str, Any], scorer_reads: Any) -> str:
+def score_key(call: str, variant: str, case: Case, scorer: dict[str, Any], scorer_reads: Any) -> str:
+    """Names one scorer's score of one answer. A unit goes by the key of its leading score."""
     return digest("unit", call, variant, case.expected, scorer, scorer_reads)
 
 

@@ -1,4 +1,4 @@
-"""A sweep's plan: every unit, checked and keyed, and its place in the ledger."""
+"""A sweep's plan: every unit, checked and keyed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from twoclocks.cases.case import Case
 from twoclocks.cases.expected import check_plain_answers
 from twoclocks.cases.source import load_cases
 from twoclocks.errors import BadInput
+from twoclocks.keys import digest
 from twoclocks.ledger.store import checked_name
 from twoclocks.results.worth import own_cap
 from twoclocks.scoring.base import Scorer
@@ -16,8 +17,9 @@ from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.python import Python
 from twoclocks.sweep import keys
 from twoclocks.sweep.credentials import check_params, remember_keys
+from twoclocks.sweep.make_variant import Variant, make_variant
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.sweep.targets import FunctionTarget, ModelTarget, Target, make_target
+from twoclocks.variants.model import ModelVariant
 
 MAX_UNITS = 2_000_000
 
@@ -39,26 +41,23 @@ class Unit:
 
 @dataclass(frozen=True)
 class Plan:
-    """`units` are in the order of dispatch: cases shuffled, with each case's variants side by side."""
+    """A sweep that is ready to run.
+
+    `units` are in the order of dispatch: cases shuffled, with each case's variants side by side.
+    """
 
     spec: SweepSpec
-    targets: dict[str, Target]
+    variants: dict[str, Variant]
     scorer: Scorer
-    judge: ModelTarget | None
+    judge: ModelVariant | None
     units: list[Unit]
     cases: Sequence[Case]
     """All that were given, also those that `limit` leaves out."""
 
     def own_cap(self, variant: str) -> int | None:
         """The output cap that the user set for the variant, if any."""
-        target = self.targets[variant]
-        return own_cap(target.params) if isinstance(target, ModelTarget) else None
-
-    @property
-    def runs_user_code(self) -> bool:
-        return any(
-            isinstance(part, FunctionTarget | Python) for part in (self.scorer, *self.targets.values())
-        )
+        model = self.variants[variant]
+        return own_cap(model.params) if isinstance(model, ModelVariant) else None
 
 
 def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) -> Plan:
@@ -72,13 +71,13 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
         raise BadInput(
             f"{size:,} units are past the limit of {MAX_UNITS:,}. Use --limit, or split the sweep."
         )
-    targets = {name: make_target(spec, name, root) for name in spec.variants}
+    variants = {name: make_variant(spec, name, root) for name in spec.variants}
     scorer, judge = spec.scorer, None
     if isinstance(scorer, Judge):
         endpoint = scorer.endpoint or spec.endpoint
         assert endpoint is not None
         scorer = scorer.model_copy(update={"endpoint": endpoint})
-        judge = ModelTarget(endpoint, scorer.model, dict(scorer.params))
+        judge = ModelVariant(endpoint, scorer.model, dict(scorer.params))
     if isinstance(scorer, Python):
         scorer.leave_out(spec.cases.file)
     scorer.load(root)
@@ -89,15 +88,15 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
         check_plain_answers(case, spec.cases.expected_as, scorer.type)
         scorer.check(case)
         reads = scorer.reads(case)
-        asked = {name: target.asked(case) for name, target in targets.items()}
+        asked = {name: variant.asked(case) for name, variant in variants.items()}
         first = first_asked.setdefault(_question(case, asked, spec), position)
         cluster = None if first == position else first
         for repeat in range(spec.repeats):
-            for name in targets:
+            for name in variants:
                 call = keys.call_key(case, repeat, asked[name])
-                key = keys.unit_key(call, name, case, settings, reads)
+                key = keys.score_key(call, name, case, settings, reads)
                 units.append(Unit(key, key, call, case, name, repeat, position, cluster))
-    return Plan(spec, targets, scorer, judge, units, cases)
+    return Plan(spec, variants, scorer, judge, units, cases)
 
 
 def _question(case: Case, asked: dict[str, Any], spec: SweepSpec) -> bytes:
@@ -107,4 +106,4 @@ def _question(case: Case, asked: dict[str, Any], spec: SweepSpec) -> bytes:
         {c: v for c, v in what[1].items() if c != id_column} or what if spec.variants[name].function else what
         for name, what in asked.items()
     ]
-    return bytes.fromhex(keys.digest(parts))[:16]
+    return bytes.fromhex(digest(parts))[:16]

@@ -4,16 +4,19 @@ A unit starts pending. An intent opens it, and only an outcome closes it, so a u
 its lease cut. A result is welcome from any run, however old, since it has been paid for; the first one
 wins, and nothing follows it. A held unit may have changed the world, so it takes no new intent, and no
 other deferral can hide it, until it is released.
+
+The recorded calls of an app or a judge do not move their unit. Sending one is fenced like an intent.
 """
 
 from enum import StrEnum
 
 from twoclocks.errors import Reason
-from twoclocks.ledger.parquet import Row
-from twoclocks.ledger.sweeps import State
+from twoclocks.ledger.sweeps import AnswerRecord, DeferredRecord, IntentRecord, MoveRecord, TerminalRecord
 
 
 class Phase(StrEnum):
+    """Where a unit is in its life."""
+
     PENDING = "pending"
     OPEN = "open"
     ANSWERED = "answered"
@@ -23,6 +26,8 @@ class Phase(StrEnum):
 
 
 class Move(StrEnum):
+    """What a record does to a unit."""
+
     INTEND = "intend"
     ANSWER = "answer"
     FINISH = "finish"
@@ -32,6 +37,8 @@ class Move(StrEnum):
 
 
 class Refusal(StrEnum):
+    """Why the ledger turns a record down."""
+
     FINISHED = "the unit already has its result"
     FENCED = "a newer run has claimed the unit"
     STALE = "the record is not about the unit's latest attempt"
@@ -58,16 +65,16 @@ LEADS_TO: dict[Move, Phase] = {
 FENCED = {Move.INTEND, Move.DEFER, Move.HOLD}
 """Only the run that last claimed the unit's shard may make these."""
 
-_MOVES: dict[str, Move] = {State.INTENT: Move.INTEND, State.ANSWER: Move.ANSWER, State.TERMINAL: Move.FINISH}
+_MOVES = {IntentRecord: Move.INTEND, AnswerRecord: Move.ANSWER, TerminalRecord: Move.FINISH}
 
 
-def move_of(row: Row) -> Move | None:
-    """None for a record that is not a unit's move. A release is a deferral that no run wrote."""
-    if row["state"] != State.DEFERRED:
-        return _MOVES.get(row["state"])
-    if row.get("reason") == Reason.HELD:
+def move_of(record: MoveRecord) -> Move:
+    """The move that a record makes. A release is a deferral that no run wrote."""
+    if not isinstance(record, DeferredRecord):
+        return _MOVES[type(record)]
+    if record.reason == Reason.HELD:
         return Move.HOLD
-    return Move.DEFER if row.get("run") else Move.RELEASE
+    return Move.DEFER if record.run else Move.RELEASE
 
 
 def refusal(phase: Phase, attempts: int, move: Move, attempt: int | None, *, owner: bool) -> Refusal | None:
@@ -83,3 +90,10 @@ def refusal(phase: Phase, attempts: int, move: Move, attempt: int | None, *, own
     if move in (Move.DEFER, Move.HOLD) and phase is Phase.OPEN and attempt != attempts:
         return Refusal.STALE
     return None
+
+
+def call_refusal(phase: Phase, *, sending: bool, owner: bool) -> Refusal | None:
+    """Why a call for a unit in this phase may not be sent or, if not `sending`, its reply not be recorded."""
+    if phase is Phase.DONE:
+        return Refusal.FINISHED
+    return Refusal.FENCED if sending and not owner else None

@@ -9,49 +9,32 @@ from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput, Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
-from twoclocks.ledger.parquet import Row
-from twoclocks.ledger.sweeps import UNIT_COLUMNS, State
+from twoclocks.ledger.sweeps import Origin, PlanDetail, PlanRecord, ScheduledRecord
 from twoclocks.sweep import keys
-from twoclocks.sweep.book import SweepBook
 from twoclocks.sweep.credentials import masked_settings, unmasked_settings
+from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.rules import Phase
-from twoclocks.sweep.spec import RunOptions, SweepSpec
-from twoclocks.sweep.targets import ModelTarget
+from twoclocks.sweep.spec import SweepSpec
+from twoclocks.sweep.state import SweepState
+from twoclocks.variants.base import App
+from twoclocks.variants.model import ModelVariant
 
 
-async def fit_to_ledger(log: Log[SweepBook], plan: Plan, options: RunOptions) -> dict[str, Any]:
-    """Give each unit the key that it has in this ledger. Returns the plan's `pass`, and whether that is `fresh`.
-
-    A pass is one round of answers. `--fresh` starts the next, unless an earlier `--fresh` is unfinished.
-    """
-    book = log.book
-    if book.plan and not options.replace and not await _shares_a_case(log, plan):
+async def check_name(log: Log[SweepState], plan: Plan, options: RunOptions) -> None:
+    """Refuse a plan that has no case in common with the stored one. Ids do not tell: many files count from 1."""
+    if log.state.plan is None or options.replace:
+        return
+    calls = {status.call_key for status in log.state.current().values()}
+    if any(unit.call_key in calls for unit in plan.units):
+        return
+    stored, scheduled = await log.io(stored_revision, log.files)
+    asked = {_question(json.loads(record.case)) for record in scheduled}
+    if not any(_question(case.fields) in asked for case in plan.cases):
         raise BadInput(
-            f"The name {plan.spec.name} belongs to a sweep with other cases, last run as: {book.plan['command']}\n"
+            f"The name {plan.spec.name} belongs to a sweep with other cases, last run as: {stored['command']}\n"
             "Give this one its own --name, or add --replace to take the name over."
         )
-    resumes = book.plan.get("fresh", False) and any(
-        status.phase is not Phase.DONE and status.reason != Reason.DECIDED
-        for status in book.current().values()
-    )
-    number = book.plan.get("pass", 0) + (options.fresh and bool(book.plan) and not resumes)
-    reopened = set(book.plan.get("reopened", ()))
-    for unit in plan.units:
-        unit.key = keys.key_in_pass(unit.first_key, number)
-        while unit.key in reopened:
-            unit.key = keys.reopened_key(unit.key)
-    return {"pass": number, "fresh": options.fresh or resumes}
-
-
-async def _shares_a_case(log: Log[SweepBook], plan: Plan) -> bool:
-    """Whether the plan is an edit of the stored one. Ids do not tell, since many files count from 1."""
-    calls = {status.call_key for status in log.book.current().values()}
-    if any(unit.call_key in calls for unit in plan.units):
-        return True
-    _, scheduled = await log.io(stored_revision, log.files)
-    asked = {_question(json.loads(row["case"])) for row in scheduled}
-    return any(_question(case.fields) in asked for case in plan.cases)
 
 
 def _question(fields: dict[str, Any]) -> str:
@@ -59,71 +42,99 @@ def _question(fields: dict[str, Any]) -> str:
     return str(fields["input"]) if "input" in fields else max(map(str, fields.values()), key=len)
 
 
-async def write_plan(log: Log[SweepBook], plan: Plan, options: RunOptions, at: float, command: str) -> int:
-    """Schedule every unit in one commit, unless the ledger already holds this plan. Returns its revision."""
-    detail = {
-        "spec": masked_settings(plan.spec),
-        "command": command,
-        "score_range": plan.scorer.score_range(),
-        "default_cap": [n for n, t in plan.targets.items() if isinstance(t, ModelTarget) and t.default_cap],
-    }
+def key_units(state: SweepState, plan: Plan, options: RunOptions) -> tuple[int, bool]:
+    """Give each unit the key that it has in this ledger. Returns the number of the pass, and whether it is fresh.
+
+    A pass is one round of answers. `--fresh` starts the next, unless an earlier `--fresh` is unfinished.
+    """
+    if (stored := state.plan) is None:
+        return 0, options.fresh
+    resumes = stored["fresh"] and any(
+        status.phase is not Phase.DONE and status.reason != Reason.DECIDED
+        for status in state.current().values()
+    )
+    number, reopened = stored["pass_number"] + (options.fresh and not resumes), set(stored["reopened"])
+    for unit in plan.units:
+        unit.key = keys.key_in_pass(unit.first_key, number)
+        while unit.key in reopened:
+            unit.key = keys.reopened_key(unit.key)
+    return number, options.fresh or resumes
+
+
+async def write_plan(
+    log: Log[SweepState], plan: Plan, options: RunOptions, origin: Origin, at: float
+) -> PlanRecord:
+    """Schedule every unit in one commit, unless the ledger already holds this plan."""
+    state, score_range = log.state, plan.scorer.score_range()
+    capped = [name for name, v in plan.variants.items() if isinstance(v, ModelVariant) and v.default_cap]
+    holding = [name for name, v in plan.variants.items() if isinstance(v, App) and v.on_lost == "hold"]
     while True:
-        detail |= await fit_to_ledger(log, plan, options)
-        if revision := await write_revision(log, lambda: _scheduled(plan.units), at, detail):
-            return revision
+        pass_number, fresh = key_units(state, plan, options)
+        detail = PlanDetail(
+            **origin,
+            spec=masked_settings(plan.spec),
+            digest=plan_digest(_scheduled(plan.units)),
+            reopened=state.plan["reopened"] if state.plan else [],
+            pass_number=pass_number,
+            fresh=fresh,
+            default_cap=capped,
+            holding=holding,
+            score_range=list(score_range) if score_range else None,
+        )
+        if header := await write_revision(log, detail, lambda: _scheduled(plan.units), at):
+            return header
+        await check_name(log, plan, options)
+
+
+def plan_digest(scheduled: Iterable[ScheduledRecord]) -> str:
+    """Plans with the same digest are one revision."""
+    digest = hashlib.sha256()
+    for record in scheduled:
+        digest.update(
+            f"{record.key}{record.tags}{record.case}{'' if record.cluster is None else record.cluster}".encode()
+        )
+    return digest.hexdigest()
 
 
 async def write_revision(
-    log: Log[SweepBook], scheduled: Callable[[], Iterable[Row]], at: float, detail: dict[str, Any]
-) -> int | None:
-    """Commit the plan if it differs. Returns its revision, or None if another writer changed the plan first."""
-    book, digest = log.book, hashlib.sha256()
-    rows = [] if book.plan else list(scheduled())
-    for row in rows or scheduled():
-        digest.update(
-            f"{row['key']}{row['tags']}{row['case']}{'' if row['cluster'] is None else row['cluster']}".encode()
-        )
-    detail = {"reopened": []} | book.plan | detail | {"digest": digest.hexdigest()}
-    if json.dumps(detail) == json.dumps(book.plan):
-        return book.revision
-    is_new = detail["digest"] != book.plan.get("digest")
-    revision = book.revision + is_new
-    common = {"at": at, "revision": revision}
-    rows = (rows or list(scheduled())) if is_new else []
-    for row in rows:
-        row |= common
-    header = {"state": State.PLAN, **common, "detail": json.dumps(detail), "follows": book.plan}
-    return revision if (await log.submit([header, *rows]))[0] is None else None
+    log: Log[SweepState], detail: PlanDetail, scheduled: Callable[[], Iterable[ScheduledRecord]], at: float
+) -> PlanRecord | None:
+    """Commit a plan and, if they differ from the stored ones, its units. None if another plan came first."""
+    state, follows = log.state, log.state.plan
+    is_new = follows is None or detail["digest"] != follows["digest"]
+    header = PlanRecord(at=at, revision=state.revision + is_new, detail=detail)
+    # The first variant is the baseline, so their order counts too.
+    if follows and detail == follows and [*detail["spec"]["variants"]] == [*follows["spec"]["variants"]]:
+        return header
+    units = list(scheduled()) if is_new else []
+    for record in units:
+        record.at, record.revision = at, header.revision
+    await log.transact(lambda: [header, *units] if state.plan is follows else [])
+    return header if state.plan is detail else None
 
 
-def _scheduled(units: list[Unit]) -> Iterator[Row]:
-    shared: Row = {}
+def _scheduled(units: list[Unit]) -> Iterator[ScheduledRecord]:
+    shared: dict[str, Any] = {}
     for unit in units:
         if unit.position != shared.get("position"):
             case = unit.case
-            shared = {"state": State.SCHEDULED, "case_id": case.id, "position": unit.position}
-            shared["cluster"] = unit.cluster
+            shared = {"case_id": case.id, "position": unit.position, "cluster": unit.cluster, "revision": 0}
             shared |= {"expected": json.dumps(case.expected), "case": json.dumps(case.fields)}
             shared["tags"] = json.dumps(case.tags) if case.tags else "[]"
-        yield {
-            **shared,
-            "key": unit.key,
-            "call_key": unit.call_key,
-            "variant": unit.variant,
-            "repeat": unit.repeat,
-        }
+        yield ScheduledRecord(
+            key=unit.key, call_key=unit.call_key, variant=unit.variant, repeat=unit.repeat, **shared
+        )
 
 
-def stored_revision(files: LogFiles) -> tuple[dict[str, Any], list[Row]]:
-    """The latest plan's detail, and its `scheduled` records."""
-    plans = [
-        row for row in files.rows(["commit", "state", "revision", "detail"]) if row["state"] == State.PLAN
-    ]
+def stored_revision(files: LogFiles) -> tuple[PlanDetail, list[ScheduledRecord]]:
+    """The latest plan's detail, and its units."""
+    rows = files.rows(["commit", "state", "revision", "detail"])
+    plans = [row for row in rows if row["state"] == PlanRecord.KIND]
     commit = next(row["commit"] for row in plans if row["revision"] == plans[-1]["revision"])
-    rows = files.rows(
-        ["state", *UNIT_COLUMNS, "cluster", "expected", "tags", "case"], [files.commit_path(commit)]
-    )
-    return json.loads(plans[-1]["detail"]), [row for row in rows if row["state"] == State.SCHEDULED]
+    records = files.records([files.commit_path(commit)])
+    return json.loads(plans[-1]["detail"]), [
+        record for record in records if isinstance(record, ScheduledRecord)
+    ]
 
 
 def stored_sweep(files: LogFiles) -> tuple[SweepSpec, list[Case]]:
@@ -131,12 +142,12 @@ def stored_sweep(files: LogFiles) -> tuple[SweepSpec, list[Case]]:
     detail, scheduled = stored_revision(files)
     cases = [
         Case(
-            row["case_id"],
-            json.loads(row["case"]),
-            tuple(json.loads(row["expected"])),
-            tuple(json.loads(row["tags"])),
-            f"case {row['case_id']}",
+            record.case_id,
+            json.loads(record.case),
+            tuple(json.loads(record.expected)),
+            tuple(json.loads(record.tags)),
+            f"case {record.case_id}",
         )
-        for row in {row["position"]: row for row in scheduled}.values()
+        for record in {record.position: record for record in scheduled}.values()
     ]
     return SweepSpec.model_validate(unmasked_settings(detail["spec"])), cases

@@ -1,87 +1,27 @@
-"""What a sweep file says, and how one run should work on it."""
+"""What a sweep file says."""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from twoclocks.cases.source import CaseSource
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.registry import AnyScorer
-from twoclocks.settings import Seconds, Settings
-from twoclocks.usercode import Globs, UserCode
-
-
-class Message(Settings):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str
-
-
-class Prompting(Settings):
-    """What a variant takes from its sweep unless it has its own. `params` are merged."""
-
-    endpoint: Endpoint | None = None
-    prompt: str | None = None
-    system: str | None = None
-    messages: list[Message] | None = Field(default=None, min_length=1)
-    params: dict[str, JsonValue] = Field(default_factory=dict)
-
-    @model_validator(mode="after")
-    def _one_prompt(self) -> Self:
-        if self.prompt is not None and self.messages is not None:
-            raise ValueError("give `prompt` or `messages`, not both")
-        return self
-
-
-class Rerank(Settings):
-    """`documents` is the column with the list to rank. Text Embeddings Inference calls that field `texts`."""
-
-    documents: str = "documents"
-    field: Literal["documents", "texts"] = "documents"
-
-
-class Variant(Prompting):
-    model: str | None = None
-    rerank: Rerank | None = None
-    function: UserCode | None = None
-    columns: list[str] | None = Field(default=None, min_length=1)
-    watch: Globs = ()
-    timeout: Seconds = 180.0
-    on_lost: Literal["hold", "replay"] | UserCode = Field(default="hold", union_mode="left_to_right")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _short_forms(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("rerank") is True:
-            return {**given, "rerank": {}}
-        return (
-            {"model": given} if isinstance(given, str) else {"function": given} if callable(given) else given
-        )
-
-    @model_validator(mode="after")
-    def _one_target(self) -> Self:
-        if (self.model is None) == (self.function is None):
-            raise ValueError("a variant needs either a `model` or a `function`")
-        if self.function is None and (
-            self.on_lost != "hold" or self.timeout != 180.0 or self.columns or self.watch
-        ):
-            raise ValueError(
-                "`columns`, `watch`, `on_lost` and `timeout` are for a function; "
-                "a model's timeout is its endpoint's"
-            )
-        if self.function and (unused := [n for n in (*Prompting.model_fields, "rerank") if getattr(self, n)]):
-            raise ValueError(f"`{unused[0]}` is for a model; a function is given only the case's columns")
-        return self
+from twoclocks.sweep.options import RunOptions
+from twoclocks.variants.settings import Prompting, VariantSettings
 
 
 class SweepSpec(Prompting):
+    """A sweep's settings."""
+
     name: str
     cases: CaseSource
-    variants: dict[str, Variant] = Field(min_length=1)
+    variants: dict[str, VariantSettings] = Field(min_length=1)
     scorer: AnyScorer = Field(default="exact", validate_default=True)
     repeats: int = Field(default=1, ge=1, le=1000)
     stop: Literal["at_end", "when_decided"] = "at_end"
@@ -106,7 +46,7 @@ class SweepSpec(Prompting):
 
     @field_validator("variants")
     @classmethod
-    def _names(cls, variants: dict[str, Variant]) -> dict[str, Variant]:
+    def _names(cls, variants: dict[str, VariantSettings]) -> dict[str, VariantSettings]:
         if not all(0 < len(name) <= 200 and name.isprintable() for name in variants):
             raise ValueError("a variant's name is one line of at most 200 characters")
         return variants
@@ -132,11 +72,11 @@ class SweepSpec(Prompting):
     def uses_its_endpoint(self) -> bool:
         """Whether a variant or the judge has no endpoint of its own."""
         callers = [*(v for v in self.variants.values() if v.model is not None), self.scorer]
-        return any(isinstance(caller, Variant | Judge) and not caller.endpoint for caller in callers)
+        return any(isinstance(caller, VariantSettings | Judge) and not caller.endpoint for caller in callers)
 
     def check_model_limits(self) -> None:
         """A cap under a misspelt name would hold nothing back."""
-        callers: list[Variant | Judge] = [
+        callers: list[VariantSettings | Judge] = [
             *self.variants.values(),
             *([self.scorer] if isinstance(self.scorer, Judge) else []),
         ]
@@ -152,7 +92,7 @@ class SweepSpec(Prompting):
     def names_a_block(self) -> bool:
         return any(endpoint.block for endpoint in self.endpoints())
 
-    def runs_partly(self, options: "RunOptions") -> bool:
+    def runs_partly(self, options: RunOptions) -> bool:
         """Whether a run does what fits its lease, rather than refuse a sweep that does not."""
         return options.partial or self.resume == "auto" or self.stop == "when_decided"
 
@@ -170,36 +110,3 @@ def default_name(source: Path) -> str:
     """A sweep's name from its file's: `GSM 8k.jsonl.gz` gives `GSM-8k`."""
     stem = Path(source.name.removesuffix(".gz")).stem
     return re.sub(r"[^\w.]+|\.{2,}", "-", stem).strip("-_.")[:60] or "sweep"
-
-
-class RunOptions(Settings):
-    """How one run works on a sweep."""
-
-    lease: Seconds | None = None
-    margin: Seconds | None = None
-    partial: bool = False
-    concurrency: int | None = Field(default=None, ge=1, le=1024)
-    max_attempts: int = Field(default=5, ge=1)
-    cases_per_task: int = Field(default=1, ge=1, le=10_000)
-    label: str | None = None
-    reuse: str | None = None
-    fresh: bool = False
-    replace: bool = False
-    shard: int = Field(default=0, ge=0)
-    shards: int = Field(default=1, ge=1, le=256)
-
-    @model_validator(mode="after")
-    def _shard_exists(self) -> Self:
-        if self.shard >= self.shards:
-            raise ValueError("`shard` counts from 0 and must be below `shards`")
-        if self.fresh and self.reuse:
-            raise ValueError("`fresh` asks for new answers and `reuse` for old ones. Keep one")
-        return self
-
-    def check_margin(self) -> None:
-        """For a run in this process. On a worker, the worker's own lease may give a margin its meaning."""
-        if self.margin is not None and self.lease is None:
-            raise BadInput(
-                "--margin is the time kept free at the end of a --lease, and there is no lease. It is not a "
-                "tolerance for a gate or a verdict. Remove it, or give --lease."
-            )

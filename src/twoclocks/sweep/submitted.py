@@ -1,27 +1,23 @@
-"""A sweep in the ledger alone: stored for the workers, taken by a deployed run, and due to be resumed."""
+"""A sweep in the ledger alone: stored for the workers, copied, and due to be resumed."""
 
-import math
 import shlex
-from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from twoclocks import PROCESS_START
 from twoclocks.cases.case import Case
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, Reason
 from twoclocks.ledger.log import Log
-from twoclocks.ledger.parquet import Row
 from twoclocks.ledger.store import Store
-from twoclocks.ledger.sweeps import State, existing_sweep, sweep_files
+from twoclocks.ledger.sweeps import Origin, existing_sweep, sweep_files
 from twoclocks.providers.config import Endpoint
 from twoclocks.settings.validation import validated
-from twoclocks.sweep.book import Status, SweepBook
-from twoclocks.sweep.launch import Launch
+from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan
 from twoclocks.sweep.rules import Phase
-from twoclocks.sweep.schedule import stored_sweep, write_plan
-from twoclocks.sweep.spec import RunOptions, SweepSpec
+from twoclocks.sweep.schedule import check_name, stored_sweep, write_plan
+from twoclocks.sweep.spec import SweepSpec
+from twoclocks.sweep.state import SweepState, UnitStatus
 from twoclocks.text import count
 
 DEMO = Path(str(files("twoclocks.data"))) / "demo"
@@ -29,38 +25,40 @@ DEMO_ENDPOINT = "demo-recording"
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 600.0, 86400.0
 
 
-def _command(name: str) -> str:
-    return f"twoclocks submit {shlex.quote(name)}"
+def submitted_origin(name: str) -> Origin:
+    return Origin(command=f"twoclocks submit {shlex.quote(name)}", ledger=None, submitted=True)
 
 
 async def store_sweep(store: Store, plan: Plan, options: RunOptions | None = None) -> None:
-    clock = Clock()
-    log = await Log(sweep_files(store, plan.spec.name), SweepBook(), clock).open()
-    await write_plan(log, plan, options or RunOptions(), clock.wall(), _command(plan.spec.name))
+    clock, options = Clock(), options or RunOptions()
+    log = await Log(sweep_files(store, plan.spec.name), SweepState(), clock).open()
+    await check_name(log, plan, options)
+    await write_plan(log, plan, options, submitted_origin(plan.spec.name), clock.wall())
 
 
-def submitted_launch(
+def copied_sweep(
     store: Store,
     name: str,
+    new_name: str,
     *,
-    new_name: str | None = None,
-    model: str | None = None,
-    limit: int | None = None,
+    model: str = "",
+    limit: int = -1,
     replace: bool = False,
-) -> Launch:
-    """The user's Python files are looked for in the working folder, which a deployment's pull step fills."""
+) -> tuple[SweepSpec, list[Case]]:
+    """A stored sweep's settings and cases. Under a new name, it may have another last model, or fewer cases."""
     spec, cases = stored_sweep(existing_sweep(store, name))
-    settings = spec.model_dump(mode="json", exclude_unset=True)
-    settings["name"] = new_name or name
-    if (model or limit) and settings["name"] == name:
-        raise BadInput(f"Another model or limit needs a new name, so that {name} keeps its own results.")
-    sampled = settings["name"] != name and len(cases) == spec.limit
-    if sampled and limit is not None and not 0 < limit <= len(cases):
+    if new_name == name:
+        if model or limit > 0:
+            raise BadInput(f"Another model or limit needs a new name, so that {name} keeps its own results.")
+        return spec, cases
+    if len(cases) == spec.limit and (limit == 0 or limit > len(cases)):
         raise BadInput(
             f"{name} was submitted with a limit, so the ledger holds only {count(len(cases), 'case')} of it. "
             "Ask for that many or fewer, or submit it again with no limit."
         )
-    if limit:
+    settings = spec.model_dump(mode="json", exclude_unset=True)
+    settings["name"] = new_name
+    if limit > 0:
         settings["limit"] = limit
     if model:
         variant, last = settings["variants"].popitem()
@@ -68,9 +66,9 @@ def submitted_launch(
             raise BadInput(f"{name} already has a variant named {model}.")
         settings["variants"][model if variant == last.get("model") else variant] = last | {"model": model}
     spec = validated(SweepSpec, settings, f"The sweep {name}")
-    if spec.name != name and not replace:
+    if not replace:
         _check_name_is_free(store, spec, cases)
-    return Launch(spec, Path.cwd(), _command(spec.name), PROCESS_START, cases)
+    return spec, cases
 
 
 def _check_name_is_free(store: Store, copy: SweepSpec, cases: list[Case]) -> None:
@@ -91,42 +89,24 @@ def _by_identity(endpoint: Endpoint) -> Endpoint:
     return Endpoint.model_construct(id=endpoint.identity)
 
 
-class ResumeBook(SweepBook):
-    """Also knows how many runs have started since the last result, and when the latest did."""
+def waiting_units(state: SweepState) -> list[UnitStatus]:
+    """The units that time alone can move on. A sweep last run by hand is never sent to the workers."""
+    if not (state.plan and state.plan["submitted"] and state.plan["spec"].get("resume") == "auto"):
+        return []
+    return [
+        status
+        for status in state.current().values()
+        if status.phase not in (Phase.DONE, Phase.HELD)
+        and status.reason not in (Reason.DECIDED, Reason.UNPAIRED, Reason.MISCONFIGURED)
+        and not (status.reason == Reason.BUDGET and status.not_before is None)
+    ]
 
-    columns = (*SweepBook.columns, "at")  # type: ignore[assignment]
-    fruitless = 0
-    claimed_at = -math.inf
 
-    def apply(self, rows: Iterable[Row]) -> None:
-        super().apply(self._counted(rows))
-
-    def _counted(self, rows: Iterable[Row]) -> Iterator[Row]:
-        for row in rows:
-            if row["state"] == State.CLAIM:
-                self.fruitless, self.claimed_at = self.fruitless + 1, row["at"]
-            elif row["state"] in (State.TERMINAL, State.ANSWER):
-                self.fruitless = 0
-            yield row
-
-    def waiting(self) -> list[Status]:
-        """The units that time alone can move on. A sweep last run by hand is never sent to the workers."""
-        spec = self.plan["spec"]
-        if spec.get("resume") != "auto" or self.plan["command"] != _command(spec["name"]):
-            return []
-        return [
-            status
-            for status in self.current().values()
-            if status.phase not in (Phase.DONE, Phase.HELD)
-            and status.reason not in (Reason.DECIDED, Reason.UNPAIRED, Reason.MISCONFIGURED)
-            and not (status.reason == Reason.BUDGET and status.not_before is None)
-        ]
-
-    def due_shards(self, shards: int, now: float) -> list[int]:
-        """After runs that got no result the pause doubles, so that a dead endpoint does not use up a quota."""
-        rounds = min(self.fruitless // shards, 20)
-        if rounds and now < self.claimed_at + min(FIRST_PAUSE_S * 2 ** (rounds - 1), LONGEST_PAUSE_S):
-            return []
-        return sorted(
-            {status.position % shards for status in self.waiting() if (status.not_before or 0) <= now}
-        )
+def due_shards(state: SweepState, shards: int, now: float) -> list[int]:
+    """The shards to run now. After runs with no result the pause doubles, so a dead endpoint uses up no quota."""
+    rounds = min(state.runs_since_a_result // shards, 20) if state.claims else 0
+    if rounds and now < state.claims[-1].at + min(FIRST_PAUSE_S * 2 ** (rounds - 1), LONGEST_PAUSE_S):
+        return []
+    return sorted(
+        {status.position % shards for status in waiting_units(state) if (status.not_before or 0) <= now}
+    )

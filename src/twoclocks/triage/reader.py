@@ -20,7 +20,7 @@ from twoclocks.scrub import (
     without_colour,
     without_private_keys,
 )
-from twoclocks.triage import signs
+from twoclocks.triage import failure_lines
 from twoclocks.triage.extract import Extract, Line
 
 BLOCK_BYTES = 1 << 20
@@ -51,10 +51,10 @@ def read_log(stream: BinaryIO, name: str) -> Extract:
     scores: dict[int, float] = {}
     total, starts = 0, [0]
     for block in _blocks(stream, name):
-        lines, first = signs.column(block), total + 1
+        lines, first = failure_lines.column(block), total + 1
         total += len(block)
-        starts = [starts[-1], *(signs.step_starts(lines) + first).tolist()]
-        for index, grade, shape in signs.failures(lines):
+        starts = [starts[-1], *(failure_lines.step_starts(lines) + first).tolist()]
+        for index, grade, shape in failure_lines.failures(lines):
             step = starts[bisect_right(starts, first + index) - 1]
             if (failure := failures.get((step, shape))) is None:
                 failure = failures[step, shape] = _Failure(grade, step)
@@ -125,7 +125,7 @@ def _blocks(stream: BinaryIO, name: str) -> Iterator[list[str]]:
             yield _lines(text[: end - 1])
         if len(rest) > BLOCK_BYTES + KEY_BLOCK_CHARS:
             line = _plain(rest[:-KEY_BLOCK_CHARS])
-            window = _around(line, signs.focus([line[:-_WINDOW]])[0])
+            window = _around(line, failure_lines.focus([line[:-_WINDOW]])[0])
             rest = f"{window} {_CUT} {rest[-2 * KEY_BLOCK_CHARS :]}"
     if rest := rest + decoder.decode(b"", final=True):
         yield _lines(rest.removesuffix("\n"))
@@ -138,7 +138,7 @@ def _plain(text: str) -> str:
 def _lines(text: str) -> list[str]:
     lines = _plain(text + "\n").split("\n")[:-1]
     long = [index for index, line in enumerate(lines) if len(line) > _WINDOW]
-    for index, place in zip(long, signs.focus([lines[index] for index in long]), strict=True):
+    for index, place in zip(long, failure_lines.focus([lines[index] for index in long]), strict=True):
         lines[index] = _around(lines[index], place)
     return lines
 
@@ -154,7 +154,7 @@ def _scrubbed(lines: list[Line]) -> list[Line]:
     texts = [_without_margins(text).rstrip() for text in scrubbed]
     short = {
         line.number: _around(text, place, LINE_CHARS, "…")
-        for line, text, place in zip(in_order, texts, signs.focus(texts), strict=True)
+        for line, text, place in zip(in_order, texts, failure_lines.focus(texts), strict=True)
     }
     return [line._replace(text=short[line.number]) for line in lines]
 

@@ -1,46 +1,20 @@
-"""A triage's own log in the ledger, `triages/NAME`.
-
-| `state`    | is                  | also holds                                                        |
-|------------|---------------------|-------------------------------------------------------------------|
-| `plan`     | what a worker needs | `settings` (with no key), `extract` (the scrubbed lines), as JSON |
-| `step`     | one answer, checked | `sent`, `output`, `quoted`, `move`                                |
-| `deferred` | a call that waits   | `not_before`                                                      |
-
-Steps and deferrals have `step`, `model`, `tokens` (the charge), `label` and `reason`.
-A step's `move` is what the ladder did next. `sent` and `quoted` are JSON lists of line numbers.
-"""
+"""A triage's own log in the ledger, `triages/NAME`."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from pydantic import Field
 
 from twoclocks.clock import Clock
 from twoclocks.ledger.files import LogFiles
-from twoclocks.ledger.log import Book, Log
-from twoclocks.ledger.parquet import Layout, Row
+from twoclocks.ledger.log import Log, LogState
+from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import Store, checked_name
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import DEFAULT_MAX_TOKENS
 from twoclocks.settings import Settings
 from twoclocks.triage.extract import DEFAULT_SLICE_TOKENS, MAX_SLICE_TOKENS, MIN_SLICE_TOKENS, Extract
-
-LAYOUT = Layout(
-    state=str,
-    at=float,
-    settings=str,
-    extract=str,
-    step=int,
-    model=str,
-    sent=str,
-    output=str,
-    tokens=int,
-    label=str,
-    reason=str,
-    quoted=str,
-    move=str,
-    not_before=float,
-)
 
 
 class TriageSettings(Settings):
@@ -52,33 +26,75 @@ class TriageSettings(Settings):
     max_tokens: int = Field(DEFAULT_MAX_TOKENS, gt=0)
 
 
-class TriageBook(Book[str]):
-    """A later plan may change limits only. Of two runs that answer one step, the first wins."""
+@dataclass(kw_only=True, slots=True)
+class TriagePlanRecord(Record):
+    """What a worker needs, as JSON: the `settings`, with no key, and the scrubbed lines. A later one changes limits."""
 
-    columns = None
+    KIND = "plan"
+
+    settings: str
+    extract: str
+
+
+@dataclass(kw_only=True, slots=True)
+class QuestionRecord(Record):
+    """What came of one question. `sent` holds the numbers of its lines, and `tokens` is its charge."""
+
+    step: int
+    model: str
+    tokens: int
+    label: str
+    reason: str
+    sent: list[int] = field(default_factory=list)
+    move: str | None = None
+    not_before: float | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class StepRecord(QuestionRecord):
+    """An answer, checked. `quoted` are the lines that it cites truly, and `move` is what the ladder did next."""
+
+    KIND = "step"
+
+    output: str
+    quoted: list[int]
+
+
+@dataclass(kw_only=True, slots=True)
+class WaitingRecord(QuestionRecord):
+    """A question that was deferred."""
+
+    KIND = "deferred"
+
+
+LAYOUT = Layout("state", TriagePlanRecord, StepRecord, WaitingRecord)
+
+
+class TriageState(LogState):
+    """A triage as its log shows it. Of two runs that answer one step, the first wins."""
 
     def __init__(self) -> None:
-        self.plan: Row = {}
-        self.history: list[Row] = []
+        self.plan: TriagePlanRecord | None = None
+        self.history: list[QuestionRecord] = []
 
     @property
-    def steps(self) -> list[Row]:
-        return [row for row in self.history if row["state"] == "step"]
+    def steps(self) -> list[StepRecord]:
+        return [record for record in self.history if isinstance(record, StepRecord)]
 
-    def apply(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            if row["state"] == "plan":
-                self.plan = row
-            else:
-                self.history.append(dict.fromkeys(LAYOUT.schema.names) | row)
+    def apply(self, records: Iterable[Record]) -> None:
+        for record in records:
+            if isinstance(record, TriagePlanRecord):
+                self.plan = record
+            elif isinstance(record, QuestionRecord):
+                self.history.append(record)
 
-    def judge(self, rows: Sequence[Row]) -> list[str | None]:
+    def refusals(self, records: Sequence[Record]) -> list[str | None]:
         taken = len(self.steps)
-        return ["taken" if row["state"] != "plan" and row["step"] <= taken else None for row in rows]
+        return ["taken" if isinstance(r, QuestionRecord) and r.step <= taken else None for r in records]
 
 
-async def open_triage(store: Store, name: str, clock: Clock) -> Log[TriageBook]:
-    return await Log(LogFiles(store, f"triages/{checked_name(name)}", LAYOUT), TriageBook(), clock).open()
+async def open_triage(store: Store, name: str, clock: Clock) -> Log[TriageState]:
+    return await Log(LogFiles(store, f"triages/{checked_name(name)}", LAYOUT), TriageState(), clock).open()
 
 
 async def store_plan(store: Store, prefix: str, settings: TriageSettings, extract: Extract) -> str:
@@ -90,6 +106,6 @@ async def store_plan(store: Store, prefix: str, settings: TriageSettings, extrac
     log = await open_triage(store, name, clock)
     # A default that was not given must not replace what the ledger remembers of the endpoint.
     written = settings.model_dump_json(exclude_unset=True)
-    if log.book.plan.get("settings") != written:
-        await log.append({"state": "plan", "at": clock.wall(), "settings": written, "extract": lines})
+    if not log.state.plan or log.state.plan.settings != written:
+        await log.append(TriagePlanRecord(at=clock.wall(), settings=written, extract=lines))
     return name

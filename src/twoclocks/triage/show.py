@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from twoclocks.clock import format_time
+from twoclocks.durations import format_time
 from twoclocks.errors import Reason
 from twoclocks.text import count, excerpt
 

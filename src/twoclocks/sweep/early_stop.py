@@ -1,4 +1,4 @@
-"""For `stop: when_decided`: how far the shuffled order is settled, and which variants it has decided."""
+"""For `stop: when_decided`: how far the shuffled order has its results, and which variants it has decided."""
 
 from collections.abc import Callable
 
@@ -7,23 +7,26 @@ import numpy as np
 from twoclocks.errors import Deferral, Reason
 from twoclocks.results.sequential import StoppingRule
 from twoclocks.results.worth import cut_before_answer, worth
-from twoclocks.sweep.book import Status
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.rules import Phase
+from twoclocks.sweep.state import UnitStatus
 
 
-class Frontier:
-    """Cases reach the stopping rule strictly in order, so a slow or throttled one cannot bias it."""
+class EarlyStop:
+    """The stopping rule of a running sweep. `position` is the first case that it has not yet been given.
 
-    def __init__(self, plan: Plan, status: Callable[[Unit], Status]) -> None:
+    Cases reach it strictly in order, so a slow or throttled one cannot bias it.
+    """
+
+    def __init__(self, plan: Plan, status: Callable[[Unit], UnitStatus]) -> None:
         self.position = 0
         self.decided: set[str] = set()
         self.given_up: set[str] = set()
         self._plan = plan
         self._status = status
-        self._baseline, *candidates = plan.targets
+        self._baseline, *candidates = plan.variants
         self._rules = {name: StoppingRule(len(candidates)) for name in candidates}
-        self._per_case = len(plan.targets) * plan.spec.repeats
+        self._per_case = len(plan.variants) * plan.spec.repeats
         # An earlier run may have decided across units that it gave up on. Look for that, then start afresh
         # for whatever is still open, since this run may yet score those units.
         self._advance(lambda unit: True)

@@ -8,13 +8,13 @@ from pathlib import Path
 from pydantic import Field
 
 from twoclocks.settings import Settings
-from twoclocks.sweep.spec import RunOptions
+from twoclocks.sweep.options import RunOptions
 
 MAX_RUNS = 10_000
 
 
 class DrillSettings(Settings):
-    """Run n has the seed `kill_seed + n - 1`. `concurrency` and `label` are for real calls."""
+    """A drill's settings. Run n has the seed `kill_seed + n - 1`. `concurrency` and `label` are for real calls."""
 
     runs: int = Field(default=20, ge=1, le=MAX_RUNS)
     kill_seed: int = Field(default=1, ge=0, le=10**12)
@@ -23,7 +23,9 @@ class DrillSettings(Settings):
     label: str = "drill"
 
 
-class Point(StrEnum):
+class KillPoint(StrEnum):
+    """Where in a call a process is killed."""
+
     BEFORE_CALL = "before the call"
     AFTER_REPLY = "after the reply"
     HALF_WRITTEN = "commit half written"
@@ -39,9 +41,9 @@ class Squeeze(StrEnum):
 
 @dataclass(frozen=True)
 class Kill:
-    """`call` counts from 1, and leaves out preflights."""
+    """When to kill a process. `call` counts from 1, and leaves out preflights."""
 
-    point: Point
+    point: KillPoint
     call: int
 
 
@@ -49,20 +51,21 @@ def seeded(seed: int, units: int, *, live: bool) -> tuple[Kill, Squeeze | None]:
     """Any twelve seeds in a row pair every point with every squeeze. A live run never changes the real caps."""
     squeeze = (None if live else Squeeze.CAP, Squeeze.LEASE, None)[seed % 3]
     last = max(units // 2, 1) if squeeze else units  # A squeeze needs work to refuse.
-    return Kill(list(Point)[seed % 4], random.Random(seed).randint(1, last)), squeeze
+    return Kill(list(KillPoint)[seed % 4], random.Random(seed).randint(1, last)), squeeze
 
 
 @dataclass(frozen=True)
 class RealLedger:
-    """A deployed run reaches it through the ledger block."""
+    """The ledger that meters real calls. A deployed run reaches it through the ledger block."""
 
     address: str | None
     deployed: bool = False
 
 
-class Leg(Settings):
-    """One process. `work` holds the stored sweep and the tape, and `ledger` is the scratch ledger of its run.
+class Orders(Settings):
+    """What one process of a drill is to do.
 
+    `work` holds the stored sweep and the clean replies, and `ledger` is the scratch ledger of its run.
     With `real_ledger` its calls are real, and are metered there. `cap` is each endpoint's requests a day
     when they are not. `delay_s` is the least time that a call takes.
     """

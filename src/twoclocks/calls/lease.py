@@ -1,0 +1,73 @@
+"""The lease: how long this process may still start and finish work."""
+
+import asyncio
+import contextlib
+import math
+
+from twoclocks.calls.latency import Latency
+from twoclocks.clock import Clock
+from twoclocks.durations import format_duration
+from twoclocks.errors import Deferral, Reason
+
+MARGIN_FLOOR_S = 2.0
+MARGIN_COMMITS = 10
+
+
+class Lease:
+    """This process's time. It ends at a known deadline, less a margin for the last commits, or at `stop`."""
+
+    def __init__(self, clock: Clock, ends: float = math.inf, margin_s: float | None = None) -> None:
+        self.clock = clock
+        self.ends = ends
+        self.stopped: Deferral | None = None
+        self._fixed_margin_s = margin_s
+        self._commit_s = 0.0
+        self._woken = asyncio.Event()
+        self._length_s = self.usable_s
+
+    @property
+    def margin_s(self) -> float:
+        if self._fixed_margin_s is not None:
+            return self._fixed_margin_s
+        return MARGIN_FLOOR_S + MARGIN_COMMITS * self._commit_s
+
+    @property
+    def usable_s(self) -> float:
+        return self.ends - self.clock.monotonic() - self.margin_s
+
+    def allowance_s(self, latency: Latency) -> float:
+        """The time to leave for one call. One freak sample must not keep a short lease from all work."""
+        if self.ends == math.inf:
+            return 0.0
+        return min(latency.p99_s, max(1.5 * latency.typical_s, self._length_s / 2))
+
+    def commit_took(self, seconds: float) -> None:
+        self._commit_s += (seconds - self._commit_s) / 8
+
+    def stop(self, why: Deferral) -> None:
+        """Start nothing more, and wake whatever is waiting. Calls in flight may land."""
+        self.stopped = self.stopped or why
+        self._woken.set()
+
+    def refusal(self, needs_s: float = 0.0) -> Deferral | None:
+        """Why work of this length may not start now, if it may not."""
+        if self.stopped:
+            return Deferral(self.stopped.reason, self.stopped.message)
+        if needs_s >= self.usable_s:
+            left = format_duration(max(self.usable_s, 0))
+            message = (
+                f"A call needs up to {format_duration(needs_s)}; the lease has {left} before its margin."
+            )
+            return Deferral(Reason.LEASE_ENDING, message)
+        return None
+
+    def too_late(self, latency: Latency) -> Deferral | None:
+        """Why a call that was admitted may not go after all: its commits have used up its time."""
+        needs_s = 0.9 * self.allowance_s(latency)
+        return self.refusal(needs_s) if needs_s >= self.usable_s else None
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait, but no longer than until `stop`."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._woken.wait()

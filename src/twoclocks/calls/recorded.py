@@ -1,0 +1,115 @@
+"""Recorded calls: a program that is run again gets the replies that it was given before, and pays for the rest."""
+
+import os
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from twoclocks.calls.account import Call, CallResult
+from twoclocks.calls.caller import Caller
+from twoclocks.calls.reservation import Hold
+from twoclocks.errors import Deferral, Reason
+from twoclocks.keys import digest
+from twoclocks.ledger.calls import LAYOUT, CallRecord, ReplyRecord
+from twoclocks.ledger.files import LogFiles
+from twoclocks.ledger.log import Log, LogState
+from twoclocks.ledger.records import Record
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import Kind, Reply, Request
+
+
+@dataclass
+class RecordedCalls:
+    """The calls of one run of one program: an app, a judge, a triage or a patch.
+
+    A call is known by `program`, by its endpoint and request, and by how many replies to that same request the
+    program has had. `recall` finds a reply by that key. In a sweep, `unit` holds the columns that name the unit.
+    """
+
+    caller: Caller
+    log: Log[Any]
+    purpose: str
+    program: list[Any]
+    recall: Callable[[str], Awaitable[ReplyRecord | None]]
+    sweep: str | None = None
+    unit: Mapping[str, Any] = field(default_factory=dict)
+
+    replies: list[ReplyRecord] = field(default_factory=list, init=False)
+    """What came of each call, whether it was sent now or before."""
+    replayed: bool = field(default=False, init=False)
+    """Whether the latest reply came from the ledger."""
+    _asked: Counter[str] = field(default_factory=Counter, init=False)
+
+    async def ask(self, endpoint: Endpoint, request: Request) -> Reply:
+        """An answer, a truncated answer or a rejection. Raises `Deferral` if there is none yet."""
+        asked = digest(self.program, endpoint.identity, request.path, request.body)
+        key = digest("call", asked, self._asked[asked])
+        self._asked[asked] += 1
+        recorded = await self.recall(key)
+        self.replayed = recorded is not None
+        if recorded:
+            self.replies.append(recorded)
+            kind = Kind.TRUNCATED if recorded.truncated else Kind.ANSWER
+            return Reply(
+                kind, recorded.output or "", recorded.thinking or "", served_model=recorded.served_model
+            )
+        try:
+            return await self._buy(Call(endpoint, replace(request, key=key), self.purpose, self.sweep))
+        except BaseException:
+            self._asked[asked] -= 1
+            raise
+
+    async def _buy(self, call: Call) -> Reply:
+        clock, account = self.caller.lease.clock, await self.caller.account(call.endpoint)
+        about = {"run": self.caller.run, "call_key": call.request.key, "attempt_id": os.urandom(12).hex()}
+        columns: dict[str, Any] = {**about, "purpose": call.purpose, "model": call.request.model, **self.unit}
+
+        async def intend(hold: Hold) -> None:
+            record = CallRecord(
+                at=clock.wall(), reservation=hold.reservation.id, reserved_tokens=hold.tokens, **columns
+            )
+            if refusal := await self.log.append(record):
+                raise Deferral(Reason.INTERRUPTED, f"The call was not sent: {refusal}.")
+
+        async with account.slots:
+            result = await account.send(call, intend)
+            self.replies.append(reply := ReplyRecord(at=clock.wall(), **_outcome(result), **columns))
+            committed = self.log.submit([reply])
+        await committed
+        if not self.sweep:
+            await account.meter.settle()
+        if result.deferral:
+            raise result.deferral
+        return result.reply
+
+
+class _Replies(LogState):
+    """The answers in a log that holds only calls, by their keys."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[str, ReplyRecord] = {}
+
+    def apply(self, records: Iterable[Record]) -> None:
+        self._by_key |= {
+            r.call_key: r for r in records if isinstance(r, ReplyRecord) and r.output is not None
+        }
+
+    async def recall(self, call_key: str) -> ReplyRecord | None:
+        return self._by_key.get(call_key)
+
+
+async def calls_in(folder: str, caller: Caller, purpose: str, *program: Any) -> RecordedCalls:
+    """Recorded calls with a log of their own, for a program that is not part of a sweep."""
+    log = await Log(LogFiles(caller.store, folder, LAYOUT), _Replies(), caller.lease.clock).open()
+    return RecordedCalls(caller, log, purpose, list(program), log.state.recall)
+
+
+def _outcome(result: CallResult) -> dict[str, Any]:
+    reply, cost = result.reply, {"tokens": result.tokens, "latency_s": result.reply.latency_s}
+    if result.deferral:
+        return cost | {"reason": result.deferral.reason, "message": result.deferral.message}
+    if reply.kind is Kind.REJECTED:
+        return cost | {"reason": reply.kind, "message": reply.message}
+    said = {"output": reply.text, "thinking": reply.thinking or None, "served_model": reply.served_model}
+    return cost | said | {"truncated": reply.kind is Kind.TRUNCATED}

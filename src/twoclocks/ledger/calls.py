@@ -1,0 +1,49 @@
+"""The two records of a model call, in a sweep's log or in a log of calls alone."""
+
+from dataclasses import dataclass
+
+from twoclocks.ledger.records import Layout, Record
+
+
+@dataclass(kw_only=True, slots=True)
+class AboutACall(Record):
+    """What both records hold. In a sweep, `key`, `case_id`, `variant` and `repeat` name the call's unit."""
+
+    run: str
+    call_key: str
+    attempt_id: str
+    purpose: str
+    model: str
+    key: str | None = None
+    case_id: str | None = None
+    variant: str | None = None
+    repeat: int | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class CallRecord(AboutACall):
+    """A call that is about to be sent, with the most that it may cost and the reservation that covers that."""
+
+    KIND = "call"
+
+    reservation: str
+    reserved_tokens: int
+
+
+@dataclass(kw_only=True, slots=True)
+class ReplyRecord(AboutACall):
+    """What came of a call: its `output`, or else the `reason` why it has none."""
+
+    KIND = "reply"
+
+    tokens: int
+    latency_s: float
+    output: str | None = None
+    thinking: str | None = None
+    truncated: bool = False
+    served_model: str | None = None
+    reason: str | None = None
+    message: str | None = None
+
+
+LAYOUT = Layout("state", CallRecord, ReplyRecord)

@@ -1,0 +1,220 @@
+"""One attempt at one unit: an intent, the variant's answer, its score, and a result or a named deferral."""
+
+import asyncio
+import contextlib
+import math
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from twoclocks.calls.account import Call
+from twoclocks.calls.recorded import RecordedCalls
+from twoclocks.calls.reservation import Hold
+from twoclocks.durations import format_duration
+from twoclocks.errors import Deferral, LedgerError, Reason
+from twoclocks.ledger.sweeps import (
+    AnswerRecord,
+    DeferredRecord,
+    Error,
+    IntentRecord,
+    OutputRecord,
+    TerminalRecord,
+)
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import Reply, Request
+from twoclocks.scoring.answered import answered_before_cut, holds_expected
+from twoclocks.scoring.base import Score
+from twoclocks.scoring.masked import masked_score
+from twoclocks.scrub import describe_error
+from twoclocks.sweep.plan import Unit
+from twoclocks.sweep.rules import Phase
+from twoclocks.sweep.run import SUPERSEDED, SweepRun
+from twoclocks.variants.base import App, NoAnswer, Transcript
+from twoclocks.variants.model import ModelVariant
+
+Outcome = TerminalRecord | DeferredRecord
+Output = TypeVar("Output", bound=OutputRecord)
+
+
+async def attempt_units(run: SweepRun, units: list[Unit]) -> list[Outcome]:
+    """Attempt the units side by side. A failure is raised only once the other units' answers have landed."""
+    ended = await asyncio.gather(*(Attempt(run, unit).make() for unit in units), return_exceptions=True)
+    for outcome in ended:
+        if isinstance(outcome, BaseException):
+            raise outcome
+    return [outcome for outcome in ended if not isinstance(outcome, BaseException)]
+
+
+class Attempt:
+    """One dispatch of a unit. It buys only what the ledger does not already hold."""
+
+    def __init__(self, run: SweepRun, unit: Unit) -> None:
+        self._run, self._unit = run, unit
+        self._number = run.status(unit).attempts + 1
+        self._intent: dict[str, Any] = {}
+        """What ties a record to this attempt's intent, once that is committed."""
+        self._cost: dict[str, Any] = {"tokens": 0}
+        """The tokens and time of the answer, until a record holds them."""
+
+    async def make(self) -> Outcome:
+        """Gives the record that the attempt offered to the ledger last."""
+        run, unit = self._run, self._unit
+        try:
+            answer = await run.stored.answer(unit) or await self._buy_answer()
+            if isinstance(answer, TerminalRecord):
+                return answer
+            outcome: Outcome = await self._scored(*answer)
+        except Deferral as why:
+            outcome = run.deferred(unit, why, tokens=self._cost["tokens"], **self._intent)
+        await run.commit([outcome])
+        return outcome
+
+    async def _buy_answer(self) -> TerminalRecord | tuple[Transcript, float]:
+        """Run the variant, and commit its answer at once. A quick scorer's result goes into the same record."""
+        run, unit = self._run, self._unit
+        variant = run.plan.variants[unit.variant]
+        record: OutputRecord
+        async with run.slots(unit):
+            if refusal := run.refusal(unit):
+                raise refusal
+            try:
+                if isinstance(variant, ModelVariant):
+                    transcript = await variant.answer(unit.case, self._only_call)
+                else:
+                    transcript = await self._run_app(variant)
+            except NoAnswer as error:
+                record = self._record(TerminalRecord, reason=error.reason, message=error.message)
+            else:
+                answer = transcript, run.clock.wall()
+                slow = run.plan.scorer.slow
+                record = (
+                    self._record(AnswerRecord, **_columns(*answer)) if slow else await self._scored(*answer)
+                )
+            # Offered while the slot is still ours, so it goes into the log before the slot's next intent.
+            offered = run.log.submit([record])
+        await run.accepted([record], offered)
+        return record if isinstance(record, TerminalRecord) else answer
+
+    async def _intend(self, hold: Hold | None = None) -> None:
+        run, unit = self._run, self._unit
+        intent = {"attempt": self._number, "attempt_id": f"{run.id}-{unit.key[:16]}-{self._number}"}
+        call = {"reservation": hold.reservation.id, "reserved_tokens": hold.tokens} if hold else {}
+        if not await run.commit([run.record(IntentRecord, unit, **intent, **call)]):
+            landed = run.status(unit).phase in (Phase.ANSWERED, Phase.DONE)
+            raise Deferral(
+                Reason.INTERRUPTED, "An earlier run's answer has arrived." if landed else SUPERSEDED
+            )
+        self._intent = intent
+
+    async def _only_call(self, endpoint: Endpoint, request: Request) -> Reply:
+        """A model variant's one call. The unit's own records stand for it, which saves a commit."""
+        run, unit = self._run, self._unit
+        call = Call(endpoint, replace(request, key=unit.key), "case", run.plan.spec.name)
+        result = await run.accounts[unit.variant].send(call, self._intend)
+        self._cost = {"tokens": result.tokens, "latency_s": result.reply.latency_s}
+        if result.deferral:
+            raise result.deferral
+        return result.reply
+
+    def _recorded_calls(self, purpose: str) -> RecordedCalls:
+        run, unit = self._run, self._unit
+        program = [purpose, unit.case.id, unit.repeat, unit.variant]
+        columns = run.status(unit).columns(unit.key)
+        return RecordedCalls(
+            run.caller, run.log, purpose, program, run.stored.reply, run.plan.spec.name, columns
+        )
+
+    async def _run_app(self, app: App) -> Transcript:
+        """An app may change the world, so an attempt whose outcome is unknown is never simply repeated."""
+        run, unit = self._run, self._unit
+        await self._intend()  # First, so that a superseded run cannot undo the work of a newer one.
+        if app.on_lost == "undo" and (self._number > 1 or run.status(unit).failed_with):
+            try:
+                async with asyncio.timeout(self._time_for(app)):
+                    await app.undo(unit.case)
+            except (NoAnswer, TimeoutError) as error:
+                raise Deferral(
+                    Reason.HELD, f"The compensating function failed: {error or 'it timed out'}"
+                ) from None
+        began, timeout_s = run.clock.monotonic(), self._time_for(app)
+        try:
+            async with asyncio.timeout(timeout_s):
+                transcript = await app.answer(unit.case, unit.repeat, self._recorded_calls("case").ask)
+        except TimeoutError:
+            reason = Reason.TIMEOUT if timeout_s == app.timeout_s else Reason.LEASE_ENDING
+            why = Deferral(reason, f"The function gave no result in {format_duration(timeout_s)}.")
+        except Deferral as deferral:
+            why = deferral
+        else:
+            run.app_latency.real.append(latency_s := run.clock.monotonic() - began)
+            self._cost["latency_s"] = latency_s
+            return transcript
+        raise (
+            Deferral(Reason.HELD, f"{why.message} It may have had its effect.")
+            if app.on_lost == "hold"
+            else why
+        )
+
+    def _time_for(self, app: App) -> float:
+        if refusal := self._run.lease.too_late(self._run.app_latency):
+            raise refusal
+        return min(app.timeout_s, self._run.lease.usable_s)
+
+    async def _scored(self, transcript: Transcript, answered_at: float) -> TerminalRecord:
+        answer, usable_s = _columns(transcript, answered_at), self._run.lease.usable_s
+        deadline = asyncio.timeout(usable_s) if self._run.plan.scorer.slow and usable_s != math.inf else None
+        try:
+            async with deadline or contextlib.nullcontext():
+                score = await self._score(transcript)
+        except (Deferral, LedgerError):
+            raise
+        except Exception as error:
+            if deadline and deadline.expired():
+                raise Deferral(Reason.LEASE_ENDING, "The lease ended before the answer was scored.") from None
+            return self._record(
+                TerminalRecord, **answer, reason=Error.SCORER_ERROR, message=describe_error(error)
+            )
+        return self._record(
+            TerminalRecord,
+            **answer,
+            passed=score.passed,
+            score=score.value,
+            extracted=score.extracted,
+            found=self._found(transcript, score),
+            message=score.why,
+            detail=score.details,
+        )
+
+    async def _score(self, transcript: Transcript) -> Score:
+        calls = self._recorded_calls("judge")
+        while True:
+            try:
+                return await masked_score(
+                    self._run.plan.scorer, self._unit.case, transcript.output, calls.ask
+                )
+            except Deferral as why:
+                # That grade was found unreadable in an earlier attempt, so this one asks again.
+                if not (why.reason is Reason.JUDGE_UNREADABLE and calls.replayed):
+                    raise
+
+    def _found(self, transcript: Transcript, score: Score) -> bool:
+        """Whether the reply gave an answer in the form that the scorer reads."""
+        plan, case, output = self._run.plan, self._unit.case, transcript.output
+        if transcript.truncated:
+            return answered_before_cut(plan.scorer, case, output, score, plan.own_cap(self._unit.variant))
+        return score.found and not holds_expected(plan.scorer, case, output, score)
+
+    def _record(self, kind: type[Output], **columns: Any) -> Output:
+        cost, self._cost = self._cost, {"tokens": 0}
+        return self._run.record(
+            kind, self._unit, call_key=self._unit.call_key, **self._intent, **cost, **columns
+        )
+
+
+def _columns(transcript: Transcript, answered_at: float) -> dict[str, Any]:
+    return {
+        "output": transcript.output,
+        "thinking": transcript.thinking or None,
+        "truncated": transcript.truncated,
+        "served_model": transcript.served_model,
+        "answered_at": answered_at,
+    }

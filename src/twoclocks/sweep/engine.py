@@ -1,0 +1,114 @@
+"""The engine: the steps of one run of a sweep, in order.
+
+The Prefect flow, the drill, the simulation and the tests all run this sequence. Each brings its own `Caller`,
+which holds the clock, the store and the transport, and its own `Steps`.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from twoclocks.calls.caller import Caller
+from twoclocks.errors import Deferral, Exit, Reason, Superseded
+from twoclocks.ledger.sweeps import DeferredRecord, EndRecord
+from twoclocks.results.saved import save_summary
+from twoclocks.results.summary import exit_status, summarize
+from twoclocks.sweep.attempt import attempt_units
+from twoclocks.sweep.dispatch import dispatch
+from twoclocks.sweep.feasibility import assess
+from twoclocks.sweep.job import Job, RunResult
+from twoclocks.sweep.plan import Unit
+from twoclocks.sweep.preflight import misconfigured, preflight
+from twoclocks.sweep.reconcile import reconcile
+from twoclocks.sweep.rules import Phase
+from twoclocks.sweep.run import SweepRun
+from twoclocks.text import count
+
+T = TypeVar("T")
+
+
+class Steps:
+    """How the engine's steps are run and shown. This one just runs them; the flow's makes each a task run."""
+
+    async def run(self, name: str, step: Callable[[], Awaitable[T]]) -> T:
+        return await step()
+
+    async def attempt(self, run: SweepRun, units: list[Unit]) -> None:
+        await attempt_units(run, units)
+
+    async def claimed(self, run: SweepRun) -> None:
+        """The plan is in the ledger, and the run has taken it over."""
+
+    async def show_deferred(self, run: SweepRun, records: list[DeferredRecord]) -> None:
+        """These units were deferred with no attempt in this run."""
+
+    async def show_finished(self, run: SweepRun, units: list[Unit]) -> None:
+        """These units had their results before this run began."""
+
+    def say(self, text: str) -> None:
+        """Tell the user something on the way."""
+
+
+async def run_sweep(job: Job, caller: Caller, steps: Steps) -> RunResult:
+    """Start or resume a sweep, and read its result back from the ledger."""
+    run, refusal = await work_on(job, caller, steps)
+    return await steps.run("summarizer", lambda: _summarize(run, refusal))
+
+
+async def work_on(job: Job, caller: Caller, steps: Steps) -> tuple[SweepRun, Deferral | None]:
+    """Every step that writes. Gives the run and, if it was refused before any case was sent, why."""
+    run = await steps.run("plan", lambda: _claim(job, caller))
+    await steps.claimed(run)
+
+    if lost := await steps.run("reconcile", lambda: reconcile(run)):
+        steps.say(f"An earlier run lost its lease with {count(len(lost), 'call')} in flight.")
+        await steps.show_deferred(run, lost)
+    finished = [unit for unit in run.units if run.status(unit).phase is Phase.DONE]
+
+    refusal = await steps.run("preflight_probe", lambda: _preflight(run))
+    refusal = refusal or await steps.run("feasibility_check", lambda: _check_feasibility(run, steps.say))
+    if refusal:
+        undispatched = await run.commit([run.deferred(unit, refusal) for unit in run.unfinished()])
+    else:
+        undispatched = await dispatch(run, lambda units: steps.attempt(run, units))
+
+    await caller.settle()  # First, so that only a run with no end can have left a reservation open.
+    stopped = run.lease.stopped
+    await run.commit([EndRecord(at=run.clock.wall(), run=run.id, message=stopped.message if stopped else "")])
+    await steps.show_deferred(run, undispatched)
+    await steps.show_finished(run, finished)
+    return run, refusal
+
+
+async def _claim(job: Job, caller: Caller) -> SweepRun:
+    run = await SweepRun(job.plan, job.options, caller).open()
+    await run.claim(job.origin, job.flow_run, job.host)
+    return run
+
+
+async def _preflight(run: SweepRun) -> Deferral | None:
+    return misconfigured(await preflight(run))
+
+
+async def _check_feasibility(run: SweepRun, say: Callable[[str], None]) -> Deferral | None:
+    feasibility = assess(run)
+    if not feasibility.fits and not run.plan.spec.runs_partly(run.options):
+        return Deferral(Reason.INFEASIBLE, feasibility.explain())
+    if feasibility.notable:
+        say(feasibility.explain())
+    return None
+
+
+async def _summarize(run: SweepRun, refusal: Deferral | None) -> RunResult:
+    """Reads the Parquet ledger alone."""
+    summary = summarize(run.log.files)
+    if summary["revision"] != run.revision:
+        raise Superseded(
+            f"{summary['sweep']} was given another plan while this run worked, so this run has no result. "
+            "Its answers are kept. To run both plans, give each its own --name."
+        )
+    save_summary(run.log.files, summary)
+    if not refusal and summary["deferrals"].keys() - {Reason.UNPAIRED} == {Reason.MISCONFIGURED}:
+        refusal = Deferral(Reason.MISCONFIGURED, summary["deferrals"][Reason.MISCONFIGURED]["message"])
+    superseded = run.superseded
+    status = Exit.BAD_INPUT if refusal else Exit.UNFINISHED if superseded else exit_status(summary)
+    return RunResult(run.log.files, summary, status, refusal, superseded, not run.unfinished(held=True))

@@ -1,0 +1,106 @@
+"""What every flow needs from its process: the ledger, the lease, signals and quiet logs."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import os
+import signal
+import threading
+from collections.abc import AsyncIterator, Iterator
+
+from prefect.context import FlowRunContext
+
+from twoclocks import PROCESS_START
+from twoclocks.blocks.ledger import deployed_ledger
+from twoclocks.calls.caller import Caller, calling
+from twoclocks.calls.lease import Lease
+from twoclocks.clock import Clock
+from twoclocks.errors import Deferral, Exit, Reason, TwoclocksError
+from twoclocks.ledger.store import Store, open_store
+from twoclocks.masking import mask_message
+from twoclocks.providers.exchange import Transport
+from twoclocks.sweep.options import RunOptions
+from twoclocks.text import printable
+
+LEASE_ENDS = "TWOCLOCKS_LEASE_ENDS"
+"""A worker tells its runs when its own lease ends, on the machine's monotonic clock."""
+
+
+async def open_ledger(ledger: str | None) -> Store:
+    """The ledger of the current flow run. Every flow begins here, so this also sets up its logs."""
+    for name in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_one_message)
+        logging.getLogger(name).addFilter(_without_secrets)
+    context = FlowRunContext.get()
+    deployed = context and context.flow_run and context.flow_run.deployment_id
+    return await deployed_ledger(ledger) if deployed else open_store(ledger)
+
+
+def _one_message(record: logging.LogRecord) -> bool:
+    """In the UI, as on the command line, bad input has no traceback, and a deferral is said once."""
+    if record.exc_info and isinstance(error := record.exc_info[1], TwoclocksError):
+        record.msg, record.args, record.exc_info = printable(str(error)), (), None
+    return not str(record.msg).startswith("Task run failed with state")
+
+
+def _without_secrets(record: logging.LogRecord) -> bool:
+    """The user's code can log to these runs too, and Prefect stores each message with its traceback."""
+    with contextlib.suppress(TypeError, ValueError):  # The handler reports arguments that do not fit.
+        text = logging.Formatter().format(record)
+        if (masked := mask_message(text)) != text:
+            record.msg, record.args, record.exc_info, record.exc_text = masked, (), None, None
+    return True
+
+
+@contextlib.asynccontextmanager
+async def metered(
+    store: Store,
+    options: RunOptions,
+    *,
+    started: float | None = PROCESS_START,
+    transport: Transport | None = None,
+) -> AsyncIterator[Caller]:
+    """A flow's `Caller`. Its lease counts from `started`, or else from now, and SIGTERM or Ctrl-C stops it."""
+    clock = Clock()
+    ends = (started or clock.monotonic()) + (options.lease or math.inf)
+    lease = Lease(clock, min(ends, float(os.environ.get(LEASE_ENDS, math.inf))), options.margin)
+    with _stop_on_signals(lease), _no_log_for_each_task():
+        async with calling(
+            store, lease, transport=transport, label=options.label, concurrency=options.concurrency
+        ) as caller:
+            yield caller
+
+
+@contextlib.contextmanager
+def _stop_on_signals(lease: Lease) -> Iterator[None]:
+    """The first signal lets calls in flight land. The second ends the process; the ledger needs no clean-up."""
+    loop = asyncio.get_running_loop()
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        # A signal to a whole group comes again from the worker, which kills its run when it must.
+        if received and LEASE_ENDS not in os.environ:
+            os._exit(Exit.UNFINISHED)
+        received.append(number)
+        why = Deferral(Reason.INTERRUPTED, f"The run was stopped by {signal.Signals(number).name}.")
+        loop.call_soon_threadsafe(lease.stop, why)
+
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _no_log_for_each_task() -> Iterator[None]:
+    logger = logging.getLogger("prefect.task_runs")
+    before = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)
