@@ -30,6 +30,6 @@ async def triage(
         run = await TriageRun.open(store, name)
         run.endpoint = await resolve(run.endpoint)
         waiting = None
-        while run.rung and not waiting:
+        while run.question and not waiting:
             waiting = await while_due(lambda: tasks.ask(run, caller), caller.lease, max_attempts)
         return await tasks.final_state(run, waiting)

@@ -15,7 +15,7 @@ from prefect.states import Completed
 
 from twoclocks.calls.caller import Caller
 from twoclocks.drill import show
-from twoclocks.drill.host import hosting
+from twoclocks.drill.forks import fork_server
 from twoclocks.drill.orders import DrillSettings, RealLedger
 from twoclocks.drill.run import Drill, Driller, DrillResult, KilledRun
 from twoclocks.errors import Deferral, Exit
@@ -47,7 +47,7 @@ async def started(drill: Drill, caller: Caller, ledger: str | None) -> AsyncIter
     environment = inherited | get_current_settings().to_environment_variables(exclude_unset=True)
     real = RealLedger(ledger, deployed=True) if deployment.id else RealLedger(caller.store.address)
     with tempfile.TemporaryDirectory(prefix="twoclocks-drill-") as work:
-        async with hosting(environment, caller.lease) as run_process:
+        async with fork_server(environment, caller.lease) as run_process:
             yield Driller(drill, Path(work), run_process, real)
 
 

@@ -76,15 +76,15 @@ async def end_superseded(run: SweepRun) -> None:
         logging.getLogger("prefect.twoclocks").warning("Earlier runs were not ended: %r", error)
 
 
-async def settle_crashed(client: PrefectClient, store: Store) -> None:
+async def close_crashed_runs(client: PrefectClient, store: Store) -> None:
     """Turn each crashed run's open task runs and open intents into `LeaseLost`, once."""
     for run in await our_runs(client, "CRASHED"):
         # A run that is retried from the UI can be lost again.
-        settled = "lease lost" if run.run_count == 1 else f"lease lost on try {run.run_count}"
-        if run.run_count and settled not in run.tags:
+        tag = "lease lost" if run.run_count == 1 else f"lease lost on try {run.run_count}"
+        if run.run_count and tag not in run.tags:
             await end_dead_runs(client, [run.id], (run.state and run.state.message) or SILENT_RUN)
             await _defer_intents(store, run)
-            await client.update_flow_run(run.id, tags=[*run.tags, settled])
+            await client.update_flow_run(run.id, tags=[*run.tags, tag])
 
 
 async def _defer_intents(store: Store, run: FlowRun) -> None:

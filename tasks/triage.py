@@ -30,7 +30,7 @@ async def ask(run: TriageRun, caller: Caller) -> StepRecord | Deferral:
 async def final_state(run: TriageRun, waiting: Deferral | None) -> State[Any]:
     result = run.result()
     await publish_text(show.describe(result), artifact_key("triage", run.name), "Its answer and steps")
-    if waiting and run.rung:
+    if waiting and run.question:
         return (
             failed("Misconfigured", str(waiting))
             if waiting.reason is Reason.MISCONFIGURED

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from twoclocks.sandbox.process import Limits
+from twoclocks.sandbox.process import CodeLimits
 from twoclocks.sandbox.runner import Runner
 
 PLAIN_BUBBLEWRAP = "bwrap --ro-bind / / --proc /proc --unshare-net --unshare-pid true"
@@ -35,7 +35,7 @@ def run(runner, code, *arguments, seconds=60, **limits):
     with runner.user.scratch() as scratch:
         (folder := scratch / "work").mkdir()
         argv = [sys.executable, "-c", code, *map(str, arguments)]
-        return asyncio.run(runner.run(argv, folder, Limits(seconds, **limits)))
+        return asyncio.run(runner.run(argv, folder, CodeLimits(seconds, **limits)))
 
 
 def running(mark):

@@ -105,7 +105,7 @@ def describe_error(error: BaseException, width: int = 1000) -> str:
 def scrub_text(text: str, known: Iterable[str] = ()) -> str:
     """`text` with a mask in place of each secret, and of each value in `known`. Colour codes are dropped."""
     text = without_private_keys(without_colour(text))
-    return _masked(text, [*_shaped(text), *_named(text), *_placed(text), *_literal(text, known)])
+    return _masked(text, [*_scanned(text), *_named(text), *_placed(text), *_literal(text, known)])
 
 
 def without_addresses(text: str) -> str:
@@ -149,7 +149,7 @@ def _scanner() -> "Scanner":
     return Scanner(Rules(confidence="low"))
 
 
-def _shaped(text: str) -> Iterator[Span]:
+def _scanned(text: str) -> Iterator[Span]:
     # One byte for each character keeps the scanner's offsets true for `text`. Many rules want a space after
     # the token, so a second scan sees punctuation as spaces.
     data = text.encode("ascii", "replace")

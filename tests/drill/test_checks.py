@@ -10,7 +10,7 @@ from ledgers import commit_rows
 from twoclocks.calls.state import day_of
 from twoclocks.drill.checks import Checker
 from twoclocks.drill.faults import SeenCall
-from twoclocks.drill.orders import KillPoint, Squeeze, seeded
+from twoclocks.drill.orders import KillPoint, Shortage, seeded
 
 TODAY = day_of(time.time(), "UTC")
 NEW = {"key": "new", "attempt_id": None, "latency_s": None}
@@ -100,9 +100,9 @@ def test_drift_is_a_breach_unless_live_and_a_lost_unit_always_is(checker, witnes
     assert breach in broken(checker).get("denominator_stability", "")
 
 
-def test_twelve_seeds_pair_every_point_with_every_squeeze():
+def test_twelve_seeds_pair_every_point_with_every_shortage():
     drawn = [seeded(seed, 40, live=False) for seed in range(7, 19)]
-    assert {(kill.point, squeeze) for kill, squeeze in drawn} == {
-        (p, s) for p in KillPoint for s in (*Squeeze, None)
+    assert {(kill.point, shortage) for kill, shortage in drawn} == {
+        (p, s) for p in KillPoint for s in (*Shortage, None)
     }
-    assert Squeeze.CAP not in {seeded(seed, 40, live=True)[1] for seed in range(12)}
+    assert Shortage.CAP not in {seeded(seed, 40, live=True)[1] for seed in range(12)}

@@ -16,7 +16,7 @@ from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.patch.layers import failed_tests
 from twoclocks.patch.receipts import kept
-from twoclocks.sandbox.process import Outcome
+from twoclocks.sandbox.process import CodeResult
 from witness import completion, too_many
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b\n", "def add(a, b):\n    return a - b\n"
@@ -140,7 +140,7 @@ def test_a_suite_that_already_fails_unless_the_patch_breaks_more(repo, patch):
     ],
 )
 def test_failed_tests_are_known_by_name(line, name):
-    assert failed_tests(Outcome(1, None, f"ok\n{line}\nFAILED (failures=1)\n", 1.0)) == {name}
+    assert failed_tests(CodeResult(1, None, f"ok\n{line}\nFAILED (failures=1)\n", 1.0)) == {name}
 
 
 def test_a_stale_commit(project, patch):

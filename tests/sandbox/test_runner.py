@@ -16,7 +16,7 @@ import guarded_scenario
 import twoclocks
 from guarded_scenario import run, running, wait_until
 from twoclocks.errors import BadInput
-from twoclocks.sandbox.process import KEPT_OUTPUT_BYTES, CannotStart, Limits
+from twoclocks.sandbox.process import KEPT_OUTPUT_BYTES, CannotStart, CodeLimits
 from twoclocks.sandbox.runner import Runner
 
 ROOT = os.geteuid() == 0
@@ -42,7 +42,7 @@ def as_ordinary_user(tmp_path, setting):
         shutil.copytree(Path(twoclocks.__file__).parent, scratch / "work/twoclocks")
         shutil.copy(guarded_scenario.__file__, scratch / "work")
         argv, env = [sys.executable, "guarded_scenario.py", "user"], {"TWOCLOCKS_BUBBLEWRAP": setting}
-        outcome = asyncio.run(outer.run(argv, scratch / "work", Limits(120), env=env))
+        outcome = asyncio.run(outer.run(argv, scratch / "work", CodeLimits(120), env=env))
     assert outcome.passed, outcome.output
     return outcome.output
 
@@ -114,7 +114,7 @@ def test_a_reader_that_stalls_loses_no_output_and_blames_no_limit(runner, monkey
 def test_a_program_that_cannot_start_is_an_error_and_not_an_outcome(runner):
     with runner.user.scratch() as scratch, pytest.raises(CannotStart, match="No such file"):
         (scratch / "work").mkdir()
-        asyncio.run(runner.run(["/no/such/program"], scratch / "work", Limits(60)))
+        asyncio.run(runner.run(["/no/such/program"], scratch / "work", CodeLimits(60)))
 
 
 @pytest.mark.parametrize("setting", ["auto", "off"])
@@ -139,7 +139,7 @@ def test_a_cancelled_run_ends_its_code(runner):
 
     async def cancel(folder):
         argv = [sys.executable, "-c", "import time; time.sleep(300)", mark]
-        task = asyncio.create_task(runner.run(argv, folder, Limits(300)))
+        task = asyncio.create_task(runner.run(argv, folder, CodeLimits(300)))
         await asyncio.to_thread(wait_until, lambda: running(mark))
         task.cancel()
         await asyncio.wait([task])

@@ -9,7 +9,7 @@ from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput
 from twoclocks.scoring.citation import Citation
 from twoclocks.triage.extract import numbered
-from twoclocks.triage.floor import Label, check_floor
+from twoclocks.triage.floor import FloorLabel, check_floor
 
 SENT = {
     3: "[ERROR]",
@@ -48,8 +48,8 @@ def label(answer):
     ],
 )
 def test_a_true_quote_passes_as_models_write_it(citation):
-    assert label(f"{citation}\nCause: a typo, as shown.\nBasis: inferred") is Label.INFERRED
-    assert label(f"{citation}\r\n**Basis:** Shown") is Label.SHOWN
+    assert label(f"{citation}\nCause: a typo, as shown.\nBasis: inferred") is FloorLabel.INFERRED
+    assert label(f"{citation}\r\n**Basis:** Shown") is FloorLabel.SHOWN
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_true_quote_passes_as_models_write_it(citation):
     ],
 )
 def test_an_answer_that_proves_nothing_is_not_a_citation(answer):
-    assert label(answer) is Label.NO_CITATION
+    assert label(answer) is FloorLabel.NO_CITATION
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_an_answer_that_proves_nothing_is_not_a_citation(answer):
 )
 def test_one_false_claim_fails_an_answer_that_also_has_a_true_one(claim, reason):
     finding = check_floor(f'L5: "Killed"\n{claim}\nBasis: shown', SENT, 20)
-    assert (finding.label, finding.quoted) == (Label.FLOOR_FAILURE, {})
+    assert (finding.label, finding.quoted) == (FloorLabel.FLOOR_FAILURE, {})
     assert reason in finding.reason
 
 
@@ -125,10 +125,10 @@ def test_an_answer_in_json_is_checked_like_any_other(form, frame, indent):
         )
 
     finding = check_floor(answer(QUOTE, basis="inferred"), SENT, 20)
-    assert (finding.label, finding.quoted[4]) == (Label.INFERRED, SENT[4])
-    assert label(answer(QUOTE, Basis="shown")) is Label.SHOWN
-    assert label(answer("the disk is full", basis="shown")) is Label.FLOOR_FAILURE
-    assert label(answer(QUOTE, basis="shown", also="L21")) is Label.FLOOR_FAILURE
+    assert (finding.label, finding.quoted[4]) == (FloorLabel.INFERRED, SENT[4])
+    assert label(answer(QUOTE, Basis="shown")) is FloorLabel.SHOWN
+    assert label(answer("the disk is full", basis="shown")) is FloorLabel.FLOOR_FAILURE
+    assert label(answer(QUOTE, basis="shown", also="L21")) is FloorLabel.FLOOR_FAILURE
 
 
 @pytest.mark.parametrize(
@@ -136,14 +136,14 @@ def test_an_answer_in_json_is_checked_like_any_other(form, frame, indent):
     [
         (
             '{"line": 5, "quote": "the disk is full", "quote": "Killed", "basis": "shown"}',
-            Label.FLOOR_FAILURE,
+            FloorLabel.FLOOR_FAILURE,
         ),
-        ('{"line": 5, "quote": "Killed", "basis": "shown"}\nL4: "Killed"', Label.FLOOR_FAILURE),
-        ('{"line": 4, "quote": "Killed", "basis": "shown"}', Label.FLOOR_FAILURE),
-        ('{"line": 5, "evidence": "Killed", "shown": true, "inferred": false}', Label.SHOWN),
-        ('{"line": 5, "evidence": "It was stopped.", "basis": "shown"}', Label.NO_CITATION),
-        ('{"line": "L5", "quote": "Killed", "cause": "cut of', Label.NO_CITATION),
-        pytest.param('{"a":' * 100_000, Label.NO_CITATION, id="deep"),
+        ('{"line": 5, "quote": "Killed", "basis": "shown"}\nL4: "Killed"', FloorLabel.FLOOR_FAILURE),
+        ('{"line": 4, "quote": "Killed", "basis": "shown"}', FloorLabel.FLOOR_FAILURE),
+        ('{"line": 5, "evidence": "Killed", "shown": true, "inferred": false}', FloorLabel.SHOWN),
+        ('{"line": 5, "evidence": "It was stopped.", "basis": "shown"}', FloorLabel.NO_CITATION),
+        ('{"line": "L5", "quote": "Killed", "cause": "cut of', FloorLabel.NO_CITATION),
+        pytest.param('{"a":' * 100_000, FloorLabel.NO_CITATION, id="deep"),
     ],
 )
 def test_json_hides_no_false_claim_and_broken_json_is_asked_again(answer, expected):

@@ -15,7 +15,7 @@ from twoclocks.clock import Clock
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import open_store
 from twoclocks.triage.extract import numbered
-from twoclocks.triage.ladder import Rung
+from twoclocks.triage.ladder import Question
 from twoclocks.triage.reader import read_log
 from twoclocks.triage.records import TriageSettings, store_plan
 from twoclocks.triage.run import TriageRun
@@ -43,7 +43,7 @@ def triage(witness, tmp_path):
         name = await store_plan(store, "ci", settings, read_log(io.BytesIO(LOG.encode()), "log"))
         run, waiting = await TriageRun.open(store, name), None
         async with calling(store, Lease(Clock())) as caller:
-            while run.rung and not waiting:
+            while run.question and not waiting:
                 waiting = await while_due(lambda: run.ask(caller), caller.lease, 2)
         return (await TriageRun.open(store, name)).result()
 
@@ -133,10 +133,10 @@ def test_no_line_of_the_printed_result_is_a_command_to_a_ci_runner(triage):
 
 @pytest.mark.parametrize("lines", [1, 4, 40])
 def test_the_instructions_are_shorter_than_the_slice(lines):
-    rung = Rung(
+    question = Question(
         0, dict.fromkeys(range(1, lines + 1), "make: *** [Makefile:12: build] Error 1, giving up here")
     )
-    assert len(rung.prompt.replace(numbered(rung.lines), "").strip()) < len(numbered(rung.lines))
+    assert len(question.prompt.replace(numbered(question.lines), "").strip()) < len(numbered(question.lines))
 
 
 def test_an_unknown_name_is_refused(tmp_path):

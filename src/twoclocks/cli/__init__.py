@@ -55,7 +55,7 @@ class _StoreOnce(argparse.Action):
 
 
 class _Parser(argparse.ArgumentParser):
-    """A mistake in the flags is bad input like any other, so `--json` gives its object."""
+    """A parser whose errors are bad input like any other, so that `--json` gives its object."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)

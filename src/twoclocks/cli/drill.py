@@ -1,4 +1,4 @@
-"""`twoclocks drill`."""
+"""`twoclocks drill`: kill a copy of a sweep again and again, and check each resume."""
 
 import argparse
 

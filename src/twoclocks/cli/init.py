@@ -1,4 +1,4 @@
-"""`twoclocks init`."""
+"""`twoclocks init`: write a sample sweep and prefect.yaml."""
 
 import argparse
 from importlib.resources import files

@@ -1,4 +1,4 @@
-"""Results go to standard output; progress and errors to standard error."""
+"""A command's output: results go to standard output, and progress and errors to standard error."""
 
 import json
 import os
@@ -34,6 +34,14 @@ def emit_json(result: dict[str, Any]) -> None:
     if not _json_emitted:
         _json_emitted = True
         _write(sys.__stdout__, json.dumps(result, indent=2, allow_nan=False))
+
+
+def emit_result(as_json: bool, result: dict[str, Any], text: str) -> None:
+    """Print a command's result: the object under `--json`, and otherwise the text."""
+    if as_json:
+        emit_json(result)
+    else:
+        emit(text)
 
 
 def say(text: str) -> None:

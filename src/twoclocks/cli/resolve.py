@@ -1,4 +1,4 @@
-"""`twoclocks resolve`."""
+"""`twoclocks resolve`: replay or reject held units, or reopen errors."""
 
 import argparse
 from typing import Any

@@ -1,4 +1,4 @@
-"""Prefect answers 503 when two writes meet in SQLite. Its client then asks again, but its UI gives up."""
+"""Repeating a request that gets 503 when two writes meet in SQLite. Prefect's client would, but not its UI."""
 
 import asyncio
 import random

@@ -23,7 +23,7 @@ START_S = 180.0
 
 
 class EmbeddedServer:
-    """Starts at once, in the background, so that the command can get ready meanwhile."""
+    """A server in a child process. It starts at once, so that the command can get ready meanwhile."""
 
     def __init__(self, *, lasting: bool = False) -> None:
         """A `lasting` one records task runs as they come, so that they can be read while it runs."""

@@ -33,6 +33,8 @@ def embedded_runs(*, alive: bool) -> list[UUID]:
 
 
 class LiveRuns:
+    """The locked files of the runs that this server has open."""
+
     def __init__(self) -> None:
         self._open: dict[str, IO[str]] = {}
 

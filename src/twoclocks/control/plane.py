@@ -21,7 +21,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from twoclocks.control.install import install
 from twoclocks.control.internals import events_handled, listen_to_events
 from twoclocks.control.server import prefect_app, server_config
-from twoclocks.control.watch import Watch
+from twoclocks.control.watch import HeartbeatWatch
 from twoclocks.errors import TwoclocksError
 from twoclocks.ledger.service import RequireSecret, ledger_app
 from twoclocks.ledger.store import Store
@@ -52,9 +52,10 @@ def _not_a_hang_up(record: logging.LogRecord) -> bool:
 
 
 class _Server(uvicorn.Server):
+    """A server that leaves signals to `serve`, which records waiting events first."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """`serve` takes them, to record waiting events first."""
         yield
 
 
@@ -81,7 +82,7 @@ async def serve(
             if (await asyncio.wait([serving], timeout=0.02))[0]:
                 raise TwoclocksError("Prefect's server did not start.")
         async with get_client() as client:
-            watch = Watch(client, store, lost_after_s)
+            watch = HeartbeatWatch(client, store, lost_after_s)
             listening = listen_to_events(watch.hear)
             await install(client, store, file, direct=direct)
             ready()

@@ -18,7 +18,7 @@ from twoclocks.home import home, up_record
 
 @dataclass(frozen=True)
 class Up:
-    """`ledger` is the address that commands on this machine use."""
+    """A running `twoclocks up`. `ledger` is the address that commands on this machine use."""
 
     url: str
     ledger: str

@@ -24,7 +24,7 @@ DRAIN_S = 60.0
 
 
 class Session:
-    """Enter it early, since an embedded server starts meanwhile, and before anything imports Prefect.
+    """A process's use of a Prefect server. Enter it before Prefect is imported, and early: one may have to start.
 
     Leaving it waits until Prefect has every task run, but not past `ends` on the monotonic clock.
     """

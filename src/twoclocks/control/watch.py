@@ -14,7 +14,7 @@ from prefect.events.clients import get_events_client
 from twoclocks.control.live import embedded_runs
 from twoclocks.ledger.store import Store
 from twoclocks.tasks.deployed import drop_backlog
-from twoclocks.tasks.lost import HEARTBEAT_MISSED, OPEN_STATES, our_runs, settle_crashed
+from twoclocks.tasks.lost import HEARTBEAT_MISSED, OPEN_STATES, close_crashed_runs, our_runs
 
 _FLOW_RUN = re.compile(r"prefect\.flow-run\.([0-9a-f-]{36})")
 _TICK_S, _ASLEEP_S, _ROUND_S = 1.0, 5.0, 60.0
@@ -22,8 +22,8 @@ _START_S = 90.0
 """A run sends nothing until its process has started and its pull steps are done."""
 
 
-class Watch:
-    """Silence is timed on this machine's clock, and only while this machine is awake."""
+class HeartbeatWatch:
+    """A watch for silent runs. Silence is timed on this machine's clock, and only while it is awake."""
 
     def __init__(self, client: PrefectClient, store: Store, lost_after_s: float) -> None:
         self._client = client
@@ -89,4 +89,4 @@ class Watch:
                 self._client, "SCHEDULED", expected_start_time={"before_": datetime.now(UTC)}
             )
             await drop_backlog(self._client, late)
-            await settle_crashed(self._client, self._store)
+            await close_crashed_runs(self._client, self._store)

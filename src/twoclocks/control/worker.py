@@ -40,7 +40,7 @@ class DirectJob(ProcessJobConfiguration):
 
 
 class LeasedWorker(ProcessWorker):
-    """Takes one run at a time, so that it fits a small machine and shards spread over the pool."""
+    """A worker that takes one run at a time, so that it fits a small machine and shards spread over the pool."""
 
     job_configuration = DirectJob
 

@@ -32,7 +32,7 @@ class KillPoint(StrEnum):
     UNACKNOWLEDGED = "commit unacknowledged"
 
 
-class Squeeze(StrEnum):
+class Shortage(StrEnum):
     """What cuts the first resume short."""
 
     LEASE = "short lease"
@@ -47,11 +47,11 @@ class Kill:
     call: int
 
 
-def seeded(seed: int, units: int, *, live: bool) -> tuple[Kill, Squeeze | None]:
-    """Any twelve seeds in a row pair every point with every squeeze. A live run never changes the real caps."""
-    squeeze = (None if live else Squeeze.CAP, Squeeze.LEASE, None)[seed % 3]
-    last = max(units // 2, 1) if squeeze else units  # A squeeze needs work to refuse.
-    return Kill(list(KillPoint)[seed % 4], random.Random(seed).randint(1, last)), squeeze
+def seeded(seed: int, units: int, *, live: bool) -> tuple[Kill, Shortage | None]:
+    """Any twelve seeds in a row pair every point with every shortage. A live run never changes the real caps."""
+    shortage = (None if live else Shortage.CAP, Shortage.LEASE, None)[seed % 3]
+    last = max(units // 2, 1) if shortage else units  # A shortage needs work to refuse.
+    return Kill(list(KillPoint)[seed % 4], random.Random(seed).randint(1, last)), shortage
 
 
 @dataclass(frozen=True)

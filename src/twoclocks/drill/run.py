@@ -15,8 +15,8 @@ from typing import Any
 from twoclocks.clock import Clock
 from twoclocks.drill.checks import Checker
 from twoclocks.drill.faults import SeenCall
-from twoclocks.drill.host import RunProcess
-from twoclocks.drill.orders import DrillSettings, Orders, RealLedger, Squeeze, seeded
+from twoclocks.drill.forks import RunProcess
+from twoclocks.drill.orders import DrillSettings, Orders, RealLedger, Shortage, seeded
 from twoclocks.drill.replies import CleanReplies
 from twoclocks.errors import BadInput, Deferral, Exit, Reason
 from twoclocks.ledger.files import LogFiles
@@ -46,7 +46,7 @@ class KilledRun:
     seed: int
     point: str
     call: int
-    squeeze: str | None
+    squeeze: str | None  # The `Shortage`, by the name that `--json` gives it.
     killed: bool = False
     deferrals: dict[str, int] = field(default_factory=dict)
     repeated_calls: int = 0
@@ -131,14 +131,14 @@ class Driller:
 
     async def run_killed(self, seed: int) -> KilledRun | Deferral:
         live, units = self._drill.settings.live, len(self._plan.units)
-        kill, squeeze = seeded(seed, units, live=live)
+        kill, shortage = seeded(seed, units, live=live)
         resume = self._orders(f"seed-{seed}", **(self._real if live else {"delay_s": _OVERLAP_S}))
         # Room for the preflights, and for the calls in flight at the kill.
-        cap = kill.call + len(self._plan.variants) + 1 + 2 * CONCURRENCY if squeeze is Squeeze.CAP else None
+        cap = kill.call + len(self._plan.variants) + 1 + 2 * CONCURRENCY if shortage is Shortage.CAP else None
         first = [resume.model_copy(update={"kill": kill, "cap": cap})]
-        if squeeze:
+        if shortage:
             first.append(resume.model_copy(update={"cap": cap}) if cap else _short(resume, units - kill.call))
-        outcome, checker = KilledRun(seed, kill.point, kill.call, squeeze), Checker(_files(resume))
+        outcome, checker = KilledRun(seed, kill.point, kill.call, shortage), Checker(_files(resume))
         try:
             if await self._run_processes(first, resume, checker, outcome):
                 if live:  # The endpoint may really run out, which is no fault of the harness.

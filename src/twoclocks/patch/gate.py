@@ -25,7 +25,7 @@ _HEADERS = re.compile(rb'^--- "?([^\t\r\n]*).*\n\+\+\+ "?([^\t\r\n]*).*\n@@|^dif
 
 @dataclass(frozen=True)
 class Inspection:
-    """`misses` say why the gate is shut. `diff` is the patch as git would write it, if it passes and applies.
+    """What the gate found. `misses` say why it is shut; `diff` is a passing patch as git would write it.
 
     If git cannot read or apply it, `exit_code` and `error` are git's. If it is `repaired`, a plain
     `git apply` would take `diff` but not the patch as it was given.

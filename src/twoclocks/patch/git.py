@@ -23,6 +23,8 @@ _TRANSPORT_SETTINGS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG", "GIT_E
 
 
 class GitFailed(BadInput):
+    """A git command that ended with an error."""
+
     def __init__(self, message: str, exit_code: int = 1) -> None:
         super().__init__(message)
         self.exit_code = exit_code
@@ -82,7 +84,7 @@ def checked_source(source: str) -> str:
 
 @dataclass(frozen=True)
 class Pinned:
-    """`folder` holds the commit and no files. `branch` is the ref whose tip the commit should be."""
+    """A commit, fetched into `folder` with no files. `branch` is the ref whose tip it should be."""
 
     source: str
     branch: str

@@ -18,7 +18,7 @@ _TEXT_OR_NUMBER = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number
 
 
 class PatchJob(Settings):
-    """Give a `task` with its `model` and `endpoint`, or else a `diff`: the hash of a file in the ledger."""
+    """A patch to test: a `task` with its `model` and `endpoint`, or a `diff`, by its hash in the ledger."""
 
     repo: str = Field(min_length=1)
     revision: str | None = None

@@ -12,7 +12,7 @@ from enum import StrEnum
 from twoclocks.durations import format_duration
 from twoclocks.patch.receipts import Receipt
 from twoclocks.probe.host import TIMINGS, Baseline, changed, describe
-from twoclocks.sandbox.process import Outcome
+from twoclocks.sandbox.process import CodeResult
 from twoclocks.text import excerpt
 
 USUAL_OPEN_FILES = 1024
@@ -31,6 +31,8 @@ _FAILED_TEST = re.compile(
 
 
 class Layer(StrEnum):
+    """What a failed patch run is put down to."""
+
     HOST_LIMITS = "host_limits"
     UMASK_OR_MOUNT = "umask_or_mount"
     SLOW_HOST = "slow_disk_or_cpu"
@@ -42,21 +44,21 @@ class Layer(StrEnum):
     PATCH = "patch"
 
 
-Finding = tuple[Layer, str]
+Diagnosis = tuple[Layer, str]
 
 
 @dataclass(frozen=True)
-class Failure:
-    """`earlier` holds the runs of the same test command on the same repository, oldest first.
+class SuiteFailure:
+    """A failed suite. `earlier` holds the runs of the same command on the same repository, oldest first.
 
     `usual_umask` is the patched suite once more, under umask 022, if the host's is unusual.
     """
 
     receipt: Receipt
     earlier: Sequence[Receipt]
-    patched: Outcome
-    unpatched: Outcome
-    usual_umask: Outcome | None
+    patched: CodeResult
+    unpatched: CodeResult
+    usual_umask: CodeResult | None
     tip: str | None
 
     @property
@@ -68,15 +70,15 @@ class Failure:
         """Runs in which this very patch passed on this very commit."""
         return _passed(self.earlier, self.receipt, "git_commit", "patch_sha256")
 
-    def in_both(self, sign: re.Pattern[str]) -> bool:
-        return not self.unpatched.passed and bool(sign.search(self.unpatched.output))
+    def in_both(self, symptom: re.Pattern[str]) -> bool:
+        return not self.unpatched.passed and bool(symptom.search(self.unpatched.output))
 
 
-def diagnose(failure: Failure) -> Finding:
+def diagnose(failure: SuiteFailure) -> Diagnosis:
     return next(filter(None, (rule(failure) for rule in _RULES)), None) or _patch(failure)
 
 
-def other_patch_passed(receipt: Receipt, earlier: Sequence[Receipt]) -> Finding | None:
+def other_patch_passed(receipt: Receipt, earlier: Sequence[Receipt]) -> Diagnosis | None:
     for other in _passed(earlier, receipt, "git_commit", "prompt_sha256") if receipt.get("model") else ():
         if other["patch_sha256"] != receipt.get("patch_sha256"):
             now = f"patch {receipt['patch_sha256'][:12]}" if receipt.get("patch_sha256") else "no patch"
@@ -92,29 +94,31 @@ def _passed(earlier: Sequence[Receipt], receipt: Receipt, *same: str) -> list[Re
     return [other for other in alike if other["outcome"] == "passed"]
 
 
-def _ran_out(failure: Failure, sign: re.Pattern[str], fact: str, usual: int, what: str) -> Finding | None:
-    """A patch can leak, so the sign counts only if the host is short, or was seen to matter."""
-    if not (found := sign.search(failure.patched.output)):
+def _ran_out(
+    failure: SuiteFailure, symptom: re.Pattern[str], fact: str, usual: int, what: str
+) -> Diagnosis | None:
+    """A patch can leak, so the symptom counts only if the host is short, or was seen to matter."""
+    if not (found := symptom.search(failure.patched.output)):
         return None
     here, *before = (
         math.inf if (value := run["baseline"][fact]) is None else value
         for run in (failure.receipt, *failure.passed_before)
     )
     roomier = any(value >= 2 * here for value in before)
-    if here < usual or roomier or failure.in_both(sign):
+    if here < usual or roomier or failure.in_both(symptom):
         return Layer.HOST_LIMITS, f'The suite said "{found[0]}", and this host has {here:,} {what}.'
     return None
 
 
-def _open_files(failure: Failure) -> Finding | None:
+def _open_files(failure: SuiteFailure) -> Diagnosis | None:
     return _ran_out(failure, _NO_FILES, "open_files", USUAL_OPEN_FILES, "as its limit on open files")
 
 
-def _space(failure: Failure) -> Finding | None:
+def _space(failure: SuiteFailure) -> Diagnosis | None:
     return _ran_out(failure, NO_SPACE, "scratch_free_mib", USUAL_FREE_MIB, "MiB free for the scratch copy")
 
 
-def _mount(failure: Failure) -> Finding | None:
+def _mount(failure: SuiteFailure) -> Diagnosis | None:
     if failure.host["scratch_noexec"] and (found := _NOT_EXECUTED.search(failure.patched.output)):
         return Layer.UMASK_OR_MOUNT, (
             f'The suite said "{found[0]}", and the scratch folder is mounted noexec. Set TMPDIR to another.'
@@ -122,7 +126,7 @@ def _mount(failure: Failure) -> Finding | None:
     return None
 
 
-def _umask(failure: Failure) -> Finding | None:
+def _umask(failure: SuiteFailure) -> Diagnosis | None:
     if failure.usual_umask and failure.usual_umask.passed:
         return (
             Layer.UMASK_OR_MOUNT,
@@ -131,7 +135,7 @@ def _umask(failure: Failure) -> Finding | None:
     return None
 
 
-def _slow(failure: Failure) -> Finding | None:
+def _slow(failure: SuiteFailure) -> Diagnosis | None:
     """A patch can loop forever, so it must have passed before, or the suite be too slow without it."""
     timed_out = failure.patched.overran == "time"
     if not timed_out and not re.search(r"timed? ?out|deadline", failure.patched.output, re.I):
@@ -148,7 +152,7 @@ def _slow(failure: Failure) -> Finding | None:
     return None
 
 
-def _stale(failure: Failure) -> Finding | None:
+def _stale(failure: SuiteFailure) -> Diagnosis | None:
     commit, branch = failure.receipt["git_commit"], failure.receipt["branch"]
     if failure.tip not in (None, commit) and _result(failure.patched) == _result(failure.unpatched):
         return Layer.STALE_COMMIT, (
@@ -158,11 +162,11 @@ def _stale(failure: Failure) -> Finding | None:
     return None
 
 
-def _nondeterminism(failure: Failure) -> Finding | None:
+def _nondeterminism(failure: SuiteFailure) -> Diagnosis | None:
     return other_patch_passed(failure.receipt, failure.earlier)
 
 
-def _already_failing(failure: Failure) -> Finding | None:
+def _already_failing(failure: SuiteFailure) -> Diagnosis | None:
     patched, unpatched = failure.patched, failure.unpatched
     same = _result(patched) == _result(unpatched)
     if unpatched.passed or not (same or (set() < failed_tests(patched) <= failed_tests(unpatched))):
@@ -174,7 +178,7 @@ def _already_failing(failure: Failure) -> Finding | None:
     )
 
 
-def _patch(failure: Failure) -> Finding:
+def _patch(failure: SuiteFailure) -> Diagnosis:
     new = sorted(failed_tests(failure.patched) - failed_tests(failure.unpatched))
     without = "passes" if failure.unpatched.passed else f"fails in another way ({failure.unpatched.ending})"
     names = f" Newly failing: {excerpt(', '.join(new), 300)}." if new else ""
@@ -184,17 +188,17 @@ def _patch(failure: Failure) -> Finding:
     )
 
 
-def failed_tests(outcome: Outcome) -> set[str]:
+def failed_tests(outcome: CodeResult) -> set[str]:
     return {"".join(groups).strip() for groups in _FAILED_TEST.findall(outcome.output)}
 
 
-def _result(outcome: Outcome) -> tuple[str, set[str]]:
+def _result(outcome: CodeResult) -> tuple[str, set[str]]:
     """If the suite names no test, its last lines stand for it, less the numbers and paths that vary."""
     last = "" if outcome.overran else "\n".join(outcome.output.strip().splitlines()[-4:])
     return outcome.ending, failed_tests(outcome) or {re.sub(r"/\S+|0x\w+|\d+", "", last)}
 
 
-_RULES: Sequence[Callable[[Failure], Finding | None]] = (
+_RULES: Sequence[Callable[[SuiteFailure], Diagnosis | None]] = (
     *(_open_files, _space, _mount, _umask, _slow),
     *(_stale, _nondeterminism, _already_failing),
 )

@@ -50,19 +50,19 @@ class PatchRecord(Record):
 
 
 class RepliedRecord(PatchRecord):
-    """Committed as soon as the model has replied. It adds `output_sha256` and the tokens."""
+    """The record of the reply, committed at once. It adds `output_sha256` and the tokens."""
 
     KIND = "answer"
 
 
 class ReceiptRecord(PatchRecord):
-    """Committed after applying, before any test runs. It adds `patch_sha256`, `paths` and the `apply_` fields."""
+    """The record of applying, before any test runs. It adds `patch_sha256`, `paths` and the `apply_` fields."""
 
     KIND = "receipt"
 
 
 class ResultRecord(PatchRecord):
-    """Committed at the end. It adds `outcome`, `layer`, `evidence` and the `suite_` fields."""
+    """The record of the end. It adds `outcome`, `layer`, `evidence` and the `suite_` fields."""
 
     KIND = "result"
 

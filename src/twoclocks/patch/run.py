@@ -34,8 +34,8 @@ from twoclocks.patch.worktree import uncommitted_error, uncommitted_files
 from twoclocks.probe.host import baseline_hash, host_baseline, reference_timings
 from twoclocks.providers.exchange import Kind
 from twoclocks.providers.wire import chat_request
-from twoclocks.sandbox.account import account, remove
-from twoclocks.sandbox.process import Limits, Outcome
+from twoclocks.sandbox.process import CodeLimits, CodeResult
+from twoclocks.sandbox.user import remove, sandbox_user
 from twoclocks.scrub import MASK
 from twoclocks.text import storable
 
@@ -47,6 +47,8 @@ _TEST_FILE = re.compile(
 
 
 class End(StrEnum):
+    """How a patch run ended."""
+
     PASSED = "passed"
     FAILED = "failed"
     REFUSED = "refused"
@@ -212,7 +214,9 @@ class PatchRun:
             await asyncio.to_thread(self._fresh_copy, patched=True, umask=0o022)
             usual_umask = await self._run_suite(umask=0o022)
         tip = await asyncio.to_thread(self._pinned.tip)
-        failure = layers.Failure(self.receipt, self._earlier(), self._patched, unpatched, usual_umask, tip)
+        failure = layers.SuiteFailure(
+            self.receipt, self._earlier(), self._patched, unpatched, usual_umask, tip
+        )
         await self._end(End.FAILED, *layers.diagnose(failure))
 
     async def defer(self, why: Deferral) -> None:
@@ -231,9 +235,9 @@ class PatchRun:
             git(self._copy, "apply", "--index", "--whitespace=nowarn", given=self._seen.diff, umask=umask)
         return time.monotonic() - began
 
-    async def _run_suite(self, umask: int | None = None) -> Outcome:
+    async def _run_suite(self, umask: int | None = None) -> CodeResult:
         """A suite that the lease cuts short has no result, so it is deferred."""
-        lease, limits = self._caller.lease, Limits(self.job.test_timeout, self.job.memory_mb)
+        lease, limits = self._caller.lease, CodeLimits(self.job.test_timeout, self.job.memory_mb)
         suite = asyncio.create_task(self._suite.run(self._copy, limits, umask))
         try:
             while not suite.done():
@@ -271,5 +275,5 @@ class PatchRun:
 async def patching(job: PatchJob, run_id: str, caller: Caller) -> AsyncIterator[PatchRun]:
     """A run whose scratch folder is removed afterwards."""
     log = await receipts.open_receipts(caller.store)
-    with account(job.run_as).scratch() as scratch:
+    with sandbox_user(job.run_as).scratch() as scratch:
         yield PatchRun(job, run_id, caller, log, scratch)

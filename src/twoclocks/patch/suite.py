@@ -10,7 +10,7 @@ from pathlib import Path
 from twoclocks.errors import BadInput
 from twoclocks.patch.git import Pinned
 from twoclocks.patch.job import PatchJob
-from twoclocks.sandbox.process import Limits, Outcome
+from twoclocks.sandbox.process import CodeLimits, CodeResult
 from twoclocks.sandbox.runner import Runner
 from twoclocks.sandbox.tools import search_path
 
@@ -22,6 +22,8 @@ def _holds_packages(path: Path) -> bool:
 
 
 class Suite:
+    """The user's test command, with the guarded runner that runs it."""
+
     def __init__(self, pinned: Pinned, job: PatchJob, hidden: Sequence[Path]) -> None:
         self._command, self._tree = job.test, pinned.tree
         tree, tracked = pinned.tree, {path.partition("/")[0] for path in pinned.modes}
@@ -53,13 +55,13 @@ class Suite:
         """Refuse a program that the runner cannot find, before a model is paid for a patch."""
         if program := re.match(r"\s*([\w.+-]+)(\s|$)", self._command):
             argv = ["/bin/sh", "-c", 'command -v "$0"', program[1]]
-            if not (await self.runner.run(argv, folder, Limits(60))).passed:
+            if not (await self.runner.run(argv, folder, CodeLimits(60))).passed:
                 raise BadInput(
                     f"--test starts with {program[1]}, which the guarded runner cannot find. "
                     "Activate the environment that has it, or give its full path."
                 )
 
-    async def run(self, copy: Path, limits: Limits, umask: int | None = None) -> Outcome:
+    async def run(self, copy: Path, limits: CodeLimits, umask: int | None = None) -> CodeResult:
         for path in self._borrowed:
             if not os.path.lexists(copy / path.name):
                 self._lend(path, copy)

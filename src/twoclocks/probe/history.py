@@ -35,7 +35,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Plot:
-    """`columns` has a place for each entry. `legend` names the lower part, upper part and dot."""
+    """A bar chart with a column for each entry. `legend` names the lower part, upper part and dot."""
 
     title: str
     subtitle: str
@@ -64,6 +64,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Box:
+    """One machine's history, with a series for each target."""
+
     name: str
     series: list[Series]
 

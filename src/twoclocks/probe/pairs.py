@@ -33,7 +33,7 @@ Side = Literal["live", "replay"]
 
 @dataclass(frozen=True)
 class ReplayPath:
-    """`headers` are the replay's own login. They never hold the model's key."""
+    """The way to a replay server. `headers` are its own login, and never hold the model's key."""
 
     kind: Literal["replay_url", "control_plane", "local"]
     url: str
@@ -58,7 +58,7 @@ class Sample:
 
 @dataclass
 class Pairs:
-    """`stopped` says why there are fewer than `planned`, unless errors in a row ended them."""
+    """A probe's calls. `stopped` says why there are fewer than `planned`, unless errors in a row ended them."""
 
     endpoint: Endpoint
     model: str

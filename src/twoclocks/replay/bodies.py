@@ -11,7 +11,7 @@ JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
 
 
-class Refusal(Exception):
+class ErrorReply(Exception):
     """An error reply. A route raises it and returns its `response`."""
 
     def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
@@ -26,9 +26,11 @@ async def read_body(request: Request) -> bytes:
         async for chunk in request.stream():
             body += chunk
             if len(body) > MAX_REQUEST_BYTES:
-                raise Refusal(413, "request_too_large", f"The request is over {MAX_REQUEST_BYTES >> 20} MiB.")
+                raise ErrorReply(
+                    413, "request_too_large", f"The request is over {MAX_REQUEST_BYTES >> 20} MiB."
+                )
     except ClientDisconnect:
-        raise Refusal(400, "invalid_request_error", "The request ended early.") from None
+        raise ErrorReply(400, "invalid_request_error", "The request ended early.") from None
     return bytes(body)
 
 

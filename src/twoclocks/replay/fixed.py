@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from twoclocks.providers.envelope import number
-from twoclocks.replay.bodies import EVENT_STREAM, JSON, Refusal, completion, read_body
+from twoclocks.replay.bodies import EVENT_STREAM, JSON, ErrorReply, completion, read_body
 
 FIXED_PATH = "/replay/fixed"
 MAX_FIXED_DELAY_S = 5.0
@@ -38,9 +38,11 @@ async def _fixed(request: Request) -> Response:
         delay_s = _bounded(request, _DELAY, MAX_FIXED_DELAY_S * 1000) / 1000
         size = int(_bounded(request, _BYTES, MAX_FIXED_BYTES))
         if (media := request.headers.get(_TYPE, JSON)) not in FIXED_TYPES:
-            raise Refusal(400, "invalid_request_error", f"{_TYPE} must be one of {', '.join(FIXED_TYPES)}.")
-    except Refusal as refusal:
-        return refusal.response
+            raise ErrorReply(
+                400, "invalid_request_error", f"{_TYPE} must be one of {', '.join(FIXED_TYPES)}."
+            )
+    except ErrorReply as error:
+        return error.response
     body = completion("ready", "stop", streamed=media == EVENT_STREAM).ljust(size)
     await asyncio.sleep(delay_s)
     return Response(body, headers={"content-type": media, "cache-control": "no-store"})
@@ -49,7 +51,7 @@ async def _fixed(request: Request) -> Response:
 def _bounded(request: Request, header: str, most: float) -> float:
     value = number(request.headers.get(header, "0"))
     if value is None or value > most:
-        raise Refusal(400, "invalid_request_error", f"{header} must be a number from 0 to {most:.0f}.")
+        raise ErrorReply(400, "invalid_request_error", f"{header} must be a number from 0 to {most:.0f}.")
     return value
 
 

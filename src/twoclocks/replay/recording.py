@@ -13,7 +13,7 @@ MAX_LATENCY_S = 3600.0
 
 
 class Recorded(Settings):
-    """`prompt` is the last user message. Other fields on a line, such as a case's id, are ignored."""
+    """A recorded reply to the last user message, `prompt`. Other fields, such as a case's id, are ignored."""
 
     model_config = ConfigDict(extra="ignore")
 

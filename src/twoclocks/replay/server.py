@@ -17,14 +17,14 @@ from twoclocks.clock import Clock
 from twoclocks.errors import BadInput
 from twoclocks.providers.envelope import mapping, parsed
 from twoclocks.providers.exchange import PREFLIGHT_PROMPT
-from twoclocks.replay.bodies import EVENT_STREAM, JSON, Refusal, completion, read_body
+from twoclocks.replay.bodies import EVENT_STREAM, JSON, ErrorReply, completion, read_body
 from twoclocks.replay.fixed import FIXED_ROUTES
 from twoclocks.replay.recording import Recorded
 from twoclocks.text import excerpt
 
 
 class Replay:
-    """With no recording, every model answers "ready". Each fault rate is a share of calls, from 0 to 1."""
+    """A replay endpoint. With no recording, every model answers "ready". A fault rate is a share of calls."""
 
     def __init__(
         self,
@@ -85,9 +85,9 @@ class Replay:
                 self._counts["hung"] += 1
                 await request.receive()  # Returns when the caller hangs up.
                 return Response(status_code=504)
-        except Refusal as refusal:
+        except ErrorReply as error:
             self._counts["refused"] += 1
-            return refusal.response
+            return error.response
         turn = self._turns[key]
         self._turns[key] += 1
         self._admitted.extend([self._clock.monotonic()] if self.rate_limit else [])
@@ -110,12 +110,12 @@ class Replay:
     def _lines(self, model: str, prompt: str) -> list[Recorded]:
         if not self._answers_anything and model not in self._replies:
             known = excerpt(", ".join(self._replies))
-            raise Refusal(404, "model_not_found", f"The recording has only these models: {known}.")
+            raise ErrorReply(404, "model_not_found", f"The recording has only these models: {known}.")
         if self._answers_anything or prompt.startswith(PREFLIGHT_PROMPT):
             return [Recorded.model_construct(model=model, prompt=prompt, reply="ready")]
         if prompt not in self._replies[model]:
             message = f"No reply is recorded for the prompt {excerpt(prompt, 80)!r}. Record it first."
-            raise Refusal(400, "prompt_not_recorded", message)
+            raise ErrorReply(400, "prompt_not_recorded", message)
         return self._replies[model][prompt]
 
     def _check_limits(self) -> None:
@@ -123,14 +123,14 @@ class Replay:
             self.quota_calls is not None
             and self._counts["served"] + self._counts["preflights"] >= self.quota_calls
         ):
-            raise Refusal(429, "rate_limit_exceeded", "The quota of requests per day is spent.")
+            raise ErrorReply(429, "rate_limit_exceeded", "The quota of requests per day is spent.")
         now = self._clock.monotonic()
         while self._admitted and self._admitted[0] <= now - self.rate_window_s:
             self._admitted.popleft()
         if self.rate_limit and len(self._admitted) >= self.rate_limit:
             wait_s = self._admitted[0] + self.rate_window_s - now
             waits = {"retry-after": str(math.ceil(wait_s)), "retry-after-ms": str(math.ceil(wait_s * 1000))}
-            raise Refusal(429, "rate_limit_exceeded", "Rate limit reached.", self._rate_headers() | waits)
+            raise ErrorReply(429, "rate_limit_exceeded", "Rate limit reached.", self._rate_headers() | waits)
 
     def _rate_headers(self) -> dict[str, str]:
         if not self.rate_limit:
@@ -149,9 +149,9 @@ class Replay:
         self._attempts[key] += 1
         draw = random.Random(ascii((self._seed, model, prompt, self._attempts[key]))).random()
         if draw < self.error_rate:
-            raise Refusal(503, "server_error", "A seeded fault: the server is overloaded.")
+            raise ErrorReply(503, "server_error", "A seeded fault: the server is overloaded.")
         if draw < self.error_rate + self.throttle_rate:
-            raise Refusal(429, "rate_limit_exceeded", "A seeded fault: slow down.", {"retry-after": "1"})
+            raise ErrorReply(429, "rate_limit_exceeded", "A seeded fault: slow down.", {"retry-after": "1"})
         return draw < self.error_rate + self.throttle_rate + self.hang_rate
 
 
@@ -164,7 +164,9 @@ def _asked(body: bytes) -> tuple[str, str, bool]:
     if isinstance(prompt, list):
         prompt = "".join(str(mapping(part).get("text", "")) for part in prompt)
     if not isinstance(model, str) or not isinstance(prompt, str):
-        raise Refusal(400, "invalid_request_error", "Send JSON with `model`, and a user turn in `messages`.")
+        raise ErrorReply(
+            400, "invalid_request_error", "Send JSON with `model`, and a user turn in `messages`."
+        )
     return model, prompt, asked.get("stream") is True
 
 

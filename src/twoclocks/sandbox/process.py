@@ -30,7 +30,7 @@ Overrun = Literal["time", "memory", "output"]
 
 
 class CannotStart(BadInput):
-    """The code never began, so this says nothing about it. `supervised` is false if bubblewrap failed."""
+    """A run whose code never began, so it says nothing about it. `supervised` is false if bubblewrap failed."""
 
     def __init__(self, why: str, supervised: bool = False) -> None:
         super().__init__(why, supervised)
@@ -41,15 +41,17 @@ class CannotStart(BadInput):
 
 
 @dataclass(frozen=True)
-class Limits:
+class CodeLimits:
+    """The time, memory and output that guarded code may use."""
+
     seconds: float
     memory_mb: int = 4096
     output_mb: int = 64
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """`output` is the end of standard output and error. A negative `exit_code` is a signal."""
+class CodeResult:
+    """How guarded code ended. `output` is the end of stdout and stderr. A negative `exit_code` is a signal."""
 
     exit_code: int
     overran: Overrun | None
@@ -67,7 +69,9 @@ class Outcome:
         return f"exit {self.exit_code}" if self.exit_code >= 0 else f"killed by signal {-self.exit_code}"
 
 
-def supervise(wrapper: Sequence[str], job: dict[str, Any], limits: Limits, stop: threading.Event) -> Outcome:
+def supervise(
+    wrapper: Sequence[str], job: dict[str, Any], limits: CodeLimits, stop: threading.Event
+) -> CodeResult:
     rlimits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": MAX_FILE_BYTES, "RLIMIT_NPROC": MAX_PROCESSES}
     if sys.platform == "linux":
         # Unlike RLIMIT_AS, this leaves out the address space that Node, Go and the JVM only reserve.
@@ -106,11 +110,11 @@ def supervise(wrapper: Sequence[str], job: dict[str, Any], limits: Limits, stop:
     text = output.decode(errors="replace")
     if "started" not in said or "refused" in said:
         raise CannotStart(said.get("refused") or excerpt(text) or "it ended at once", "started" in said)
-    return Outcome(int(said.get("ended", -signal.SIGKILL)), overran, text, time.monotonic() - began)
+    return CodeResult(int(said.get("ended", -signal.SIGKILL)), overran, text, time.monotonic() - began)
 
 
 def _watch(
-    process: subprocess.Popen[bytes], stream: IO[bytes], limits: Limits, stop: threading.Event
+    process: subprocess.Popen[bytes], stream: IO[bytes], limits: CodeLimits, stop: threading.Event
 ) -> tuple[Overrun | None, bytearray]:
     """Read the output until it ends, or a limit is passed."""
     kept, written = bytearray(), 0

@@ -14,8 +14,8 @@ from pathlib import Path
 from twoclocks.errors import BadInput
 from twoclocks.home import home
 from twoclocks.sandbox import bubblewrap, tools
-from twoclocks.sandbox.account import account
-from twoclocks.sandbox.process import SUPERVISOR, CannotStart, Limits, Outcome, supervise
+from twoclocks.sandbox.process import SUPERVISOR, CannotStart, CodeLimits, CodeResult, supervise
+from twoclocks.sandbox.user import sandbox_user
 from twoclocks.text import excerpt
 
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -28,7 +28,7 @@ _turns = ThreadPoolExecutor(CORES, thread_name_prefix="guarded")
 
 
 class Runner:
-    """Making one proves that it can start Python, or raises `BadInput`.
+    """The guarded runner. Making one proves that it can start Python, or raises `BadInput`.
 
     `prefixes` are installations that the code needs besides this Python, and `readable` any other paths.
     `hidden` folders stay out of sight even if they lie within those. Without `allow_unsandboxed`, code
@@ -44,7 +44,7 @@ class Runner:
         hidden: Sequence[Path] = (),
         allow_unsandboxed: bool = False,
     ) -> None:
-        self.user = account(run_as)
+        self.user = sandbox_user(run_as)
         self._mirror: tools.Mirror | None = None
         prefixes = [Path(sys.prefix), *prefixes]
         self._mounts = bubblewrap.view(
@@ -80,11 +80,11 @@ class Runner:
         self,
         argv: Sequence[str],
         folder: Path,
-        limits: Limits,
+        limits: CodeLimits,
         *,
         env: Mapping[str, str] | None = None,
         umask: int | None = None,
-    ) -> Outcome:
+    ) -> CodeResult:
         """Run `argv`, which starts with a full path, in `folder`, which lies in a `user.scratch()`."""
         stop = threading.Event()
         running = _turns.submit(self._run, argv, folder, limits, env or {}, umask, stop)
@@ -100,11 +100,11 @@ class Runner:
         self,
         argv: Sequence[str],
         folder: Path,
-        limits: Limits,
+        limits: CodeLimits,
         env: Mapping[str, str],
         umask: int | None,
         stop: threading.Event,
-    ) -> Outcome:
+    ) -> CodeResult:
         with self.user.scratch() as private:
             own_home, temporary = private / "home", private / "tmp"
             for each in (own_home, temporary):
@@ -183,7 +183,7 @@ class Runner:
             (folder := scratch / "trial").mkdir()
             argv = [sys.executable, "-I", "-c", "import math, traceback; open('written', 'w')"]
             try:
-                outcome = self._run(argv, folder, Limits(seconds=60), {}, None, threading.Event())
+                outcome = self._run(argv, folder, CodeLimits(seconds=60), {}, None, threading.Event())
                 why = None if outcome.passed else excerpt(outcome.output[-300:]) or outcome.ending
             except CannotStart as error:
                 if not error.supervised:

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from twoclocks.sandbox.account import Account
+from twoclocks.sandbox.user import SandboxUser
 
 SYSTEM = tuple(
     Path("/", name)
@@ -69,7 +69,7 @@ def visible(prefixes: Iterable[Path]) -> list[Path]:
     return paths + [Path.home() / name for name in HOME_TOOLS]
 
 
-def mirror_place(user: Account) -> Path:
+def mirror_place(user: SandboxUser) -> Path:
     """The temporary folder that suits a mirror best, since TMPDIR may be small or refuse to run programs.
 
     On Python's own disk, a mirror is made of hard links and takes no room.
@@ -86,7 +86,7 @@ def mirror_place(user: Account) -> Path:
     return max(usable, key=merit, default=folders[0])
 
 
-def _must_move(prefix: Path, user: Account) -> bool:
+def _must_move(prefix: Path, user: SandboxUser) -> bool:
     """The system's own installations stay, but not a virtual environment among them, such as /opt/venv."""
     is_the_systems = prefix == prefix.parent or inside(prefix, SYSTEM)
     return not is_the_systems or not user.reaches(prefix) or (prefix / "pyvenv.cfg").exists()
@@ -98,7 +98,9 @@ class Mirror:
     This serves root without bubblewrap, whose Python is often under /root. The originals keep their modes.
     """
 
-    def __init__(self, root: Path, user: Account, prefixes: Sequence[Path], others: Sequence[Path]) -> None:
+    def __init__(
+        self, root: Path, user: SandboxUser, prefixes: Sequence[Path], others: Sequence[Path]
+    ) -> None:
         self._root, self._user = root, user
         chains = [chain for chain in map(installations, prefixes) if not all(map(user.reaches, chain))]
         moved = {each for chain in chains for each in chain if _must_move(each, user)}

@@ -8,7 +8,7 @@ from twoclocks.errors import BadInput
 from twoclocks.providers.exchange import Ask
 from twoclocks.scoring.base import Score, Scorer
 from twoclocks.text import excerpt
-from twoclocks.triage.floor import Label, check_floor
+from twoclocks.triage.floor import FloorLabel, check_floor
 
 _NUMBERED = re.compile(r"^L(\d{1,18}): ?(.*)", re.M | re.A)
 _RANGE = re.compile(r"L?(\d{1,18})(?:-L?(\d{1,18}))?", re.A)
@@ -39,7 +39,7 @@ class Citation(Scorer):
         if passed and wanted and not any(number in span for span in wanted for number in finding.quoted):
             passed, why = False, f"{why}, none of which is an expected line"
         cited = " ".join(f"L{number}" for number in finding.quoted) or None
-        return Score(passed, why, cited, found=finding.label is not Label.NO_CITATION)
+        return Score(passed, why, cited, found=finding.label is not FloorLabel.NO_CITATION)
 
     def _lines(self, case: Case) -> dict[int, str]:
         return {int(number): text for number, text in _NUMBERED.findall(str(self.reads(case)))}

@@ -92,7 +92,7 @@ class Tests(Scorer):
 
     async def _run(self, sources: dict[str, str]) -> tuple[bool, str]:
         from twoclocks.sandbox import harness
-        from twoclocks.sandbox.process import CannotStart, Limits
+        from twoclocks.sandbox.process import CannotStart, CodeLimits
 
         mark = secrets.token_hex(16)
         # A fixed hash seed gives one score to code that depends on the order of a set.
@@ -104,7 +104,7 @@ class Tests(Scorer):
             with self._runner.user.scratch() as scratch:
                 (folder := scratch / "case").mkdir()
                 (folder / "job.json").write_text(json.dumps({"mark": mark, "sources": sources}))
-                limits = Limits(self.timeout, self.memory_mb, output_mb=8)
+                limits = CodeLimits(self.timeout, self.memory_mb, output_mb=8)
                 outcome = await self._runner.run(argv, folder, limits, env=env)
         except (CannotStart, OSError) as error:
             raise Deferral(Reason.MISCONFIGURED, f"the tests could not be run: {error}") from error

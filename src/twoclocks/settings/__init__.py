@@ -9,7 +9,7 @@ from twoclocks.errors import BadInput
 
 
 class Settings(BaseModel):
-    """A misspelt key is an error, and an error never repeats a value, which may be a secret."""
+    """Settings that a user writes. A misspelt key is an error, and no error repeats a value: it may be secret."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, hide_input_in_errors=True, coerce_numbers_to_str=True, defer_build=True

@@ -16,11 +16,11 @@ class _Spelling:
 
 
 class _Int(_Spelling, int):
-    pass
+    """A whole number that keeps its spelling."""
 
 
 class _Float(_Spelling, float):
-    pass
+    """A fraction that keeps its spelling."""
 
 
 def whole_number(text: str) -> int | str:

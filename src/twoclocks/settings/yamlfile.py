@@ -29,6 +29,8 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 @dataclass(frozen=True)
 class YamlFile:
+    """A YAML file's values, with the line on which each stands."""
+
     path: Path
     data: dict[str, Any]
     lines: dict[Place, int]

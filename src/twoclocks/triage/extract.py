@@ -12,8 +12,8 @@ MAX_SLICE_TOKENS = 30_000
 _BYTES_PER_TOKEN = 2.5
 
 
-class Line(NamedTuple):
-    """`step` is the number of the line that starts its CI step, or 0 before the first."""
+class LogLine(NamedTuple):
+    """A line of a log. `step` is the number of the line that starts its CI step, or 0 before the first."""
 
     number: int
     step: int
@@ -30,9 +30,9 @@ def tokens(lines: dict[int, str]) -> float:
 
 @dataclass(frozen=True)
 class Extract:
-    """`lines` are in order of how likely each is to explain the failure. `total` counts the whole log's."""
+    """A log's kept lines, the likeliest to explain the failure first. `total` counts the whole log's."""
 
-    lines: list[Line]
+    lines: list[LogLine]
     total: int
 
     def slice(
@@ -58,4 +58,4 @@ class Extract:
     @classmethod
     def from_json(cls, text: str) -> "Extract":
         stored = json.loads(text)
-        return cls([Line(*line) for line in stored["lines"]], stored["total"])
+        return cls([LogLine(*line) for line in stored["lines"]], stored["total"])

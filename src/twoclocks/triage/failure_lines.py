@@ -60,17 +60,19 @@ def step_starts(lines: pa.Array) -> NDArray[np.intp]:
 
 
 def failures(lines: pa.Array) -> list[tuple[int, int, str]]:
-    """For each line that reports trouble: its index, its grade and its shape.
+    """For each line that reports trouble: its index, its grade and its template.
 
     The grade is 2 if it names a cause, 1 if it says that something failed, and 0 for a worrying word.
-    Lines that differ only in their numbers have one shape.
+    Lines that differ only in their numbers have one template.
     """
     indices = np.flatnonzero(_matches(lines, f"{_CAUSE}|{_VERDICT}|{_TROUBLE}"))
     hits = pc.replace_substring_regex(lines.take(indices), _HARMLESS, " ")
     grades = np.select([_matches(hits, sign) for sign in (_CAUSE, _VERDICT, _TROUBLE)], [2, 1, 0], -1)
     real = grades >= 0
-    shapes = pc.replace_substring_regex(pc.utf8_slice_codeunits(hits.filter(real), 0, 200), r"\w*\d\w*", "")
-    return list(zip(indices[real].tolist(), grades[real].tolist(), shapes.to_pylist(), strict=True))
+    templates = pc.replace_substring_regex(
+        pc.utf8_slice_codeunits(hits.filter(real), 0, 200), r"\w*\d\w*", ""
+    )
+    return list(zip(indices[real].tolist(), grades[real].tolist(), templates.to_pylist(), strict=True))
 
 
 def focus(lines: Sequence[str]) -> list[int]:

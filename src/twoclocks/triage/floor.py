@@ -12,7 +12,9 @@ from twoclocks.triage.jsonform import as_lines
 MIN_QUOTE_CHARS = 8
 
 
-class Label(StrEnum):
+class FloorLabel(StrEnum):
+    """What the floor check makes of an answer."""
+
     SHOWN = "shown"
     INFERRED = "inferred"
     NO_CITATION = "no_citation"
@@ -21,15 +23,15 @@ class Label(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """`quoted` holds the whole text of each line from which the answer took a true and telling quote."""
+    """An answer's label, and why. `quoted` holds each whole line that it quotes truly and tellingly."""
 
-    label: Label
+    label: FloorLabel
     reason: str
     quoted: dict[int, str] = field(default_factory=dict)
 
 
 class _Untrue(Exception):
-    pass
+    """A citation or quote that the lines sent do not bear out."""
 
 
 _CITATION = re.compile(
@@ -54,7 +56,7 @@ def check_floor(answer: str, sent: Mapping[int, str], total: int) -> Finding:
     try:
         answer = as_lines(answer)
     except ValueError:
-        return Finding(Label.NO_CITATION, "its JSON cannot be read")
+        return Finding(FloorLabel.NO_CITATION, "its JSON cannot be read")
     cited: set[int] = set()
     quotes: list[tuple[int, str]] = []
     prose, loose = [], []
@@ -73,15 +75,17 @@ def check_floor(answer: str, sent: Mapping[int, str], total: int) -> Finding:
                 raise _Untrue(f'"{excerpt(quote, 80)}" is on no line cited for it')
             quotes += [(number, quote) for number in holders[:1]]
     except _Untrue as untrue:
-        return Finding(Label.FLOOR_FAILURE, str(untrue))
+        return Finding(FloorLabel.FLOOR_FAILURE, str(untrue))
     quoted = {number: sent[number] for number, quote in sorted(quotes) if _telling(quote, sent[number])}
     if not quoted:
-        return Finding(Label.NO_CITATION, "it quotes too little to check" if cited else "it cites no line")
+        return Finding(
+            FloorLabel.NO_CITATION, "it quotes too little to check" if cited else "it cites no line"
+        )
     said = "\n".join(prose)
     bases = [basis for basis in _STATED_BASIS.findall(said) or _BASIS.findall(said) if any(basis)]
     if not bases:
-        return Finding(Label.NO_CITATION, "it does not say whether the cause is shown or inferred")
-    label = Label.INFERRED if any(inferred for inferred, _ in bases) else Label.SHOWN
+        return Finding(FloorLabel.NO_CITATION, "it does not say whether the cause is shown or inferred")
+    label = FloorLabel.INFERRED if any(inferred for inferred, _ in bases) else FloorLabel.SHOWN
     return Finding(label, f"true quotes from {', '.join(f'L{number}' for number in quoted)}", quoted)
 
 

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from twoclocks.triage.extract import Extract, numbered, tokens
-from twoclocks.triage.floor import Finding, Label
+from twoclocks.triage.floor import Finding, FloorLabel
 
 SMALLER_SLICE_LINES = 80
 
 
-class Move(StrEnum):
+class LadderMove(StrEnum):
+    """What a triage does after an answer."""
+
     ACCEPT = "accept"
     NEXT_MODEL = "next_model"
     SMALLER_SLICE = "smaller_slice"
@@ -18,11 +20,11 @@ class Move(StrEnum):
 
 # fmt: off
 LADDER = {
-    # The answer holds    The step            When that step is used up
-    Label.SHOWN:         (Move.ACCEPT,        Move.ACCEPT),
-    Label.INFERRED:      (Move.NEXT_MODEL,    Move.ACCEPT),  # at the top model
-    Label.NO_CITATION:   (Move.SMALLER_SLICE, Move.REJECT),  # at the second such answer running
-    Label.FLOOR_FAILURE: (Move.REJECT,        Move.REJECT),
+    # The answer holds         The step                  When that step is used up
+    FloorLabel.SHOWN:         (LadderMove.ACCEPT,        LadderMove.ACCEPT),
+    FloorLabel.INFERRED:      (LadderMove.NEXT_MODEL,    LadderMove.ACCEPT),  # at the top model
+    FloorLabel.NO_CITATION:   (LadderMove.SMALLER_SLICE, LadderMove.REJECT),  # at the second such answer running
+    FloorLabel.FLOOR_FAILURE: (LadderMove.REJECT,        LadderMove.REJECT),
 }
 # fmt: on
 
@@ -34,7 +36,7 @@ _BRIEF_INSTRUCTIONS = 'Cause? Cite L<number>: "quote". Say shown or inferred.'
 
 
 @dataclass(frozen=True)
-class Rung:
+class Question:
     """One question: `model` is an index into the models, from cheap to strong, and `lines` are sent."""
 
     model: int
@@ -50,20 +52,22 @@ class Rung:
 
 @dataclass(frozen=True)
 class Ladder:
+    """The order in which a triage tries its models and slices."""
+
     extract: Extract
     models: int
     slice_tokens: int
 
-    def first(self) -> Rung:
-        return Rung(0, self.extract.slice(self.slice_tokens))
+    def first(self) -> Question:
+        return Question(0, self.extract.slice(self.slice_tokens))
 
-    def after(self, rung: Rung, finding: Finding) -> tuple[Move, Rung | None]:
+    def after(self, question: Question, finding: Finding) -> tuple[LadderMove, Question | None]:
         """The step that this answer leads to, and the next question unless the step ends the triage."""
         step, last_resort = LADDER[finding.label]
-        if step is Move.NEXT_MODEL and rung.model + 1 < self.models:
+        if step is LadderMove.NEXT_MODEL and question.model + 1 < self.models:
             steps = frozenset(self.extract.steps_of(finding.quoted))
-            return step, Rung(rung.model + 1, self.extract.slice(self.slice_tokens, steps), steps)
-        if step is Move.SMALLER_SLICE and not rung.smaller:
-            lines = self.extract.slice(tokens(rung.lines) / 2, rung.steps, SMALLER_SLICE_LINES)
-            return step, replace(rung, lines=lines, smaller=True)
+            return step, Question(question.model + 1, self.extract.slice(self.slice_tokens, steps), steps)
+        if step is LadderMove.SMALLER_SLICE and not question.smaller:
+            lines = self.extract.slice(tokens(question.lines) / 2, question.steps, SMALLER_SLICE_LINES)
+            return step, replace(question, lines=lines, smaller=True)
         return last_resort, None

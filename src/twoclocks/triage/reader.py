@@ -21,13 +21,13 @@ from twoclocks.scrub import (
     without_private_keys,
 )
 from twoclocks.triage import failure_lines
-from twoclocks.triage.extract import Extract, Line
+from twoclocks.triage.extract import Extract, LogLine
 
 BLOCK_BYTES = 1 << 20
 KEPT_LINES = 1000
 LINE_CHARS = 400
 
-_SHAPES, _BEFORE, _AFTER, _TAIL = 150, 8, 16, 200
+_TEMPLATES, _BEFORE, _AFTER, _TAIL = 150, 8, 16, 200
 # A long line is cut to a window before it is scrubbed. A cut may part a secret from what identifies it,
 # so the text beside each cut is dropped afterwards.
 _WINDOW, _CUT, _MARGIN = 4000, "\ue000", 256
@@ -35,8 +35,8 @@ _PART_OF_A_WORD = re.compile(r"[\w+/=.%~-]*", re.A)
 
 
 @dataclass(slots=True)
-class _Failure:
-    """The lines of one shape: how many there are, and the numbers of the first and last two."""
+class _FailureGroup:
+    """The lines of one template: how many there are, and the numbers of the first and last two."""
 
     grade: int
     step: int
@@ -46,18 +46,18 @@ class _Failure:
 
 def read_log(stream: BinaryIO, name: str) -> Extract:
     """`name` is for messages."""
-    failures: dict[tuple[int, str], _Failure] = {}
-    kept: dict[int, Line] = {}
+    failures: dict[tuple[int, str], _FailureGroup] = {}
+    kept: dict[int, LogLine] = {}
     scores: dict[int, float] = {}
     total, starts = 0, [0]
     for block in _blocks(stream, name):
         lines, first = failure_lines.column(block), total + 1
         total += len(block)
         starts = [starts[-1], *(failure_lines.step_starts(lines) + first).tolist()]
-        for index, grade, shape in failure_lines.failures(lines):
+        for index, grade, template in failure_lines.failures(lines):
             step = starts[bisect_right(starts, first + index) - 1]
-            if (failure := failures.get((step, shape))) is None:
-                failure = failures[step, shape] = _Failure(grade, step)
+            if (failure := failures.get((step, template))) is None:
+                failure = failures[step, template] = _FailureGroup(grade, step)
             failure.count += 1
             failure.numbers.append(first + index)
             del failure.numbers[2:-2]
@@ -69,7 +69,7 @@ def read_log(stream: BinaryIO, name: str) -> Extract:
         for number in scores:
             if first <= number <= total:
                 step = starts[bisect_right(starts, number) - 1]
-                kept[number] = Line(number, step, lines[number - first].as_py())
+                kept[number] = LogLine(number, step, lines[number - first].as_py())
     worded = (line for line in kept.values() if line.text.strip())
     best = sorted(worded, key=lambda line: -scores[line.number])[:KEPT_LINES]
     if not best:
@@ -77,14 +77,14 @@ def read_log(stream: BinaryIO, name: str) -> Extract:
     return Extract(_scrubbed(best), total)
 
 
-def _weights(failures: dict[tuple[int, str], _Failure]) -> dict[tuple[int, str], float]:
-    """The weightiest shapes. A failure ends a run, so late ones count; so do the first of a step, which
+def _weights(failures: dict[tuple[int, str], _FailureGroup]) -> dict[tuple[int, str], float]:
+    """The weightiest templates. A failure ends a run, so late ones count; so do the first of a step, which
     often cause the rest. A line that is printed again and again is more likely noise."""
     order = sorted(failures.items(), key=lambda item: item[1].numbers[-1])
     weights, later, earlier = {}, Counter(failure.grade for _, failure in order), Counter[tuple[int, int]]()
     repeats = Counter[str]()
-    for (_, shape), failure in order:
-        repeats[shape] += failure.count
+    for (_, template), failure in order:
+        repeats[template] += failure.count
     for key, failure in order:
         later[failure.grade] -= 1
         place = max(1 / (1 + later[failure.grade] / 8), 0.8 / (1 + earlier[failure.step, failure.grade] / 3))
@@ -92,10 +92,10 @@ def _weights(failures: dict[tuple[int, str], _Failure]) -> dict[tuple[int, str],
         weights[key] = 2 + 0.8 * failure.grade + place - min(0.4 * math.log10(repeats[key[1]]), 1.2)
     steps = {step: age for age, step in enumerate(sorted({step for step, _ in weights}, reverse=True))}
     weights = {key: weight - 0.2 * min(steps[key[0]], 4) for key, weight in weights.items()}
-    return {key: weights[key] for key in sorted(weights, key=weights.__getitem__, reverse=True)[:_SHAPES]}
+    return {key: weights[key] for key in sorted(weights, key=weights.__getitem__, reverse=True)[:_TEMPLATES]}
 
 
-def _scores(failures: list[tuple[_Failure, float]], total: int) -> dict[int, float]:
+def _scores(failures: list[tuple[_FailureGroup, float]], total: int) -> dict[int, float]:
     """A line is worth as much as the best failure near it, less with distance. The end counts as one."""
     worth = [(total - back, 2.2 - 0.04 * back + (back < 3)) for back in range(_TAIL)]
     for failure, weight in failures:
@@ -148,7 +148,7 @@ def _around(line: str, place: int, width: int = _WINDOW, cut: str = _CUT) -> str
     return f"{cut} " * (start > 0) + line[start : start + width] + f" {cut}" * (start + width < len(line))
 
 
-def _scrubbed(lines: list[Line]) -> list[Line]:
+def _scrubbed(lines: list[LogLine]) -> list[LogLine]:
     in_order = sorted(lines)
     scrubbed = without_addresses(scrub_text("\n".join(line.text for line in in_order))).split("\n")
     texts = [_without_margins(text).rstrip() for text in scrubbed]

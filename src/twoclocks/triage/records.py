@@ -18,7 +18,7 @@ from twoclocks.triage.extract import DEFAULT_SLICE_TOKENS, MAX_SLICE_TOKENS, MIN
 
 
 class TriageSettings(Settings):
-    """`models` go from cheap to strong."""
+    """What a triage asks, and of whom. `models` go from cheap to strong."""
 
     endpoint: Endpoint
     models: list[str] = Field(min_length=1)

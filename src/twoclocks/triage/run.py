@@ -11,8 +11,8 @@ from twoclocks.ledger.store import Store
 from twoclocks.providers.exchange import Kind, Reply
 from twoclocks.providers.wire import chat_request
 from twoclocks.triage.extract import Extract
-from twoclocks.triage.floor import Finding, Label, check_floor
-from twoclocks.triage.ladder import Ladder, Move, Rung
+from twoclocks.triage.floor import Finding, FloorLabel, check_floor
+from twoclocks.triage.ladder import Ladder, LadderMove, Question
 from twoclocks.triage.records import (
     StepRecord,
     TriagePlanRecord,
@@ -45,15 +45,15 @@ class TriageRun:
         return cls(name, log, log.state.plan)
 
     @property
-    def rung(self) -> Rung | None:
+    def question(self) -> Question | None:
         """The next question, or None once the ladder has ended."""
-        rung: Rung | None = self._ladder.first()
+        question: Question | None = self._ladder.first()
         for step in self._log.state.steps:
-            if rung:
-                _, rung = self._ladder.after(
-                    rung, Finding(Label(step.label), step.reason, self._quoted(step))
+            if question:
+                _, question = self._ladder.after(
+                    question, Finding(FloorLabel(step.label), step.reason, self._quoted(step))
                 )
-        return rung
+        return question
 
     @property
     def title(self) -> str:
@@ -61,9 +61,9 @@ class TriageRun:
 
     async def ask(self, caller: Caller) -> StepRecord | Deferral:
         """Ask the next question once, and record the step or its deferral."""
-        rung = self.rung
-        assert rung is not None, "the ladder has ended"
-        model, messages = self.settings.models[rung.model], [{"role": "user", "content": rung.prompt}]
+        question = self.question
+        assert question is not None, "the ladder has ended"
+        model, messages = self.settings.models[question.model], [{"role": "user", "content": question.prompt}]
         request = chat_request(self.endpoint, model, messages, {"max_tokens": self.settings.max_tokens})
         step = len(self._log.state.steps) + 1
         calls = await calls_in(f"{self._log.files.folder}/_calls", caller, "triage", step)
@@ -74,7 +74,7 @@ class TriageRun:
         asked: dict[str, Any] = {"at": caller.lease.clock.wall(), "step": step, "model": model}
         asked |= {
             "tokens": sum(r.tokens for r in calls.replies),
-            "sent": list(rung.lines) if calls.replies else [],
+            "sent": list(question.lines) if calls.replies else [],
         }
         if isinstance(reply, Deferral):
             await self._log.append(
@@ -83,20 +83,20 @@ class TriageRun:
                 )
             )
             return reply
-        finding = self._check(reply, rung)
+        finding = self._check(reply, question)
         asked |= {
             "label": finding.label.value,
             "reason": finding.reason,
-            "move": self._ladder.after(rung, finding)[0].value,
+            "move": self._ladder.after(question, finding)[0].value,
         }
         await self._log.append(record := StepRecord(output=reply.text, quoted=list(finding.quoted), **asked))
         return record
 
-    def _check(self, reply: Reply, rung: Rung) -> Finding:
+    def _check(self, reply: Reply, question: Question) -> Finding:
         if reply.kind is Kind.REJECTED:  # Most often a prompt too long, which a smaller slice cures.
-            return Finding(Label.NO_CITATION, f"the endpoint refused the slice: {reply.message}")
-        finding = check_floor(reply.text, rung.lines, self._extract.total)
-        if reply.kind is Kind.TRUNCATED and finding.label is Label.NO_CITATION:
+            return Finding(FloorLabel.NO_CITATION, f"the endpoint refused the slice: {reply.message}")
+        finding = check_floor(reply.text, question.lines, self._extract.total)
+        if reply.kind is Kind.TRUNCATED and finding.label is FloorLabel.NO_CITATION:
             return Finding(finding.label, f"{finding.reason}; it was cut off at --max-tokens")
         return finding
 
@@ -107,11 +107,11 @@ class TriageRun:
     def result(self) -> dict[str, Any]:
         """What `--json` prints. Only an accepted answer's text is in it; the ledger keeps the others."""
         history, steps = self._log.state.history, self._log.state.steps
-        accepted = steps[-1] if steps and steps[-1].move == Move.ACCEPT else None
+        accepted = steps[-1] if steps and steps[-1].move == LadderMove.ACCEPT else None
         columns = ("step", "model", "tokens", "label", "reason", "move", "not_before")
         return {
             "triage": self.name,
-            "outcome": "unfinished" if self.rung else "accepted" if accepted else "rejected",
+            "outcome": "unfinished" if self.question else "accepted" if accepted else "rejected",
             "basis": accepted and accepted.label,
             "answer": accepted and accepted.output.strip(),
             "citations": [{"line": n, "text": text} for n, text in self._quoted(accepted).items()]

@@ -13,8 +13,8 @@ from twoclocks.errors import BadInput
 
 
 @dataclass(frozen=True)
-class Account:
-    """`dropped` is true if twoclocks is root, and so runs the code as someone else."""
+class SandboxUser:
+    """The user that runs guarded code. `dropped` is true if twoclocks is root, and so is not that user."""
 
     name: str
     uid: int
@@ -55,12 +55,12 @@ class Account:
             remove(folder)
 
 
-def account(run_as: str | None) -> Account:
+def sandbox_user(run_as: str | None) -> SandboxUser:
     uid, gid = os.geteuid(), os.getegid()
     if uid != 0 and run_as is None:
         with contextlib.suppress(KeyError):
-            return Account(pwd.getpwuid(uid).pw_name, uid, gid, dropped=False)
-        return Account(str(uid), uid, gid, dropped=False)
+            return SandboxUser(pwd.getpwuid(uid).pw_name, uid, gid, dropped=False)
+        return SandboxUser(str(uid), uid, gid, dropped=False)
     name = run_as or "nobody"
     try:
         user = pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
@@ -72,7 +72,7 @@ def account(run_as: str | None) -> Account:
         raise BadInput(
             f"Only root can run the code as {name!r}. Leave that setting out to run it as yourself."
         )
-    return Account(user.pw_name, user.pw_uid, user.pw_gid, dropped=uid == 0)
+    return SandboxUser(user.pw_name, user.pw_uid, user.pw_gid, dropped=uid == 0)
 
 
 def remove(folder: Path) -> None:

@@ -14,18 +14,18 @@ RunProcess = Callable[[Orders], Awaitable[int]]
 
 
 @contextlib.asynccontextmanager
-async def hosting(environment: Mapping[str, str], lease: Lease) -> AsyncIterator[RunProcess]:
-    """The host and its sweep end when the pipe closes, so they never outlive the drill."""
+async def fork_server(environment: Mapping[str, str], lease: Lease) -> AsyncIterator[RunProcess]:
+    """The server and its sweep end when the pipe closes, so they never outlive the drill."""
     pipe = asyncio.subprocess.PIPE
     command = [sys.executable, "-P", "-m", "twoclocks.cli.drill_main"]
-    host = await asyncio.create_subprocess_exec(
+    server = await asyncio.create_subprocess_exec(
         *command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
     )
-    to_host, statuses = host.stdin, host.stdout
-    assert to_host is not None and statuses is not None
+    to_server, statuses = server.stdin, server.stdout
+    assert to_server is not None and statuses is not None
 
     async def run_process(orders: Orders) -> int:
-        to_host.write(f"{orders.model_dump_json()}\n".encode())
+        to_server.write(f"{orders.model_dump_json()}\n".encode())
         ended, stopped = (
             asyncio.create_task(statuses.readline()),
             asyncio.create_task(lease.sleep(lease.usable_s)),
@@ -41,5 +41,5 @@ async def hosting(environment: Mapping[str, str], lease: Lease) -> AsyncIterator
     try:
         yield run_process
     finally:
-        to_host.close()
-        await host.wait()
+        to_server.close()
+        await server.wait()
