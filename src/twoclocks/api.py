@@ -15,19 +15,23 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
-import pyarrow as pa
 
 from twoclocks.errors import BadInput, Deferral, Exit, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import Origin, existing_sweep
 from twoclocks.report.text import render
-from twoclocks.results.fields import Summary
-from twoclocks.results.standing import units_table
 from twoclocks.results.summary import summarize
+from twoclocks.results.summary_types import Summary
+from twoclocks.results.table import read_table, to_frame
 
 T = TypeVar("T")
 Ledger = str | os.PathLike[str] | None
 Rows = pd.DataFrame | Iterable[Mapping[str, Any]]
+_CASE_COLUMNS = ("key", "case_id", "variant", "repeat", "case", "expected", "tags")
+_RESULT_COLUMNS = (
+    *("state", "passed", "score", "output", "extracted", "truncated", "reason", "message", "latency_s"),
+    *("found", "detail", "answered_at"),
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +63,7 @@ def read_summary(name: str, ledger: Ledger = None) -> Summary:
 
 def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:
     """Every record of the sweep's log, in order."""
-    records = _frame(existing_sweep(open_store(ledger), name).table())
+    records = to_frame(existing_sweep(open_store(ledger), name).table())
     return records.assign(
         **{column: pd.to_datetime(records[column], unit="s", utc=True) for column in ("at", "not_before")}
     )
@@ -67,20 +71,12 @@ def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:
 
 def read_units(name: str, ledger: Ledger = None) -> pd.DataFrame:
     """One row for each unit of the latest revision, with its last record. Unscored units are there too."""
-    return _frame(units_table(existing_sweep(open_store(ledger), name))).assign(
-        answered_at=lambda units: pd.to_datetime(units["answered_at"], unit="s", utc=True),
-        **{
-            column: lambda units, name=column: units[name].map(json.loads, na_action="ignore")
-            for column in ("case", "expected", "tags", "detail")
-        },
-    )
-
-
-def _frame(table: pa.Table) -> pd.DataFrame:
-    """By default, one missing value turns a column's whole numbers into floats, and its booleans into objects."""
-    kinds = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    frame: pd.DataFrame = table.to_pandas(types_mapper=kinds.get)
-    return frame
+    table = read_table(existing_sweep(open_store(ledger), name))
+    cases = table.read(_CASE_COLUMNS, table.units["scheduled_record"]).set_axis(table.units.index)
+    units = cases.join(table.read(_RESULT_COLUMNS, table.units.index)).reset_index(drop=True)
+    for column in ("case", "expected", "tags", "detail"):
+        units[column] = units[column].map(json.loads, na_action="ignore")
+    return units.assign(answered_at=pd.to_datetime(units["answered_at"], unit="s", utc=True))
 
 
 def run_sweep(

@@ -25,3 +25,15 @@ def excerpt(text: str, width: int = 200) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(rate: float | None) -> str:
+    """A rate as a percentage. Only all or none reads as 100% or 0%."""
+    if rate is None:
+        return "-"
+    return f"{min(max(rate, 0.001), 0.999) if 0 < rate < 1 else rate:.1%}"
+
+
+def span(ends: list[float] | None) -> str:
+    """An interval of rates."""
+    return f"{percent(ends[0])} to {percent(ends[1])}" if ends else "-"

@@ -14,7 +14,7 @@ from twoclocks.drill.orders import KillPoint, Shortage, seeded
 
 TODAY = day_of(time.time(), "UTC")
 NEW = {"key": "new", "attempt_id": None, "latency_s": None}
-SCHEDULED = {"state": "scheduled", "position": 9, **NEW}
+SCHEDULED = {"state": "scheduled", "revision": 1, "position": 9, "tags": "[]", **NEW}
 INTENT = {"state": "intent", **NEW}
 REFUSED = {"state": "deferred", "reason": "lease_ending", **NEW}
 FORGED = {

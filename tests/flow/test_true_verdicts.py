@@ -16,6 +16,12 @@ CODE = """
 def number(case, output):
     return float(output)
 
+def distance(case, output):
+    return {"passed": float(output) < 0.5, "value": float(output)}
+
+def only_value(case, output):
+    return {"value": float(output)}
+
 def detailed(case, output):
     return {"passed": True, "details": {"tone": "très sec"}}
 
@@ -76,6 +82,28 @@ def test_numbers_decide_unless_there_is_a_threshold(sweep, twoclocks, witness):
     assert "outside 0 to 1" in summary["errors"]["scorer_error"]["message"]
     summary = sweep(10, "--name", "wide", scorer=scorer | {"range": [0, 8]}, variants={"a": "a", "c": "c"})
     assert (summary["variants"]["c"]["mean"], summary["comparisons"][0]["verdict"]) == (0.875, "better")
+
+    summary = sweep(100, "--name", "early", scorer=scorer, stop="when_decided")
+    assert summary["comparisons"][0]["verdict"] == "worse" and summary["calls"] < 150
+
+
+def test_a_functions_own_passed_decides_unless_it_declares_a_range(sweep, witness):
+    witness.answer = lambda model, prompt: {"a": "0.25", "b": "1", "c": "7"}[model]
+    scorer = {"type": "python", "function": "mine.py:distance"}
+
+    def found(summary):
+        return [(v["passed"], v["bounds"][0]) for v in summary["variants"].values()]
+
+    variants = {name: name for name in "abc"}
+    summary = sweep(16, "--min-pass-rate", "90%", scorer=scorer, variants=variants, status=1)
+    assert (found(summary), summary["warnings"]) == ([(16, 1), (0, 0), (0, 0)], [])
+    assert [c["verdict"] for c in summary["comparisons"]] == ["worse", "worse"]
+    assert summary["variants"]["c"]["mean_score"] == 7
+    assert found(sweep(16, scorer=scorer | {"range": [0, 2]})) == [(16, 0.125), (0, 0.5)]
+    assert found(sweep(16, scorer=scorer | {"threshold": 0.3})) == [(0, 0), (0, 0)]
+    bare = scorer | {"function": "mine.py:only_value"}
+    assert found(sweep(16, scorer=bare)) == [(0, 0.25), (16, 1)]
+    assert found(sweep(16, scorer=bare | {"threshold": 0.2})) == [(16, 1), (16, 1)]
 
     summary = sweep(100, "--name", "early", scorer=scorer, stop="when_decided")
     assert summary["comparisons"][0]["verdict"] == "worse" and summary["calls"] < 150

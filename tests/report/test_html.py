@@ -102,7 +102,14 @@ def test_markup_stays_text_and_fits_a_narrow_screen(page, tmp_path, scheme):
 def test_scores_details_and_a_judges_calls_are_shown_as_what_they_are(page, tmp_path):
     sweep = Sweep(tmp_path, 2, scorer={"type": "python"})
     for case, variant, score in [(0, "base", 0.9), (0, "cand", 0.2), (1, "base", 0.4)]:
-        sweep.result(case, variant, False, score=score, detail='{"tone": "<b>dry</b>"}')
+        sweep.result(
+            case,
+            variant,
+            False,
+            score=score,
+            message=f"the function returned {score}",
+            detail='{"tone": "<b>dry</b>"}',
+        )
     sweep.result(1, "cand", None, reason="function_error", output=None)
     for call, reason in (("j1", "throttled"), ("j2", None)):
         sweep.add("call", attempt_id=call, **sweep.unit(0, "base"))

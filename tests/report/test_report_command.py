@@ -14,10 +14,11 @@ from markdown_it import MarkdownIt
 from ledgers import Sweep
 from twoclocks.cli.summary import check_report_arguments, report_arguments
 from twoclocks.errors import BadInput
-from twoclocks.report import html, markdown, text
+from twoclocks.report import html, markdown, text, units
 from twoclocks.report.files import write_reports
 from twoclocks.results.gates import gated, gated_status
 from twoclocks.results.summary import summarize
+from twoclocks.tables import aligned
 
 AWKWARD = "<b>x</b> | *y* [z](u) `w` ]]> &amp; \x00\x1b[2J\u2028\uffff\ud83e"
 
@@ -205,6 +206,29 @@ def test_exports_hold_every_unit_of_the_latest_revision(tmp_path):
     assert [root[1].get(total) for total in kinds] == ["11", "1", "1", "3"]
 
 
+def test_a_reply_cut_off_before_its_answer_is_not_called_wrong(tmp_path):
+    sweep = Sweep(tmp_path, 3, ["base"]).results("base", "0t")
+    sweep.result(2, "base", False, truncated=True, found=True)
+    assert [row["outcome"] for row in csv_rows(exported(sweep, tmp_path, "csv"))] == [
+        "wrong",
+        "cut_off",
+        "wrong",
+    ]
+    (suite,) = ElementTree.parse(exported(sweep, tmp_path, "junit")).getroot()
+    assert [test[0].tag for test in suite.iter("testcase")] == ["failure", "error", "failure"]
+    assert (suite.get("failures"), suite.get("errors")) == ("2", "1")
+
+
+def test_a_terminal_table_is_never_wrapped_cut_or_read_as_markup(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    long = "word " * 200 + "end"
+    assert aligned([["[bold]a[/] :smile:", "1"], ["日本", "1,000"], [long, ""]]) == [
+        "[bold]a[/] :smile:".ljust(len(long)) + "      1",
+        "日本".ljust(len(long) - 2) + "  1,000",
+        long,
+    ]
+
+
 def test_replies_stay_text_in_csv_and_xml(tmp_path):
     formulas, plain = ["=1+1", " @SUM(A1)", "-1+2", "+A1", "\t=1"], ["-9", 'two\r\n"lines"']
     sweep = Sweep(tmp_path, 8, ["base"])
@@ -226,6 +250,7 @@ def test_files_show_the_moment_of_the_summary(tmp_path):
 
 def test_long_replies_are_never_all_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(html, "PAGE_TEXT_CHARACTERS", 1_000_000)
+    monkeypatch.setattr(units, "_READ_CHARACTERS", 5_000_000)
     sweep = Sweep(tmp_path, 1000, ["base"])
     for case in range(1000):
         sweep.result(case, "base", False, output=f"start {'x' * 20_000} end")

@@ -161,10 +161,23 @@ def test_in_format_1_the_stored_scorer_says_whether_scores_decide(tmp_path, scor
     sweep = Sweep(tmp_path, 30, scorer={"type": "python", **scorer})
     for case in range(30):
         for variant, score in zip(("base", "cand"), scores, strict=True):
-            sweep.result(case, variant, score >= 1, score=score)
+            sweep.result(case, variant, score >= 1, score=score, message=f"the function returned {score:g}")
     summary = summary_of(sweep)
     assert summary["comparisons"][0]["verdict"] == verdict
     assert "".join(summary["warnings"]).partition(" cannot")[0] == warning
+
+
+def test_in_format_1_a_functions_own_passed_decides(tmp_path):
+    sweep = Sweep(tmp_path, 30, scorer={"type": "python"})
+    for case in range(30):
+        sweep.result(case, "base", True, score=0.1, message="the function returned True")
+        sweep.result(case, "cand", False, score=7.0, message="7 edits away")
+    summary = summary_of(sweep)
+    assert (summary["comparisons"][0]["verdict"], summary["warnings"]) == ("worse", [])
+    assert (summary["variants"]["cand"]["bounds"], summary["variants"]["cand"]["mean_score"]) == (
+        [0, 0],
+        pytest.approx(7),
+    )
 
 
 def test_scores_tags_and_a_change_of_served_model(tmp_path):

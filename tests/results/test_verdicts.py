@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from scipy.special import betaln
 
-from twoclocks.results import fixed
+from twoclocks.results import fixed_sample
 from twoclocks.results.sequential import StoppingRule, anytime_interval
-from twoclocks.results.verdicts import Results, compare_anytime, compare_at_end
+from twoclocks.results.verdicts import Observations, compare_anytime, compare_at_end
 
 
 def results(units):
     """`units` has a row for each case and a column for each repeat: 1, 0, or NaN if unscored."""
     units = np.array(units, float).reshape(len(units), -1)
     passed, scored = np.nansum(units, axis=1), (~np.isnan(units)).sum(axis=1) * 1.0
-    return Results(passed, scored, passed / units.shape[1], 1 - (scored - passed) / units.shape[1])
+    return Observations(passed, scored, passed / units.shape[1], 1 - (scored - passed) / units.shape[1])
 
 
 def comparisons(variants, stop="at_end"):
@@ -142,7 +142,7 @@ def test_false_verdicts_on_scores_stay_within_five_percent(kind):
     rng, at_end, stopped = np.random.default_rng(0), 0, 0
     for _ in range(1000):
         baseline, candidate = equal_scores(rng, kind)
-        at_end += fixed.paired_p_value(candidate - baseline, numeric=True) <= 0.05
+        at_end += fixed_sample.paired_p_value(candidate - baseline, numeric=True) <= 0.05
         rule = StoppingRule(1)
         rule.extend(candidate - baseline, candidate - baseline)
         stopped += rule.verdict is not None

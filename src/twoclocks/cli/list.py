@@ -14,9 +14,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.store import open_store
     from twoclocks.ledger.sweeps import sweep_files, sweep_names
-    from twoclocks.report.text import aligned
-    from twoclocks.report.wording import percent
     from twoclocks.results.saved import saved_or_new_summary
+    from twoclocks.tables import aligned
+    from twoclocks.text import percent
 
     store = open_store(args.ledger)
     sweeps: list[dict[str, Any]] = []

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from twoclocks.cli.output import emit, emit_json
+from twoclocks.durations import format_duration, format_time
 from twoclocks.errors import Exit
 from twoclocks.text import excerpt
 
 _LISTED = 30
-_STANDING = {
+_OPEN_STATES = {
     "scheduled": "pending",
     "intent": "intent without commit",
     "answer": "answered, not scored",
@@ -32,42 +33,28 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.sweeps import existing_sweep
     from twoclocks.report.wording import headline, next_steps, old_answers
     from twoclocks.results.history import case_history, sweep_history
-    from twoclocks.results.summary import summarize
+    from twoclocks.results.summary import summarize_table
+    from twoclocks.results.table import read_table
 
-    files = existing_sweep(open_store(args.ledger), args.name)
-    summary = summarize(files)
-    history = (
-        sweep_history(files) if args.case is None else case_history(files, args.case, summary["revision"])
-    )
+    table = read_table(existing_sweep(open_store(args.ledger), args.name))
+    summary = summarize_table(table)
+    history = sweep_history(table) if args.case is None else case_history(table, args.case)
     steps = next_steps(summary)
     if args.json:
         emit_json(
             {"sweep": args.name, "complete": summary["complete"], **history, "next": [c for _, c in steps]}
         )
-    else:
-        lines = (
-            _sweep_lines(history, args.all)
-            if args.case is None
-            else _case_lines(history, by_score=bool(summary["score_range"]))
-        )
-        emit(
-            "\n".join(
-                [
-                    *lines,
-                    "",
-                    headline(summary),
-                    *old_answers(summary),
-                    *(f"{what}: {command}" for what, command in steps),
-                ]
-            )
-        )
+        return Exit.DONE
+    by_score = bool(summary["score_range"])
+    lines = _sweep_lines(history, args.all) if args.case is None else _case_lines(history, by_score=by_score)
+    commands = (f"{what}: {command}" for what, command in steps)
+    emit("\n".join([*lines, "", headline(summary), *old_answers(summary), *commands]))
     return Exit.DONE
 
 
 def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
-    from twoclocks.durations import format_duration, format_time
     from twoclocks.ledger.sweeps import unit_name
-    from twoclocks.report.text import aligned
+    from twoclocks.tables import aligned
 
     judged = any(run["judge_calls"] for run in history["runs"])
     counted = ["calls", *["judge_calls"] * judged, "results", "deferrals"]
@@ -90,7 +77,6 @@ def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
 
 
 def _case_lines(history: dict[str, Any], *, by_score: bool) -> Iterator[str]:
-    from twoclocks.durations import format_duration, format_time
     from twoclocks.ledger.sweeps import unit_name
 
     for name, value in history["case"].items():
@@ -122,14 +108,15 @@ def _labelled(label: str, text: str, indent: str) -> str:
 
 
 def _outcome(record: dict[str, Any], width: int, *, by_score: bool = False) -> str:
-    from twoclocks.durations import format_time
     from twoclocks.results.calls import fate
 
-    if record["state"] in _STANDING:
-        return _STANDING[record["state"]]
+    if record["state"] in _OPEN_STATES:
+        return _OPEN_STATES[record["state"]]
     if record["state"] == "reply":
         return f"judge's call {fate(record['state'], record.get('reason'))}"
-    if by_score and record.get("score") is not None:
+    if record.get("outcome") == "cut_off":
+        what = "cut off before an answer"
+    elif by_score and "score" in record and not record.get("pass_decides"):
         what = f"scored {record['score']:g}"
     elif record.get("passed") is not None:
         what = "passed" if record["passed"] else "wrong"

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _table(rows: list[dict[str, Any]], names: list[str], numbers: list[str]) -> str:
-    from twoclocks.report.text import aligned
+    from twoclocks.tables import aligned
 
     def cell(value: Any) -> str:
         return f"{value:,}" if isinstance(value, int) else value or "-"

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
+
+import pandas as pd
 
 from twoclocks.calls.spend import read_spend
 from twoclocks.drill.faults import SeenCall
@@ -12,6 +13,7 @@ from twoclocks.ledger.files import LogFiles, Row
 from twoclocks.ledger.sweeps import State, unit_name
 from twoclocks.results.audit import audit
 from twoclocks.results.summary import summarize
+from twoclocks.results.table import MOVES, read_table, to_rows
 from twoclocks.text import count, excerpt
 
 PROPERTIES = {
@@ -29,8 +31,6 @@ _AUDITED_AS = {
     "fencing": "uniqueness",
     "named_deferrals": "deferral_visibility",
 }
-_COLUMNS = ["state", "run", "key", "case_id", "variant", "repeat", "passed", "reason", "message"]
-_MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
 
 
 class Checker:
@@ -38,7 +38,8 @@ class Checker:
 
     def __init__(self, files: LogFiles) -> None:
         self.breaches: dict[str, list[str]] = {name: [] for name in PROPERTIES}
-        self.rows: list[Row] = []
+        self.deferrals: Counter[str] = Counter()
+        self._answered: set[str] = set()
         self.calls: list[SeenCall] = []
         self._files = files
         self._digests: dict[str, bytes] = {}
@@ -51,6 +52,10 @@ class Checker:
         if problem not in self.breaches[name]:
             self.breaches[name].append(problem)
 
+    def _breach_each(self, name: str, problem: str, records: pd.DataFrame) -> None:
+        for row in to_rows(records):
+            self.breach(name, problem, row)
+
     def after_process(self, calls: list[SeenCall], *, killed: bool) -> bool:
         """`calls` are those of this process. False if the ledger can no longer be read."""
         self._compare_files()
@@ -60,24 +65,24 @@ class Checker:
                 # A kill leaves units open. A run that ends by itself must have named every one.
                 if not (killed and name == "totality"):
                     self.breach(_AUDITED_AS.get(name, name), one["problem"], dict(one))
-        if offenders["intact"]:
+        if offenders["intact"] or not self._digests:
             return False
-        answered = {r["key"]: r for r in self.rows if r["state"] in (State.ANSWER, State.TERMINAL)}
-        for key in answered.keys() & {call.key for call in calls}:
-            self.breach("uniqueness", "was called again after its answer was committed", answered[key])
-        self.rows = list(self._files.rows(_COLUMNS))
+        table = read_table(self._files)
+        self._units, moves = table.named(table.units), table.named(table.of(*MOVES))
+        self._latest_run = table.of(State.CLAIM)["run"].tail(1).tolist()
+        self.deferrals = Counter(table.of(State.DEFERRED).dropna(subset="run")["reason"])
         self.calls += calls
-        intents = Counter(row["key"] for row in self.rows if row["state"] == State.INTENT)
-        unrecorded = Counter(call.key for call in self.calls if call.key) - intents
-        for row in self.standing():
-            if row["key"] in unrecorded:
-                self.breach("totality", "was called with no intent in the ledger", row)
-        self._check_deferrals()
+        self._check_calls(moves, calls)
+        self._check_deferrals(moves)
         return True
 
-    def standing(self) -> Iterable[Row]:
-        """Each unit's last record."""
-        return {row["key"]: row for row in self.rows if row["key"]}.values()
+    def _check_calls(self, moves: pd.DataFrame, calls: list[SeenCall]) -> None:
+        again = self._units["key"].isin(self._answered & {call.key for call in calls})
+        self._breach_each("uniqueness", "was called again after its answer was committed", self._units[again])
+        self._answered = set(moves["key"][moves["state"].isin([State.ANSWER, State.TERMINAL])])
+        intents = Counter(moves["key"][moves["state"] == State.INTENT])
+        unrecorded = self._units["key"].isin(list(Counter(call.key for call in self.calls) - intents))
+        self._breach_each("totality", "was called with no intent in the ledger", self._units[unrecorded])
 
     def _compare_files(self) -> None:
         files = Path(self._files.store.address, self._files.folder).glob("*.parquet")
@@ -87,28 +92,23 @@ class Checker:
                 self.breach("monotonic_commit", f"{name} has {'changed' if name in digests else 'gone'}")
         self._digests = digests
 
-    def _check_deferrals(self) -> None:
-        last: dict[str, Row] = {}
-        for row in (row for row in self.rows if row["state"] in _MOVES):
-            before = last.get(row["key"], {})
-            if before.get("state") == State.INTENT == row["state"]:
-                self.breach("deferral_visibility", "lost a call, and no deferral says so", row)
-            if before.get("reason") == Reason.LEASE_ENDING and before["run"] == row["run"]:
-                self.breach("deferral_visibility", "was tried again by the run whose lease refused it", row)
-            last[row["key"]] = row
+    def _check_deferrals(self, moves: pd.DataFrame) -> None:
+        before = moves.groupby("unit")[["state", "reason", "run"]].shift()
+        hidden = moves[(before["state"] == State.INTENT) & (moves["state"] == State.INTENT)]
+        self._breach_each("deferral_visibility", "lost a call, and no deferral says so", hidden)
+        looped = moves[(before["reason"] == Reason.LEASE_ENDING) & (before["run"] == moves["run"])]
+        self._breach_each("deferral_visibility", "was tried again by the run whose lease refused it", looped)
 
     def after_short_lease(self) -> None:
-        """What the lease left undone must have been refused by that very run."""
-        run = next(row["run"] for row in reversed(self.rows) if row["state"] == State.CLAIM)
-        for row in self.standing():
-            refused = row["state"] == State.DEFERRED and row["run"] == run
-            if not (refused or row["state"] == State.TERMINAL or row["reason"] == Reason.HELD):
-                self.breach("deferral_visibility", "was left by the short lease with no deferral", row)
+        """Check that what the lease left undone was refused by that very run."""
+        units = self._units
+        refused = (units["state"] == State.DEFERRED) & units["run"].isin(self._latest_run)
+        left = units[~(refused | (units["state"] == State.TERMINAL) | (units["reason"] == Reason.HELD))]
+        self._breach_each("deferral_visibility", "was left by the short lease with no deferral", left)
 
     def check_finished(self) -> None:
-        for row in self.standing():
-            if row["state"] == State.DEFERRED:
-                self.breach("totality", f"is still deferred: {row['reason']}: {excerpt(row['message'])}", row)
+        for row in to_rows(self._units[self._units["state"] == State.DEFERRED]):
+            self.breach("totality", f"is still deferred: {row['reason']}: {excerpt(row['message'])}", row)
 
     def check_caps(self, cap: int | None) -> None:
         """For a run with spend logs of its own."""
@@ -141,11 +141,8 @@ class Checker:
             error = f"{row['reason']} ({excerpt(row['message'] or '')})" if row["reason"] else "no result"
             return {True: "passed", False: "wrong"}.get(row["passed"], error)
 
-        before = {row["key"]: row for row in clean.rows(_COLUMNS) if row["state"] == State.TERMINAL}
-        for row in self.standing():
-            if (
-                row["variant"] == variant
-                and (was := before.get(row["key"]))
-                and was["passed"] != row["passed"]
-            ):
+        table = read_table(clean)
+        before = {row["key"]: row for row in to_rows(table.named(table.of(State.TERMINAL)))}
+        for row in to_rows(self._units[self._units["variant"] == variant]):
+            if (was := before.get(row["key"])) and was["passed"] != row["passed"]:
                 self.breach("denominator_stability", f"went from {result(was)} to {result(row)}", row)

@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import tempfile
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,7 +21,7 @@ from twoclocks.errors import BadInput, Deferral, Exit, Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import open_store
-from twoclocks.ledger.sweeps import State, TerminalRecord, sweep_files
+from twoclocks.ledger.sweeps import TerminalRecord, sweep_files
 from twoclocks.providers.exchange import Kind, Reply
 from twoclocks.results.summary import Summary, summarize
 from twoclocks.sweep import resolve
@@ -180,8 +179,7 @@ class Driller:
         return True
 
     def _conclude(self, outcome: KilledRun, checker: Checker, orders: Orders) -> None:
-        deferred = (row["reason"] for row in checker.rows if row["state"] == State.DEFERRED and row["run"])
-        outcome.deferrals = dict(Counter(deferred))
+        outcome.deferrals = dict(checker.deferrals)
         asked = [call.key for call in checker.calls if call.key]
         outcome.repeated_calls = len(asked) - len(set(asked))
         outcome.breaches = {name: found for name, found in checker.breaches.items() if found}

@@ -5,8 +5,8 @@ from typing import Any
 
 from twoclocks.drill.checks import PROPERTIES
 from twoclocks.drill.run import DrillResult, KilledRun
-from twoclocks.report.text import aligned
 from twoclocks.report.wording import by_reason
+from twoclocks.tables import aligned
 from twoclocks.text import count
 
 _LISTED = 5

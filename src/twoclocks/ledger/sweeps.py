@@ -189,6 +189,7 @@ class TerminalRecord(OutputRecord):
 
     passed: bool | None = None
     score: float | None = None
+    pass_decides: bool | None = None
     extracted: str | None = None
     found: bool | None = None
     detail: dict[str, Any] | None = None

@@ -13,8 +13,8 @@ from twoclocks.probe.noise import ms
 from twoclocks.probe.records import Probes, result
 from twoclocks.probe.show import CAVEAT, errors
 from twoclocks.report.page import render_page
-from twoclocks.report.text import aligned
 from twoclocks.report.wording import Table
+from twoclocks.tables import aligned
 
 Entry = dict[str, Any]
 Target = tuple[str, str] | None

@@ -6,7 +6,7 @@ from twoclocks.durations import format_time
 from twoclocks.ledger.files import Row
 from twoclocks.probe.host import Changes, describe, show_value
 from twoclocks.probe.noise import SIDES, Noise, ms
-from twoclocks.report.text import aligned
+from twoclocks.tables import aligned
 from twoclocks.text import count
 
 _PATHS = {

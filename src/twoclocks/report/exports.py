@@ -3,96 +3,100 @@
 import csv
 import json
 import re
-from typing import Any, TextIO
+from itertools import islice
+from typing import TextIO
 from xml.sax.saxutils import escape, quoteattr
 
 from twoclocks.durations import format_time
-from twoclocks.ledger.sweeps import State
+from twoclocks.ledger.files import Row
 from twoclocks.report import wording
-from twoclocks.report.spool import Spool, Unit, as_text, clipped
-from twoclocks.results.fields import Summary
+from twoclocks.report.units import UnitTexts, as_text, clipped, converted, listed
+from twoclocks.results.summary_types import Summary
+from twoclocks.results.table import to_rows
 from twoclocks.text import printable
 
 JUNIT_TEXT_CHARACTERS = 2000
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+_CSV_COLUMNS = [
+    *("case_id", "variant", "repeat", "outcome", "passed", "score", "reason", "message", "input", "expected"),
+    *("extracted", "output", "served_model", "latency_s", "truncated", "calls", "tokens", "tags", "key"),
+    *("judge_calls", "found", "detail", "answered_at"),
+]
+_JUNIT_COLUMNS = [
+    *("case_id", "repeat", "outcome", "truncated", "reason", "message", "expected", "extracted"),
+    *("output", "latency_s"),
+]
+_JUNIT_KINDS = {"passed": None, "wrong": "failure", "error": "error", "cut_off": "error"}
+"""What each outcome is to JUnit. Any other is skipped."""
 
 
-def write_csv(spool: Spool, file: TextIO) -> None:
-    writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-    for number, unit in enumerate(spool.units()):
-        row = _row(unit)
-        if not number:
-            file.write(",".join(row) + "\r\n")
-        writer.writerow(map(_cell, row.values()))
+def write_csv(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
+    file.write(",".join(_CSV_COLUMNS) + "\r\n")
+    for units in texts.parts(texts.units):
+        has_output = units["output"].notna() & (units["output_record"] == units.index)
+        cells = units.assign(
+            input=converted(units["case"], _input),
+            expected=converted(units["expected"], _expected),
+            tags=converted(units["tags"], lambda tags: ", ".join(listed(tags))),
+            detail=converted(units["detail"], lambda detail: as_text(json.loads(detail))),
+            truncated=units["truncated"].fillna(False),
+            answered_at=converted(
+                units["answered_at"].fillna(units["at"]).where(has_output) // 1, format_time
+            ),
+        )[_CSV_COLUMNS]
+        for name in cells.select_dtypes(exclude=["number", "boolean"]):
+            cells[name] = converted(cells[name], _cell)
+        cells.to_csv(file, header=False, index=False, quoting=csv.QUOTE_ALL, lineterminator="\r\n")
 
 
-def _row(unit: Unit) -> dict[str, Any]:
-    last, expected = unit.last, unit.listed("expected")
-    fields = json.loads(unit.scheduled["case"] or "{}")
-    return {
-        **{name: unit.scheduled[name] for name in ("case_id", "variant", "repeat")},
-        "outcome": unit.outcome,
-        "passed": None if last["passed"] is None else bool(last["passed"]),
-        **{name: last[name] for name in ("score", "reason", "message")},
-        "input": as_text(fields.get("input", fields)),
-        "expected": as_text(expected) if len(expected) > 1 else "".join(expected),
-        **{name: unit.latest(name) for name in ("extracted", "output", "served_model", "latency_s")},
-        "truncated": bool(unit.latest("truncated")),
-        "calls": unit.records(State.INTENT),
-        "tokens": unit.tokens,
-        "tags": ", ".join(unit.listed("tags")),
-        "key": unit.scheduled["key"],
-        "judge_calls": unit.records(State.CALL),
-        "found": None if last["found"] is None else bool(last["found"]),
-        "detail": last["detail"] and as_text(json.loads(last["detail"])),
-        "answered_at": None if last["output"] is None else format_time(last["answered_at"] or last["at"]),
-    }
+def _input(case: str) -> str:
+    fields = json.loads(case)
+    return as_text(fields.get("input", fields))
 
 
-def _cell(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula. NUL ends a cell for pandas."""
-    if not isinstance(value, str):
-        return value
+def _expected(stored: str) -> str:
+    values = listed(stored)
+    return as_text(values) if len(values) > 1 else "".join(values)
+
+
+def _cell(value: str) -> str:
+    """Text that a spreadsheet will not run as a formula, and with no NUL, which ends a cell for pandas."""
     mark = "'" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else ""
     return mark + value.replace("\0", "\\x00")
 
 
-def write_junit(spool: Spool, file: TextIO) -> None:
-    summary = spool.summary
-    checks = _sweep_checks(summary)
-    suites = {
-        name: {
-            "tests": v["scheduled"],
-            "failures": v["scored"] - v["passed"],
-            "errors": v["errors"],
-            "skipped": v["scheduled"] - v["terminal"],
-        }
-        for name, v in summary["variants"].items()
-    }
-    kinds = [kind for _, kind, _ in checks]
-    own = {"tests": len(kinds), "failures": kinds.count("failure"), "errors": kinds.count("error")}
-    own["skipped"] = kinds.count("skipped")
-    totals = {kind: sum(suite[kind] for suite in (own, *suites.values())) for kind in own}
+def write_junit(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
+    checks, units = _sweep_checks(summary), texts.units.sort_values("variant", kind="stable")
+    kinds = converted(units["outcome"], lambda outcome: _JUNIT_KINDS.get(outcome, "skipped"))
+    own = [kind for _, kind, _ in checks]
+    totals = _counts([*own, *kinds])
     file.write(
         f'<?xml version="1.0" encoding="utf-8"?>\n<{_tag("testsuites", name=summary["sweep"], **totals)}>\n'
     )
     if checks:
-        file.write(f"<{_tag('testsuite', name=summary['sweep'], **own)}>\n")
+        file.write(f"<{_tag('testsuite', name=summary['sweep'], **_counts(own))}>\n")
         file.writelines(_test(summary["sweep"], name, kind, message) for name, kind, message in checks)
         file.write("</testsuite>\n")
-    for variant, counts in suites.items():
+    rows = (row for part in texts.parts(units) for row in to_rows(part[_JUNIT_COLUMNS]))
+    for variant in summary["variants"]:
+        counts = _counts(list(kinds[units["variant"] == variant]))
         suite = f"{summary['sweep']}.{variant}"
         file.write(f"<{_tag('testsuite', name=suite, **counts)}>\n")
-        file.writelines(_unit_test(suite, unit, summary["repeats"]) for unit in spool.units(variant))
+        file.writelines(_unit_test(suite, unit, summary["repeats"]) for unit in islice(rows, counts["tests"]))
         file.writelines(f"<system-out>{escape(line)}</system-out>\n" for line in wording.old_answers(summary))
         file.write("</testsuite>\n")
     file.write("</testsuites>\n")
 
 
+def _counts(kinds: list[str | None]) -> dict[str, int]:
+    totals = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+    return {"tests": len(kinds)} | {total: kinds.count(kind) for total, kind in totals.items()}
+
+
 def _sweep_checks(summary: Summary) -> list[tuple[str, str | None, str]]:
-    """Skipped units alone would leave an unfinished sweep green, so being unfinished is an error."""
+    """A test for each gate, and an error if the sweep is unfinished, which skipped units alone would leave green."""
     kinds = {"passed": None, "failed": "failure", "open": "skipped"}
     checks = [
         (f"{check['gate']}: {check['variant']}", kinds[check["status"]], check["message"])
@@ -101,18 +105,17 @@ def _sweep_checks(summary: Summary) -> list[tuple[str, str | None, str]]:
     return checks if summary["complete"] else [("complete", "error", wording.headline(summary)), *checks]
 
 
-def _unit_test(suite: str, unit: Unit, repeats: int) -> str:
-    last = unit.last
-    name = unit.scheduled["case_id"] + (f" #{unit.scheduled['repeat']}" if repeats > 1 else "")
-    kind = {"passed": None, "wrong": "failure", "error": "error"}.get(unit.outcome, "skipped")
-    cut = "cut off at max_tokens" if last["truncated"] else None
-    message = ": ".join(filter(None, dict.fromkeys([unit.outcome, cut, last["reason"], last["message"]])))
-    shown = {"expected": " | ".join(unit.listed("expected")), "extracted": last["extracted"]}
-    shown["output"] = last["output"]
+def _unit_test(suite: str, unit: Row, repeats: int) -> str:
+    name = unit["case_id"] + (f" #{unit['repeat']}" if repeats > 1 else "")
+    kind = _JUNIT_KINDS.get(unit["outcome"], "skipped")
+    cut = "cut off at max_tokens" if unit["truncated"] and kind != "skipped" else None
+    message = ": ".join(filter(None, dict.fromkeys([unit["outcome"], cut, unit["reason"], unit["message"]])))
+    shown = {"expected": " | ".join(listed(unit["expected"])), "extracted": unit["extracted"]}
+    shown["output"] = unit["output"]
     body = "\n".join(
         f"{what}: {clipped(text, JUNIT_TEXT_CHARACTERS)}" for what, text in shown.items() if text
     )
-    return _test(suite, name, kind, message, body if kind != "skipped" else "", unit.latest("latency_s") or 0)
+    return _test(suite, name, kind, message, body if kind != "skipped" else "", unit["latency_s"] or 0)
 
 
 def _test(suite: str, name: str, kind: str | None, message: str, body: str = "", time_s: float = 0) -> str:

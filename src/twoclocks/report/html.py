@@ -1,39 +1,47 @@
 """The one-file HTML report. Everything but the case browser is drawn here, and needs no script."""
 
 import json
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any, TextIO
+from itertools import groupby
+from typing import TextIO
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
+from twoclocks.ledger.files import Row
+from twoclocks.ledger.sweeps import State
 from twoclocks.report import wording
 from twoclocks.report.page import asset, render_page
-from twoclocks.report.spool import Spool, Unit, as_text, clipped
-from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Run, read_runs
-from twoclocks.results.fields import Summary
+from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Timeline, read_timelines
+from twoclocks.report.units import UnitTexts, as_text, clipped, converted, listed
+from twoclocks.results.summary_types import Summary
+from twoclocks.results.table import tally, to_list, to_rows
 from twoclocks.text import printable
 
 PAGE_TEXT_CHARACTERS = 16_000_000
 SHORTEST_CLIP = 120
 RUNS_PLOTTED = 40
+_SHARES = ("scored", "passed", "wrong", "cut_off", "error", "deferred", "decided", "uncommitted", "pending")
+_HISTORY = ["at", "state", "attempt", "reason", "tokens", "latency_s", "run", "message"]
 
 
-def write_html(spool: Spool, file: TextIO) -> None:
-    summary, runs = spool.summary, read_runs(spool)
+def write_html(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
+    runs = read_timelines(texts.table)
     ends = [abs(end) for c in summary["comparisons"] for end in c["interval"] or []]
     page = render_page(
         asset("sweep.html"),
         script=asset("cases.js"),
         summary=summary,
         words=wording,
-        shares=_shares(summary),
+        shares={name: _shares(texts.units, summary, name) for name in summary["variants"]},
         reach=next(step for step in (0.02, 0.05, 0.1, 0.2, 0.5, 1) if step >= max(ends, default=1)),
         runs=list(runs.values())[-RUNS_PLOTTED:],
         fates={kind: _fate_label(kind) for kind in KINDS},
         slots=SLOTS,
         spend=_spend(summary, list(runs.values())),
-        cases=_cases(spool, runs),
+        cases=_cases(texts, summary, runs),
     )
     file.writelines(page)
 
@@ -43,31 +51,22 @@ def _fate_label(kind: str) -> str:
     return f"{label} (judge)" if kind.startswith("judge-") else label
 
 
-def _shares(summary: Summary) -> dict[str, dict[str, int]]:
-    """Each variant's scheduled units, by outcome."""
-    return {
-        name: {
-            **(
-                {"scored": v["scored"]}
-                if summary["score_range"]
-                else {"passed": v["passed"], "wrong": v["scored"] - v["passed"]}
-            ),
-            "error": v["errors"],
-            "deferred": v["deferred"] - v["not_needed"],
-            "decided": v["not_needed"],
-            "uncommitted": v["intent_without_commit"],
-            "pending": v["pending"],
-        }
-        for name, v in summary["variants"].items()
-    }
+def _shares(units: pd.DataFrame, summary: Summary, variant: str) -> dict[str, int]:
+    """A variant's units by outcome. An edit can undo a verdict, and its `decided` units are then only deferred."""
+    counts = Counter(tally(units["outcome"][units["variant"] == variant]))
+    if summary["score_range"]:
+        counts["scored"] = counts.pop("passed", 0) + counts.pop("wrong", 0)
+    if not summary["variants"][variant]["not_needed"]:
+        counts["deferred"] += counts.pop("decided", 0)
+    return {outcome: counts[outcome] for outcome in _SHARES}
 
 
-def _spend(summary: Summary, runs: list[Run]) -> wording.Table:
-    """Variants that a revision dropped still cost something, so they keep their column."""
+def _spend(summary: Summary, runs: list[Timeline]) -> wording.Table:
+    """Tokens and calls by run. A variant that a revision dropped still cost something, so it keeps its column."""
     spenders = (name for run in runs for name in run.calls + run.tokens)
     names = list(dict.fromkeys([*summary["variants"], *spenders]))
 
-    def cells(some: list[Run]) -> list[str]:
+    def cells(some: list[Timeline]) -> list[str]:
         spent = [(sum(r.tokens[name] for r in some), sum(r.calls[name] for r in some)) for name in names]
         spent.append((sum(tokens for tokens, _ in spent), sum(calls for _, calls in spent)))
         return [f"{tokens:,} ({calls:,})" for tokens, calls in spent]
@@ -79,66 +78,67 @@ def _spend(summary: Summary, runs: list[Run]) -> wording.Table:
     )
 
 
-def _text_limit(spool: Spool) -> int:
+def _text_limit(texts: UnitTexts) -> int:
     """The greatest length to which texts can be clipped and still fit the page. Most sweeps lose nothing."""
-    texts = spool.query(
-        """SELECT length(coalesce(output, '')), length(coalesce(thinking, '')), length(coalesce(message, '')),
-        length(coalesce(extracted, '')) + length(coalesce(detail, ''))
-        FROM records WHERE state IN ('terminal', 'answer', 'deferred')
-        UNION ALL SELECT length(coalesce("case", '')), length(coalesce(expected, '')), 0, 0
-        FROM records WHERE state = 'scheduled' GROUP BY case_id"""
-    )
-    lengths = np.fromiter((length for row in texts for length in row if length), int)
+    cases = texts.lengths.loc[texts.units.drop_duplicates("case_id")["scheduled_record"]]
+    moves = texts.lengths.loc[texts.table.of(State.ANSWER, State.TERMINAL, State.DEFERRED).index]
+    lengths = np.concatenate([cases, moves])
+    lengths = lengths[lengths > 0]
     limit = PAGE_TEXT_CHARACTERS
     while limit > SHORTEST_CLIP and np.minimum(lengths, limit).sum() > PAGE_TEXT_CHARACTERS:
         limit = limit * 4 // 5
     return limit
 
 
-def _cases(spool: Spool, runs: dict[str, Run]) -> Iterator[Markup]:
+def _cases(texts: UnitTexts, summary: Summary, runs: dict[str, Timeline]) -> Iterator[Markup]:
     """Each case as JSON that cannot end its script element. cases.js reads it."""
-    limit, places = _text_limit(spool), {name: n for n, name in enumerate(spool.summary["variants"])}
+    limit, records = _text_limit(texts), texts.table.records
+    records = records.loc[records["state"] != State.SCHEDULED, ["unit", *_HISTORY]]
+    records["run"] = converted(records["run"], {name: run.number for name, run in runs.items()}.get)
+    records["message"] = records["message"].mask(records.index.isin(texts.units.index))
 
-    def shown(text: str | None) -> str | None:
-        return text and printable(clipped(text, limit).replace("\r\n", "\n"))
+    def shown(text: str) -> str:
+        return printable(clipped(text, limit).replace("\r\n", "\n"))
 
-    def describe(unit: Unit) -> dict[str, Any]:
-        facts: dict[str, Any] = {
-            name: shown(unit.latest(name)) for name in ("output", "thinking", "extracted", "served_model")
+    def described(units: pd.DataFrame) -> Iterator[tuple[Row, Row]]:
+        """Each unit's case, and what the page says of the unit."""
+        own, histories = records[records["unit"].isin(units["unit"])], defaultdict(list)
+        own["message"] = converted(own["message"], shown)
+        for unit, *record in zip(*(to_list(own[name]) for name in own), strict=True):
+            histories[unit].append(record)
+        by_score = bool(summary["score_range"]) & ~units["pass_decides"].fillna(False)
+        facts = {
+            name: converted(units[name], shown)
+            for name in ("output", "thinking", "extracted", "served_model")
         }
         facts |= {
-            "outcome": unit.outcome,
-            "reason": unit.last["reason"],
-            "message": shown(unit.last["message"]),
-            "detail": shown(unit.last["detail"] and as_text(json.loads(unit.last["detail"]))),
+            "outcome": units["outcome"],
+            "reason": units["reason"],
+            "message": converted(units["message"], shown),
+            "detail": converted(units["detail"], lambda detail: shown(as_text(json.loads(detail)))),
+            "score": converted(units["score"], "{:.3g}".format),
+            "value": units["score"].where(by_score),
+            "passed": units["passed"].where(units["outcome"] == "cut_off"),
+            "history": converted(units["unit"], histories.__getitem__),
+            "truncated": units["truncated"].where(units["truncated"].fillna(False)),
         }
-        score = unit.last["score"]
-        history = [
-            [
-                *(r[name] for name in ("at", "state", "attempt", "reason", "tokens", "latency_s")),
-                runs[r["run"]].number if r["run"] in runs else None,
-                None if r is unit.last else shown(r["message"]),
-            ]
-            for r in unit.history
-        ]
-        facts["score"] = None if score is None else f"{score:.3g}"
-        facts["value"] = score if spool.summary["score_range"] else None
-        known = {name: value for name, value in facts.items() if value is not None}
-        return {**known, "history": history} | ({"truncated": True} if unit.latest("truncated") else {})
+        known = ({n: v for n, v in row.items() if v is not None} for row in to_rows(pd.DataFrame(facts)))
+        return zip(to_rows(units[["case_id", "variant", "case", "expected", "tags"]]), known, strict=True)
 
-    for units in spool.cases():
-        case: dict[str, Any] = {}
-        for unit in units:
-            case = case or {
-                "id": printable(unit.scheduled["case_id"]),
-                "fields": [
-                    [printable(name), shown(as_text(value))]
-                    for name, value in json.loads(unit.scheduled["case"] or "{}").items()
-                    if name not in ("id", "expected", "tags")
-                ],
-                "expected": [shown(value) for value in unit.listed("expected")],
-                "tags": [printable(tag) for tag in unit.listed("tags")],
-                "variants": [[] for _ in places],
-            }
-            case["variants"][places[unit.scheduled["variant"]]].append(describe(unit))
+    pairs = (pair for part in texts.parts(texts.units) for pair in described(part))
+    for case_id, group in groupby(pairs, lambda pair: pair[0]["case_id"]):
+        variants: dict[str, list[Row]] = {name: [] for name in summary["variants"]}
+        for row, unit in group:
+            variants[row["variant"]].append(unit)
+        case = {
+            "id": printable(case_id),
+            "fields": [
+                [printable(name), shown(as_text(value))]
+                for name, value in json.loads(row["case"]).items()
+                if name not in ("id", "expected", "tags")
+            ],
+            "expected": list(map(shown, listed(row["expected"]))),
+            "tags": list(map(printable, listed(row["tags"]))),
+            "variants": list(variants.values()),
+        }
         yield Markup(json.dumps(case, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"))

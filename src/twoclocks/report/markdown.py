@@ -3,7 +3,7 @@
 import re
 
 from twoclocks.report import wording
-from twoclocks.results.fields import Summary
+from twoclocks.results.summary_types import Summary
 from twoclocks.text import printable
 
 _MARKUP = re.compile(r"[\\`*\[\]#|]|(?<![^\W_])_|_(?![^\W_])")

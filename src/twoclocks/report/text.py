@@ -1,9 +1,8 @@
 """The summary for a terminal."""
 
-import unicodedata
-
 from twoclocks.report import wording
-from twoclocks.results.fields import Summary
+from twoclocks.results.summary_types import Summary
+from twoclocks.tables import aligned
 from twoclocks.text import printable
 
 
@@ -24,18 +23,3 @@ def render(summary: Summary) -> str:
         wording.gate_lines(summary),
     ]
     return printable("\n\n".join("\n".join(lines) for lines in paragraphs if lines))
-
-
-def aligned(rows: list[list[str]], left: int = 1) -> list[str]:
-    """A table's lines. The first `left` columns are flush left, and the others flush right."""
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [*map(str.__add__, row[:left], gaps), *map(str.__add__, gaps[left:], row[left:])]
-        lines.append("  ".join(cells).rstrip())
-    return lines
-
-
-def _width(cell: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in cell)

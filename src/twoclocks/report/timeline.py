@@ -1,29 +1,22 @@
 """Each run of a sweep: when it called, what came of each call, and what it spent."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass, field
 
-from twoclocks.report.spool import Spool
-from twoclocks.results.calls import FATES, fate
+from twoclocks.ledger.sweeps import State
+from twoclocks.results.calls import FATES, judge_calls, variant_calls
+from twoclocks.results.runs import lost_runs, read_runs
+from twoclocks.results.table import SweepTable, to_rows
 
 SLOTS = 60
 JUDGE, PREFLIGHT = "\0judge", "\0preflight"
 """Who else spends, under keys that no variant's name can be."""
 KINDS = (*FATES, *(f"judge-{name}" for name in FATES))
 
-_CALLS = """
-SELECT run, at, state = 'call', variant, next_state, next_reason FROM (
-    SELECT state, run, at, variant, lead(state) OVER call AS next_state, lead(reason) OVER call AS next_reason
-    FROM records WHERE key IS NOT NULL AND state != 'scheduled'
-    WINDOW call AS (PARTITION BY CASE WHEN state IN ('call', 'reply') THEN attempt_id ELSE key END ORDER BY rowid)
-) WHERE state IN ('intent', 'call')
-"""
-
 
 @dataclass
-class Run:
-    """`slots` divides the run's time evenly, and counts the calls begun in each part by their fate."""
+class Timeline:
+    """One run. `slots` divides its time evenly, and counts the calls begun in each part by their fate."""
 
     number: int
     where: str
@@ -43,26 +36,25 @@ class Run:
         return max(slot.total() for slot in self.slots)
 
 
-def read_runs(spool: Spool) -> dict[str, Run]:
-    """By id, in the order that they began."""
-    runs: dict[str, Run] = {}
-    for name, at, detail in spool.query("SELECT run, at, detail FROM records WHERE state = 'claim'"):
-        claim = json.loads(detail or "{}")
-        shard = f"shard {claim['shard']} of {claim['shards']}" if claim.get("shards", 1) > 1 else None
-        where = ", ".join(filter(None, [shard, claim.get("label")]))
-        status = "lease lost" if name in spool.summary["lost_runs"] else "no end recorded"
-        runs.setdefault(name, Run(len(runs) + 1, where, at, at, status))
-    spent = """SELECT run, variant, state = 'reply', max(at), total(tokens), max(state = 'end'),
-        sum(state = 'preflight') FROM records GROUP BY 1, 2, 3"""
-    for name, variant, judged, latest, tokens, ended, preflights in spool.query(spent):
-        if run := runs.get(name):
-            run.ended = max(run.ended, latest)
-            run.tokens[JUDGE if judged else variant or PREFLIGHT] += int(tokens)
-            run.calls[PREFLIGHT] += preflights
-            run.status = "ended" if ended else run.status
-    for name, at, judged, variant, state, reason in spool.query(_CALLS):
-        if run := runs.get(name):
-            slot = int(SLOTS * (at - run.began) / (run.ended - run.began or 1))
-            run.slots[min(max(slot, 0), SLOTS - 1)]["judge-" * judged + fate(state, reason)] += 1
-            run.calls[JUDGE if judged else variant] += 1
-    return runs
+def read_timelines(table: SweepTable) -> dict[str, Timeline]:
+    """Each run's timeline by its id, in the order that they began."""
+    runs, records = read_runs(table), table.records
+    lost, latest = lost_runs(runs), records.groupby("run")["at"].max().to_dict()
+    timelines = {}
+    for number, run in enumerate(runs, 1):
+        shard = f"shard {run['shard']} of {run['shards']}" if run["shards"] > 1 else None
+        where = ", ".join(filter(None, [shard, run.get("label")]))
+        status = "ended" if run["ended"] else "lease lost" if run["run"] in lost else "no end recorded"
+        timelines[run["run"]] = Timeline(number, where, run["started"], latest[run["run"]], status)
+    spent = records[records["run"].isin(timelines)].groupby(["run", "variant", "state"], dropna=False)
+    for row in to_rows(spent["tokens"].agg(["sum", "size"]).reset_index()):
+        spender = JUDGE if row["state"] in (State.CALL, State.REPLY) else row["variant"] or PREFLIGHT
+        timelines[row["run"]].tokens[spender] += row["sum"]
+        if row["state"] in (State.INTENT, State.CALL, State.PREFLIGHT):
+            timelines[row["run"]].calls[spender] += row["size"]
+    for prefix, calls in (("", variant_calls(table)), ("judge-", judge_calls(table))):
+        for name, at, fate in zip(calls["run"], calls["at"], calls["fate"], strict=True):
+            if line := timelines.get(name):
+                slot = int(SLOTS * (at - line.began) / (line.ended - line.began or 1))
+                line.slots[min(max(slot, 0), SLOTS - 1)][prefix + fate] += 1
+    return timelines

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from twoclocks.durations import format_duration, format_time
-from twoclocks.results.fields import Cause, Rate, Summary
+from twoclocks.results.summary_types import Cause, Rate, Summary
 from twoclocks.results.verdicts import Comparison
-from twoclocks.text import count, excerpt
+from twoclocks.text import count, excerpt, percent, span
 
 TAGS_SHOWN = 30
 _TESTS = {
@@ -27,26 +27,15 @@ _VERDICTS = {
 
 @dataclass(frozen=True)
 class Table:
-    """The first column names a row, and the others hold numbers."""
+    """A report's table. The first column names a row, and the others hold numbers."""
 
     title: str
     header: list[str]
     rows: list[list[str]]
 
 
-def percent(rate: float | None) -> str:
-    """Only all or none reads as 100% or 0%."""
-    if rate is None:
-        return "-"
-    return f"{min(max(rate, 0.001), 0.999) if 0 < rate < 1 else rate:.1%}"
-
-
-def span(ends: list[float] | None) -> str:
-    return f"{percent(ends[0])} to {percent(ends[1])}" if ends else "-"
-
-
 def points(difference: float) -> str:
-    """Only a tie reads as 0, so that an interval shows on which side of 0 it ends."""
+    """A difference in points. Only a tie reads as 0, so that an interval shows on which side of 0 it ends."""
     if 1e-12 < abs(difference) < 0.0005:
         return f"{math.copysign(max(abs(difference) * 100, 0.01), difference):+.2f}"
     return f"{round(difference * 100, 1) + 0.0:+.1f}"

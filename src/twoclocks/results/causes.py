@@ -1,30 +1,28 @@
 """Why units wait or are in error, grouped by reason and then by message."""
 
-import math
 import re
 from collections import Counter
 
-import numpy as np
+import pandas as pd
 
-from twoclocks.ledger.columns import Columns
-from twoclocks.results.fields import Cause, MessageGroup
+from twoclocks.results.summary_types import Cause, MessageGroup
+from twoclocks.results.table import tally, to_list
 from twoclocks.text import excerpt
 
 GROUPS_LISTED = 8
 _PARTICULARS = re.compile(r"'[^']*'|\"[^\"]*\"|\w*\d\w*")
 
 
-def causes(units: Columns) -> dict[str, Cause]:
+def causes(units: pd.DataFrame) -> dict[str, Cause]:
     found = {}
-    for reason, number in units.tally("reason").items():
-        own = units.having("reason", reason)
-        (latest,) = own.where(own.rows == own.rows.max()).text("message")
-        earliest = float(np.fmin.reduce(own["not_before"]))
+    for reason, number in tally(units["reason"]).items():
+        own = units[units["reason"] == reason]
+        messages, earliest = [text or "" for text in to_list(own["message"])], own["not_before"].min()
         found[reason] = Cause(
             units=number,
-            message=excerpt(latest, 500),
-            messages=_groups(Counter(own.text("message"))),
-            not_before=None if math.isnan(earliest) else earliest,
+            message=excerpt(messages[own.index.argmax()], 500),
+            messages=_groups(Counter(messages)),
+            not_before=None if pd.isna(earliest) else float(earliest),
         )
     return found
 

@@ -3,10 +3,10 @@
 from typing import Literal
 
 from twoclocks.errors import Exit
-from twoclocks.report import wording
-from twoclocks.results.fields import Check, Gate, Summary
 from twoclocks.results.summary import exit_status
+from twoclocks.results.summary_types import Check, Gate, Summary
 from twoclocks.results.verdicts import Comparison
+from twoclocks.text import percent, span
 
 Status = Literal["passed", "failed", "open"]
 _ROUNDING = 1e-9
@@ -48,19 +48,19 @@ def _rate_check(summary: Summary, name: str, needed: float) -> Check:
     finding = "meets" if meets else "is below" if misses else "is not sure to meet"
     measure, seen = "pass rate", f"{variant['passed']:,} passed of"
     if summary["score_range"]:
-        measure, seen = "mean score", f"{wording.percent(variant['mean'])} of the scorer's range over"
+        measure, seen = "mean score", f"{percent(variant['mean'])} of the scorer's range over"
     cut = f"{variant['cut_before_answer']:,} cut off, " if variant["cut_before_answer"] else ""
     return Check(
         gate="min_pass_rate",
         variant=name,
         status=_status(summary, passed=meets, failed=misses),
         message=f"{name} {finding} the minimum {measure} of {needed * 100:g}%: {seen} {variant['scored']:,} "
-        f"scored and {variant['scheduled']:,} scheduled, {cut}{basis} {wording.span([low, high])}.",
+        f"scored and {variant['scheduled']:,} scheduled, {cut}{basis} {span([low, high])}.",
     )
 
 
 def _worse_check(summary: Summary, comparison: Comparison) -> Check:
-    """A gate that even a candidate with nothing right would pass has checked nothing, so it does not pass."""
+    """The check of one candidate. If even one with nothing right would pass it, it does not pass."""
     worse, could_be = comparison["verdict"] == "worse", comparison["could_be_worse"]
     checked = comparison["worse_is_detectable"] or comparison["verdict"] == "better"
     remedy = ""

@@ -9,15 +9,15 @@ import json
 
 from twoclocks.errors import LedgerError
 from twoclocks.ledger.files import LogFiles
-from twoclocks.results.fields import Summary
 from twoclocks.results.summary import summarize
+from twoclocks.results.summary_types import Summary
 
-SUMMARY_VERSION = 1
+SUMMARY_VERSION = 2
 """Raise it whenever the same log would get another summary."""
 
 
 def save_summary(files: LogFiles, summary: Summary) -> None:
-    """It only saves time, so it may fail."""
+    """Store the summary, if it is of the latest commit. That only saves time, so it may fail."""
     with contextlib.suppress(LedgerError):
         entries = files.store.list(files.folder)
         if len(commits := _commits(entries)) == summary["commit"]:
@@ -39,5 +39,5 @@ def _commits(entries: dict[str, int]) -> list[tuple[str, int]]:
 
 
 def _name(commits: list[tuple[str, int]]) -> str:
-    """pandas passes over a name that starts with an underscore."""
+    """The file's name. It starts with an underscore, so that pandas passes over it."""
     return f"_summary-{hashlib.sha256(repr([SUMMARY_VERSION, commits]).encode()).hexdigest()[:16]}.json"

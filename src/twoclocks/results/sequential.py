@@ -13,8 +13,8 @@ from typing import Literal
 
 import numpy as np
 
-from twoclocks.results.bounded import Values, coarsened
-from twoclocks.results.fixed import ALPHA, Range
+from twoclocks.results.bounded_mean import Values, coarsened
+from twoclocks.results.fixed_sample import ALPHA, Range
 
 _STAKES = (np.arange(32) + 0.5) / 32
 _CASES_AT_ONCE = 2048

@@ -7,9 +7,9 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from twoclocks.results import fixed
-from twoclocks.results.bounded import Values
-from twoclocks.results.fixed import ALPHA
+from twoclocks.results import fixed_sample
+from twoclocks.results.bounded_mean import Values
+from twoclocks.results.fixed_sample import ALPHA
 from twoclocks.results.sequential import StoppingRule, anytime_interval
 
 Verdict = Literal["better", "worse", "no_difference_found", "undecided"]
@@ -17,11 +17,11 @@ _MOST_LOSSES = 64
 
 
 @dataclass(frozen=True)
-class Results:
+class Observations:
     """One variant's observations, in the shuffled order. Each is a question, with its repeats and copies.
 
-    `scored` counts an observation's scored units, and `earned` is their total worth, from 0 to 1 each.
-    `lowest` and `highest` are its mean if every unit in doubt were worth 0, or 1.
+    `scored` counts an observation's scored units, and `earned` is their total value, from 0 to 1 each.
+    `lowest` and `highest` are its mean if every unit in doubt counted for 0, or 1.
     """
 
     earned: Values
@@ -42,7 +42,7 @@ class Comparison(TypedDict):
     p_value: float | None
     p_adjusted: float | None
     detectable_difference: float | None
-    test: fixed.Test | Literal["anytime"]
+    test: fixed_sample.Test | Literal["anytime"]
     decided_after: int | None
     could_be_worse: bool
     worse_is_detectable: bool
@@ -59,14 +59,14 @@ class _Pairing:
     highest: Values
 
 
-def _pairings(results: Mapping[str, Results]) -> tuple[list[Comparison], list[_Pairing]]:
-    """The first variant is the baseline."""
+def _pairings(results: Mapping[str, Observations]) -> tuple[list[Comparison], list[_Pairing]]:
+    """Each candidate paired with the first variant, which is the baseline."""
     baseline, *candidates = results
     pairings = [_pair(results[baseline], results[name]) for name in candidates]
     return [_describe(baseline, name, p) for name, p in zip(candidates, pairings, strict=True)], pairings
 
 
-def _pair(baseline: Results, candidate: Results) -> _Pairing:
+def _pair(baseline: Observations, candidate: Observations) -> _Pairing:
     both = (baseline.scored > 0) & (candidate.scored > 0)
     seen = candidate.earned[both] / candidate.scored[both] - baseline.earned[both] / baseline.scored[both]
     leads = (seen, candidate.lowest - baseline.highest, candidate.highest - baseline.lowest)
@@ -97,37 +97,40 @@ def _describe(baseline: str, candidate: str, pairing: _Pairing) -> Comparison:
     )
 
 
-def compare_at_end(results: Mapping[str, Results], *, numeric: bool = False) -> list[Comparison]:
-    """Holm's correction never falls when a p-value rises, so the two extremes bound every outcome."""
+def compare_at_end(results: Mapping[str, Observations], *, numeric: bool = False) -> list[Comparison]:
+    """The comparisons of a sweep that runs to its end.
+
+    Holm's correction never falls when a p-value rises, so the two extremes bound every outcome.
+    """
     rows, pairings = _pairings(results)
-    p_above = partial(fixed.p_above_zero, numeric=numeric)
-    seen = [fixed.paired_p_value(pairing.seen, numeric=numeric) for pairing in pairings]
-    highest = fixed.holm([min(p_above(p.lowest), p_above(-p.highest)) for p in pairings])
+    p_above = partial(fixed_sample.p_above_zero, numeric=numeric)
+    seen = [fixed_sample.paired_p_value(pairing.seen, numeric=numeric) for pairing in pairings]
+    highest = fixed_sample.holm([min(p_above(p.lowest), p_above(-p.highest)) for p in pairings])
     lowest = [min(p_above(p.highest), p_above(-p.lowest)) for p in pairings]
     # A candidate that earned nothing would trail by all that the baseline has earned.
     detectable = p_above(next(iter(results.values())).lowest) * len(rows) <= ALPHA
-    needed = next(n for n in range(1, _MOST_LOSSES) if fixed.mcnemar(0, n) * len(rows) <= ALPHA)
+    needed = next(n for n in range(1, _MOST_LOSSES) if fixed_sample.mcnemar(0, n) * len(rows) <= ALPHA)
     for index, (row, pairing) in enumerate(zip(rows, pairings, strict=True)):
         row["worse_is_detectable"], row["losses_needed"] = detectable, needed
         if not row["pairs"]:
             continue
-        row["test"] = fixed.suitable_test(pairing.seen, numeric=numeric)
-        row["p_value"], row["p_adjusted"] = seen[index], fixed.holm(seen)[index]
-        row["interval"] = list(fixed.difference_interval(pairing.seen, numeric=numeric))
-        row["detectable_difference"] = fixed.detectable_difference(
-            pairing.seen, fixed.z_score(ALPHA / len(rows)), numeric=numeric
+        row["test"] = fixed_sample.suitable_test(pairing.seen, numeric=numeric)
+        row["p_value"], row["p_adjusted"] = seen[index], fixed_sample.holm(seen)[index]
+        row["interval"] = list(fixed_sample.difference_interval(pairing.seen, numeric=numeric))
+        row["detectable_difference"] = fixed_sample.detectable_difference(
+            pairing.seen, fixed_sample.z_score(ALPHA / len(rows)), numeric=numeric
         )
         at_worst = [*lowest[:index], p_above(-pairing.lowest), *lowest[index + 1 :]]
-        row["could_be_worse"] = fixed.holm(at_worst)[index] <= ALPHA
+        row["could_be_worse"] = fixed_sample.holm(at_worst)[index] <= ALPHA
         if highest[index] <= ALPHA:
             row["verdict"] = "better" if pairing.lowest.sum() > 0 else "worse"
-        elif fixed.holm(lowest)[index] > ALPHA:
+        elif fixed_sample.holm(lowest)[index] > ALPHA:
             row["verdict"] = "no_difference_found"
     return rows
 
 
 def compare_anytime(
-    results: Mapping[str, Results], at_stop: Callable[[str], Mapping[str, Results]]
+    results: Mapping[str, Observations], at_stop: Callable[[str], Mapping[str, Observations]]
 ) -> list[Comparison]:
     """For a sweep that may stop once it is decided. `at_stop` gives the results when a candidate stopped."""
     rows, pairings = _pairings(results)
@@ -157,7 +160,9 @@ def compare_anytime(
         )
         row["interval"] = [min(2 * low - 1, row["difference"]), max(2 * high - 1, row["difference"])]
         row["p_value"], row["p_adjusted"] = rule.p_value, min(1.0, rule.p_value * len(rows))
-        row["detectable_difference"] = fixed.detectable_difference(pairing.seen, rule.z_needed(pairing.seen))
+        row["detectable_difference"] = fixed_sample.detectable_difference(
+            pairing.seen, rule.z_needed(pairing.seen)
+        )
         row["decided_after"] = rule.decided_after
         if rule.verdict:
             row["verdict"], row["could_be_worse"] = rule.verdict, rule.verdict == "worse"

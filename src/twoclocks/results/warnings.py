@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from twoclocks.ledger.columns import Columns
-from twoclocks.results.fields import VariantSummary
-from twoclocks.results.worth import CAP_FIELDS
+from twoclocks.results.summary_types import VariantSummary
+from twoclocks.results.unit_value import CAP_FIELDS
 from twoclocks.text import count, excerpt
 
 _ROOMY_CAP = 4096
@@ -37,10 +36,10 @@ def variant_warnings(name: str, variant: VariantSummary, params: dict[str, Any])
         yield f"{name}: answers came from {len(served):,} different served models: {models}."
 
 
-def score_warnings(units: Columns, score_range: Sequence[float]) -> Iterator[str]:
+def score_warnings(units: pd.DataFrame, score_range: Sequence[float]) -> Iterator[str]:
     """Signs that the scores, which the verdicts go by, do not mean what they are taken to."""
-    (low, high), known = score_range, units.where(~np.isnan(units["score"]))
-    scores, passed = known["score"], known["passed"] == 1
+    (low, high), known = score_range, units[units["score"].notna() & ~units["pass_decides"].fillna(False)]
+    scores, passed = known["score"], known["passed"].fillna(False)
     if outside := int(((scores < low) | (scores > high)).sum()):
         yield (
             f"{count(outside, 'score')} outside {low:g} to {high:g} cannot be used. Give the scorer a `range` "

@@ -3,7 +3,7 @@
 import re
 
 from twoclocks.cases.case import Case
-from twoclocks.results.worth import asks_for_a_label
+from twoclocks.results.unit_value import asks_for_a_label
 from twoclocks.scoring.base import Score, Scorer
 from twoclocks.scoring.final_answer import Statement, final_answer
 from twoclocks.scoring.markup import BOX_CLOSES, plain_text

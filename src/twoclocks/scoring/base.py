@@ -18,6 +18,7 @@ class Score:
 
     `extracted` is what the scorer took to be the answer, and `found` is False if it looked for one and saw none.
     `value` is a graded measure, such as nDCG. `details` is whatever else the scorer wants kept, as JSON.
+    `pass_decides` keeps verdicts from going by `value`, which is then only averaged.
     """
 
     passed: bool
@@ -26,6 +27,7 @@ class Score:
     value: float | None = None
     found: bool = True
     details: dict[str, Any] | None = None
+    pass_decides: bool = False
 
 
 class Scorer(Settings):

@@ -22,6 +22,7 @@ class Python(Scorer):
 
     Anything else is an error, never a pass for being truthy. A number passes if it reaches `threshold`.
     With no threshold, verdicts go by the number itself, and only the top of its `range` is a pass.
+    A `value` with no `passed` is such a number. Beside a `passed`, verdicts go by it only under a declared `range`.
     """
 
     type: Literal["python"] = "python"
@@ -33,7 +34,7 @@ class Python(Scorer):
 
     _case_file: str = PrivateAttr(default="")
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     slow: ClassVar[bool] = True
 
     @model_validator(mode="after")
@@ -80,13 +81,32 @@ class Python(Scorer):
         if isinstance(result, bool):
             return Score(result, f"the function returned {result}")
         if isinstance(result, int | float):
-            return self._number_score(result)
-        if isinstance(result, dict) and isinstance(result.get("passed"), bool):
-            score = self._mapping_score(result)
-            return score if score.value is None else replace(score, value=self._in_range(score.value))
-        raise TypeError(f"{self.function.ref} must return a bool, a number, a Score or {{'passed': bool}}")
+            result = {"value": result}
+        if isinstance(result, dict):
+            passed, value = result.get("passed"), result.get("value")
+            if isinstance(passed, bool):
+                return self._with_own_pass(self._mapping_score(result, f"the function returned {passed}"))
+            if "passed" not in result and isinstance(value, int | float):
+                number, top = self._in_range(value), (self.range or (0.0, 1.0))[1]
+                graded = {
+                    "passed": number >= (top if self.threshold is None else self.threshold),
+                    "value": number,
+                }
+                return self._mapping_score(result | graded, f"the function returned {value:g}")
+        raise TypeError(
+            f"{self.function.ref} must return a bool, a number, a Score, {{'passed': bool}} or {{'value': number}}"
+        )
 
-    def _mapping_score(self, result: dict[str, Any]) -> Score:
+    def _with_own_pass(self, score: Score) -> Score:
+        """The score of a function that gave `passed` itself. A `threshold` can fail it, but never pass it."""
+        if score.value is None:
+            return score
+        value = self._in_range(score.value) if self.range else score.value
+        if score.passed and self.threshold is not None and value < self.threshold:
+            score = replace(score, passed=False, why=f"{score.why}, but {value:g} is below the threshold")
+        return replace(score, value=value, pass_decides=self.range is None)
+
+    def _mapping_score(self, result: dict[str, Any], why: str) -> Score:
         """Keys that are no field of a score are kept in its details, and a text field may hold any JSON."""
         own = {field.name for field in fields(Score)} - {"details"}
         given = {name: value for name, value in result.items() if name in own and value is not None}
@@ -95,19 +115,12 @@ class Python(Scorer):
         if isinstance(others.get("details"), dict | None):
             others = (others.pop("details", None) or {}) | others
         try:
-            return _SCORE.validate_python(
-                {"why": f"the function returned {result['passed']}", **given, "details": others or None}
-            )
+            return _SCORE.validate_python({"why": why, **given, "details": others or None})
         except ValidationError as error:
             wrong = error.errors()[0]
             raise TypeError(
                 f"{self.function.ref} returned a wrong `{wrong['loc'][0]}`. {wrong['msg']}"
             ) from None
-
-    def _number_score(self, number: float) -> Score:
-        value, top = self._in_range(number), (self.range or (0.0, 1.0))[1]
-        passed = value >= (top if self.threshold is None else self.threshold)
-        return Score(passed, f"the function returned {number:g}", value=value)
 
     def _in_range(self, number: float) -> float:
         """The number, which must lie in the range if there is one. A rounding error past an end is that end."""

@@ -178,6 +178,7 @@ class Attempt:
             **answer,
             passed=score.passed,
             score=score.value,
+            pass_decides=score.pass_decides or None,
             extracted=score.extracted,
             found=self._found(transcript, score),
             message=score.why,

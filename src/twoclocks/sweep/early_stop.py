@@ -6,7 +6,7 @@ import numpy as np
 
 from twoclocks.errors import Deferral, Reason
 from twoclocks.results.sequential import StoppingRule
-from twoclocks.results.worth import cut_before_answer, worth
+from twoclocks.results.unit_value import cut_before_answer, unit_value
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.state import UnitStatus
@@ -82,7 +82,7 @@ class EarlyStop:
         passed, score, truncated, found = np.array(
             [(status.passed, status.score, status.truncated, status.found) for status in statuses], float
         ).T
-        values = worth(passed, score, self._plan.scorer.score_range())
+        values = unit_value(passed, score, self._plan.scorer.score_range())
         values[cut_before_answer(truncated, found, self._plan.own_cap(variant))] = np.nan
         return float(np.nan_to_num(values, nan=0).mean()), float(np.nan_to_num(values, nan=1).mean())
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from twoclocks.errors import Deferral, Exit
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import Origin
-from twoclocks.results.fields import Summary
+from twoclocks.results.summary_types import Summary
 from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan
 

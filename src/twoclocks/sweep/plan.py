@@ -11,7 +11,7 @@ from twoclocks.cases.source import load_cases
 from twoclocks.errors import BadInput
 from twoclocks.keys import digest
 from twoclocks.ledger.store import checked_name
-from twoclocks.results.worth import own_cap
+from twoclocks.results.unit_value import own_cap
 from twoclocks.scoring.base import Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.python import Python

@@ -134,7 +134,7 @@ class SweepState(LogState):
             self.runs_since_a_result, status.truncated = 0, bool(record.truncated)
             if isinstance(record, TerminalRecord):
                 status.passed, status.reason = record.passed, record.reason
-                status.score, status.found = record.score, record.found
+                status.score, status.found = None if record.pass_decides else record.score, record.found
             if status.reason not in _WITHOUT_OUTPUT:
                 status.answer_at = record.commit
             if record.latency_s is not None:

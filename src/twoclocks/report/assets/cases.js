@@ -6,11 +6,11 @@ const byId = (id) => document.getElementById(id);
 const { names, cases } = JSON.parse(byId("data").textContent);
 const number = (value) => value.toLocaleString("en-US");
 const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-const isScored = (unit) => unit.outcome === "passed" || unit.outcome === "wrong";
+const isScored = (unit) => ["passed", "wrong", "cut_off"].includes(unit.outcome);
 const passes = (units) => units.filter((unit) => unit.outcome === "passed").length;
 // A unit has a value where verdicts go by scores, and otherwise counts as its pass.
 const hasValue = (unit) => unit.value !== undefined;
-const worth = (unit) => unit.value ?? Number(unit.outcome === "passed");
+const worth = (unit) => unit.value ?? Number(unit.passed ?? unit.outcome === "passed");
 const mean = (units) => units.reduce((sum, unit) => sum + worth(unit), 0) / units.filter(isScored).length;
 const calls = (unit) => unit.history.filter(([, state]) => state === "intent").length;
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from twoclocks.results.bounded import Values
+from twoclocks.results.bounded_mean import Values
 
 CAP_FIELDS = ("max_tokens", "max_completion_tokens")
 LABEL_TOKENS = 10
@@ -25,7 +25,7 @@ def asks_for_a_label(cap: int | None) -> bool:
     return cap is not None and cap <= LABEL_TOKENS
 
 
-def worth(passed: Values, score: Values, score_range: Sequence[float] | None) -> Values:
+def unit_value(passed: Values, score: Values, score_range: Sequence[float] | None) -> Values:
     """A score's share of its range, or else 1 for a pass and 0 for a failure. NaN stands for none.
 
     Only format 1 can hold a score outside its range.

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from twoclocks.results.bounded import BoundedTest, Values
+from twoclocks.results.bounded_mean import BoundedMeanTest, Values
 
 ALPHA = 0.05
 POWER = 0.8
@@ -79,7 +79,7 @@ def _one_sided(differences: Values, test: Test) -> Callable[[float], float]:
     certain although a rare large loss, not yet seen, could cancel it.
     """
     if test != "paired_score":
-        return BoundedTest(differences)
+        return BoundedMeanTest(differences)
     size, total, squares = len(differences), float(differences.sum()), _squares(differences)
     continuity = float(abs(differences).sum() / np.count_nonzero(differences))
 

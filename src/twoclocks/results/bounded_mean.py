@@ -20,7 +20,7 @@ def coarsened(values: Values) -> Values:
     return values if len(np.unique(values)) <= _STEPS else np.floor(values * _STEPS) / _STEPS
 
 
-class BoundedTest:
+class BoundedMeanTest:
     """Called with a mean, it gives the one-sided p-value for the true mean being higher."""
 
     def __init__(self, values: Values) -> None:

@@ -1,0 +1,98 @@
+"""The table of units with its long texts, a part at a time, for the reports that list every unit."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twoclocks.ledger.sweeps import State
+from twoclocks.results.table import MOVES, SweepTable
+
+_TEXTS = {
+    "scheduled_record": ["case", "expected"],
+    "output_record": ["output", "thinking"],
+    "last_record": ["extracted", "message", "detail"],
+}
+_COLUMNS = [name for names in _TEXTS.values() for name in names]
+_READ_CHARACTERS, _PART_CHARACTERS = 64_000_000, 1_000_000
+"""How much text one pass over the ledger gathers, and how much a report is handed at once."""
+_ROW_CHARACTERS = 200
+"""What a unit's other columns count as."""
+
+
+class UnitTexts:
+    """`units` is by case id, then variant, then repeat. `lengths` has the size of each record's texts."""
+
+    def __init__(self, table: SweepTable) -> None:
+        self.table = table
+        batches = table.files.batches(_COLUMNS, table.paths)
+        sizes = (pa.record_batch([pc.utf8_length(c) for c in batch.columns], _COLUMNS) for batch in batches)
+        self.lengths: pd.DataFrame = pa.Table.from_batches(sizes).to_pandas().iloc[: len(table.records)]
+
+    @cached_property
+    def units(self) -> pd.DataFrame:
+        records, units = self.table.records, self.table.named(self.table.units)
+        # An answer that waits for its judge is in an earlier record than the deferral.
+        moves = records.loc[records["state"].isin(MOVES), ["unit", "served_model", "latency_s", "truncated"]]
+        moves["output_record"] = moves.index.to_series().where(self.lengths["output"].notna())
+        counts = {"calls": records["state"] == State.INTENT, "judge_calls": records["state"] == State.CALL}
+        totals = records[["unit", "tokens"]].assign(**counts).groupby("unit").sum()
+        added = totals.join(moves.groupby("unit").last())
+        units = units.drop(columns=added.columns, errors="ignore").join(added, on="unit")
+        units["last_record"] = units.index
+        units["output_record"] = units["output_record"].fillna(units["last_record"]).astype(int)
+        units["variant"] = units["variant"].cat.set_categories(list(self.table.plan["spec"]["variants"]))
+        units["order"] = converted(units["case_id"], _natural)
+        units = units.sort_values(["order", "case_id", "variant", "repeat"]).drop(columns="order")
+        sizes = (self.lengths[names].sum(axis=1).to_numpy()[units[at]] for at, names in _TEXTS.items())
+        return units.assign(characters=sum(sizes, _ROW_CHARACTERS))
+
+    def parts(self, units: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        """These of the `units`, in their order, with their texts."""
+        for some in _split(units, _READ_CHARACTERS):
+            texts = self.table.read(_COLUMNS, pd.Index(np.unique(some[list(_TEXTS)])))
+            for at, names in _TEXTS.items():
+                some[names] = texts[names].loc[some[at]].set_axis(some.index)
+            del texts
+            yield from _split(some, _PART_CHARACTERS)
+
+
+def _split(units: pd.DataFrame, characters: int) -> Iterator[pd.DataFrame]:
+    start = 0
+    for _, size in sorted((units["characters"].cumsum() // characters).value_counts().items()):
+        yield units.iloc[start : (start := start + size)]
+
+
+def converted(column: "pd.Series[Any]", convert: Callable[[Any], Any]) -> "pd.Series[Any]":
+    """The column with each distinct value converted once. A missing one becomes None."""
+    codes, values = column.factorize()
+    results = np.fromiter([*map(convert, values.tolist()), None], object)
+    return pd.Series(results[codes], column.index, dtype=object)
+
+
+def _natural(case_id: str) -> str:
+    """A key that sorts `q2` before `q10`."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), case_id)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def listed(stored: str) -> list[str]:
+    """A case's `expected` values or `tags`, from their JSON."""
+    return list(map(as_text, json.loads(stored)))
+
+
+def clipped(text: str, limit: int) -> str:
+    """The start and the end of a long text, where an answer usually is."""
+    if len(text) <= limit + 80:
+        return text
+    note = f"[… {len(text) - limit:,} more characters are in the ledger …]"
+    return f"{text[: limit // 2]}\n{note}\n{text[limit // 2 - limit :]}"

@@ -1,0 +1,162 @@
+"""The table of a sweep's units as they stand, from which every summary, gate, report and export is made."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twoclocks.errors import BadInput, Reason
+from twoclocks.ledger.files import LogFiles, Row
+from twoclocks.ledger.parquet import grouped
+from twoclocks.ledger.sweeps import State
+from twoclocks.results import format1
+from twoclocks.results.unit_value import cut_before_answer, own_cap, unit_value
+
+MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
+"""The records that change a unit's state. Those of a judge's call bear its key too, but do not."""
+
+_CATEGORIES = ("key", "state", "run", "variant", "served_model", "reason", "message", "tags", "detail")
+_COUNTERS = ("commit", "revision", "position", "cluster", "attempt")
+_FLAGS = ("passed", "pass_decides", "truncated", "found")
+_MEASURES = ("score", "tokens", "latency_s", "not_before", "at", "answered_at")
+_NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
+
+@dataclass(frozen=True)
+class SweepTable:
+    """A sweep at one commit, without its long texts, which `read` fetches.
+
+    `records` is the log, indexed by each record's number, with a number `unit` in place of the key.
+    `units` holds the last move of each unit of the latest revision, or else its `scheduled` record, in the
+    plan's order and under the same index. It has the unit's `position` and `tags`, and these columns:
+
+    - `scheduled_record`: the number of the record that holds its case.
+    - `cluster`: the position of the first case that asks the same.
+    - `value`: what it counts for in a verdict, from 0 to 1, or NaN.
+    - `outcome`: passed, wrong, cut_off, error, decided, deferred, uncommitted or pending.
+    """
+
+    files: LogFiles
+    paths: list[str]
+    revision: int
+    plan: dict[str, Any]
+    records: pd.DataFrame
+    units: pd.DataFrame
+
+    def of(self, *states: State) -> pd.DataFrame:
+        """The records of these kinds."""
+        return self.records[self.records["state"].isin(states)]
+
+    def read(self, columns: Sequence[str], numbers: "pd.Series[int] | pd.Index[int]") -> pd.DataFrame:
+        """Any columns of the records with these numbers, read from the ledger. No other record's text is held."""
+        wanted, start, parts = np.unique(numbers), 0, []
+        for batch in self.files.batches(columns, self.paths):
+            first, last = wanted.searchsorted([start, start + len(batch)])
+            parts.append(batch.take(wanted[first:last] - start))
+            start += len(batch)
+        return to_frame(pa.Table.from_batches(parts)).set_axis(wanted).loc[numbers]
+
+    def named(self, records: pd.DataFrame) -> pd.DataFrame:
+        """Some of the `records` or `units`, with each one's `key`, `case_id` and `repeat`."""
+        return records.join(self.read(["key", "case_id", "repeat"], records.index))
+
+
+def read_table(files: LogFiles, commit: int | None = None) -> SweepTable:
+    """The sweep as it stood at a commit, by default the latest."""
+    if not (paths := files.listing().paths):
+        name = files.folder.rpartition("/")[2]
+        raise BadInput(f"There is no sweep named {name!r} in the ledger at {files.store.address}.")
+    records = _read_records(files, paths)
+    if commit is not None:
+        records = records.iloc[: records["commit"].searchsorted(commit, side="right")]
+    latest = records[records["state"] == State.PLAN].iloc[-1]
+    revision, plan = int(latest["revision"]), json.loads(latest["detail"])
+    table = SweepTable(files, paths, revision, plan, records, _last_moves(records, revision))
+    if plan.get("lacks_clusters"):
+        format1.fill_in(table.units, plan["spec"], table.read)
+    _add_outcomes(table.units, plan)
+    return table
+
+
+def _read_records(files: LogFiles, paths: list[str]) -> pd.DataFrame:
+    batches = grouped(files.batches([*_CATEGORIES, *_COUNTERS, *_FLAGS, *_MEASURES], paths))
+    log = pa.Table.from_batches(map(_compact, batches))
+    unit = log["key"].combine_chunks().indices.fill_null(-1).to_numpy()
+    log = log.drop_columns("key")
+    return to_frame(log).assign(unit=unit)
+
+
+def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The rows in little memory. A scorer's `message` and `detail` can be long, so they are left out."""
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    for name in ("message", "detail"):
+        columns[name] = pc.if_else(batch["passed"].is_null(), batch[name], None)
+    columns |= {name: columns[name].dictionary_encode() for name in _CATEGORIES}
+    return pa.record_batch(columns | {name: columns[name].cast(pa.int32()) for name in _COUNTERS})
+
+
+def _last_moves(records: pd.DataFrame, revision: int) -> pd.DataFrame:
+    in_plan = (records["state"] == State.SCHEDULED) & (records["revision"] == revision)
+    planned = records.loc[in_plan, ["unit", "position", "cluster", "tags"]]
+    last = records.loc[records["state"].isin(MOVES), "unit"].drop_duplicates(keep="last")
+    moved = pd.Series(last.index, index=last).reindex(planned["unit"], fill_value=-1).to_numpy()
+    planned = planned.reset_index(names="scheduled_record").set_axis(
+        np.where(moved < 0, planned.index, moved)
+    )
+    planned["cluster"] = planned["cluster"].fillna(planned["position"])
+    return records.drop(columns=planned.columns, errors="ignore").loc[planned.index].join(planned)
+
+
+def _add_outcomes(units: pd.DataFrame, plan: dict[str, Any]) -> None:
+    passed, truncated, found = units[["passed", "truncated", "found"]].to_numpy(float, na_value=np.nan).T
+    score = units["score"].mask(units["pass_decides"].fillna(False)).to_numpy()
+    cut = np.zeros(len(units), bool)
+    for name, params in variant_params(plan).items():
+        cut |= cut_before_answer(truncated, found, own_cap(params)) & (units["variant"] == name).to_numpy()
+    first_that_holds = {
+        "cut_off": cut & ~np.isnan(passed),
+        "passed": passed == 1,
+        "wrong": passed == 0,
+        "error": units["state"] == State.TERMINAL,
+        "decided": units["reason"] == Reason.DECIDED,
+        "deferred": units["state"] == State.DEFERRED,
+        "pending": units["state"] == State.SCHEDULED,
+        "uncommitted": np.ones(len(units), bool),
+    }
+    codes = np.array(list(first_that_holds.values())).argmax(axis=0)
+    units["outcome"] = pd.Categorical.from_codes(codes, pd.Index(list(first_that_holds)))
+    units["value"] = unit_value(passed, score, plan["score_range"])
+
+
+def variant_params(plan: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each variant's request parameters, the baseline's first."""
+    spec = plan["spec"]
+    return {name: spec.get("params", {}) | own.get("params", {}) for name, own in spec["variants"].items()}
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    """Arrow rows as a DataFrame, in which whole numbers and booleans keep their type where some are missing."""
+    frame: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get, split_blocks=True)
+    return frame
+
+
+def to_rows(frame: pd.DataFrame) -> list[Row]:
+    """A DataFrame's rows as plain values, with None for a missing one."""
+    names, columns = list(map(str, frame.columns)), map(to_list, (frame[name] for name in frame))
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def to_list(column: "pd.Series[Any]") -> list[Any]:
+    """A column as plain values, with None for a missing one."""
+    return list(np.where(column.isna(), None, column.to_numpy(object)))  # type: ignore[call-overload]
+
+
+def tally(column: "pd.Series[Any]") -> dict[str, int]:
+    """How often each value occurs, commonest first."""
+    times = column.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+    return {str(value): number for value, number in times[times > 0].items()}
