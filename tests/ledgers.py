@@ -8,11 +8,13 @@ import pyarrow as pa
 from twoclocks.ledger import parquet
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import sweep_files
+from twoclocks.text import storable
 
 
 def commit_rows(files, rows):
     """A commit by a writer with no rules."""
     number = len(files.listing().sizes) + 1
+    rows = [{name: storable(v) if isinstance(v, str) else v for name, v in row.items()} for row in rows]
     batch = pa.RecordBatch.from_pylist([row | {"commit": number} for row in rows], files.layout.schema)
     assert files.store.create(files.commit_path(number), parquet.encode([batch]))
 

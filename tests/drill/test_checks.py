@@ -16,7 +16,7 @@ TODAY = day_of(time.time(), "UTC")
 NEW = {"key": "new", "attempt_id": None, "latency_s": None}
 SCHEDULED = {"state": "scheduled", "revision": 1, "position": 9, "tags": "[]", **NEW}
 INTENT = {"state": "intent", **NEW}
-REFUSED = {"state": "deferred", "reason": "lease_ending", **NEW}
+REFUSED = {"state": "deferred", "reason": "lease_ending", "passed": None, **NEW}
 FORGED = {
     "an open intent": ("totality", [SCHEDULED, INTENT]),
     "a unit left deferred": ("totality", [SCHEDULED, REFUSED | {"message": "Too late."}]),

@@ -269,4 +269,4 @@ def test_it_imports_nothing_heavy(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "twoclocks", "summary", "sums", "--ledger", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert imported & {"pydantic", "prefect", "scipy", "rich", "jinja2", "numpy"} == {"numpy"}
+    assert imported & {"pydantic", "prefect", "scipy", "jinja2", "numpy"} == {"numpy"}

@@ -33,7 +33,7 @@ class UnitTexts:
         self.table = table
         batches = table.files.batches(_COLUMNS, table.paths)
         sizes = (pa.record_batch([pc.utf8_length(c) for c in batch.columns], _COLUMNS) for batch in batches)
-        self.lengths: pd.DataFrame = pa.Table.from_batches(sizes).to_pandas().iloc[: len(table.records)]
+        self.lengths: pd.DataFrame = pa.Table.from_batches(sizes).to_pandas(use_threads=False).iloc[: len(table.records)]
 
     @cached_property
     def units(self) -> pd.DataFrame:

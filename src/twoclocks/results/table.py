@@ -141,7 +141,7 @@ def variant_params(plan: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
     """Arrow rows as a DataFrame, in which whole numbers and booleans keep their type where some are missing."""
-    frame: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get, split_blocks=True)
+    frame: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get, split_blocks=True, use_threads=False)
     return frame
 
 
