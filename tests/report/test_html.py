@@ -37,7 +37,7 @@ def test_the_verdict_and_its_denominator_come_first(resumed):
     assert "no result yet for 1 of 80 units" in resumed.inner_text("#status")
     assert resumed.inner_text(".verdict h2") == "cand is better than base"
     units = resumed.locator("#units .legend").last
-    assert units.inner_text().split("\n") == ["37 passed", "2 wrong", "1 pending"]
+    assert units.inner_text().split("\n") == ["37 passed", "1 wrong", "1 cut off", "1 pending"]
     assert units.bounding_box()["y"] < resumed.viewport_size["height"]
     plot, dot, bounds = (resumed.locator(f"#rates {part}").first for part in ("svg", "circle", "rect"))
     plot, dot, bounds = plot.bounding_box(), dot.bounding_box(), bounds.bounding_box()

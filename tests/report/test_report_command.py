@@ -241,6 +241,19 @@ def test_replies_stay_text_in_csv_and_xml(tmp_path):
     assert failure.text.endswith(r"<b>x</b> | *y* [z](u) `w` ]]> &amp; \x00\x1b[2J\u2028\uffff\ud83e")
 
 
+def test_texts_that_differ_only_after_a_nul_or_a_lone_surrogate_stay_apart(tmp_path):
+    texts = ["a\0b", "a\0c", "\ud83ed", "\ud83ee"]
+    sweep = Sweep(tmp_path, 4, ["base"], tags=lambda case: [texts[case]], question=texts.__getitem__)
+    for case, message in enumerate(texts):
+        sweep.result(case, "base", None, reason="scorer_error", message=message, served_model=message)
+    rows = csv_rows(exported(sweep, tmp_path, "csv"))
+    for column in ("input", "tags", "message", "served_model"):
+        assert [row[column] for row in rows] == [r"a\x00b", r"a\x00c", r"\ud83ed", r"\ud83ee"]
+    assert len(summarize(sweep.files)["variants"]["base"]["served_models"]) == 4
+    for kind in ("html", "junit"):
+        assert r"a\x00c" in exported(sweep, tmp_path, kind).read_text()
+
+
 def test_files_show_the_moment_of_the_summary(tmp_path):
     sweep = Sweep(tmp_path, 2, ["base"]).results("base", "1.")
     summary = summarize(sweep.commit())

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from twoclocks.ledger.sweeps import State
-from twoclocks.results.table import MOVES, SweepTable
+from twoclocks.results.table import MOVES, SweepTable, to_list
 
 _TEXTS = {
     "scheduled_record": ["case", "expected"],
@@ -33,7 +33,9 @@ class UnitTexts:
         self.table = table
         batches = table.files.batches(_COLUMNS, table.paths)
         sizes = (pa.record_batch([pc.utf8_length(c) for c in batch.columns], _COLUMNS) for batch in batches)
-        self.lengths: pd.DataFrame = pa.Table.from_batches(sizes).to_pandas(use_threads=False).iloc[: len(table.records)]
+        self.lengths: pd.DataFrame = (
+            pa.Table.from_batches(sizes).to_pandas(use_threads=False).iloc[: len(table.records)]
+        )
 
     @cached_property
     def units(self) -> pd.DataFrame:
@@ -70,10 +72,10 @@ def _split(units: pd.DataFrame, characters: int) -> Iterator[pd.DataFrame]:
 
 
 def converted(column: "pd.Series[Any]", convert: Callable[[Any], Any]) -> "pd.Series[Any]":
-    """The column with each distinct value converted once. A missing one becomes None."""
-    codes, values = column.factorize()
-    results = np.fromiter([*map(convert, values.tolist()), None], object)
-    return pd.Series(results[codes], column.index, dtype=object)
+    """The column with each distinct value converted once. It holds objects, as pandas' text has no lone surrogate."""
+    values = to_list(column)
+    results = {value: convert(value) for value in set(values) - {None}}
+    return pd.Series(list(map(results.get, values)), column.index, dtype=object)
 
 
 def _natural(case_id: str) -> str:

@@ -131,6 +131,8 @@ def _pass_at_k(units: pd.DataFrame) -> dict[str, PassAtK]:
 
 def _by_tag(by_list: pd.DataFrame) -> dict[str, Rate]:
     """Each tag's rate, given the totals for each list of tags."""
-    tags = [list(set(json.loads(listed))) for listed in by_list.index]
-    totals = by_list.assign(tag=pd.Series(tags, by_list.index)).explode("tag").groupby("tag").sum()
-    return dict(zip(totals.index, map(_rate, totals.to_numpy()), strict=True))
+    totals: dict[str, Any] = {}
+    for listed, sums in zip(by_list.index, by_list.to_numpy(), strict=True):
+        for tag in set(json.loads(listed)):
+            totals[tag] = totals.get(tag, 0) + sums
+    return {tag: _rate(totals[tag]) for tag in sorted(totals)}

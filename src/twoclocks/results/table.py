@@ -153,7 +153,8 @@ def to_rows(frame: pd.DataFrame) -> list[Row]:
 
 def to_list(column: "pd.Series[Any]") -> list[Any]:
     """A column as plain values, with None for a missing one."""
-    return list(np.where(column.isna(), None, column.to_numpy(object)))  # type: ignore[call-overload]
+    values: list[Any] = column.to_numpy(object, na_value=None).tolist()
+    return values
 
 
 def tally(column: "pd.Series[Any]") -> dict[str, int]:
