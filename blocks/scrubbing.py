@@ -18,8 +18,11 @@ _SHORTEST = 8
 """A shorter key of another endpoint is a local server's placeholder, such as `test`: an everyday word."""
 
 
-async def scrub_saved_secrets(endpoint: Endpoint | None) -> None:
-    """From now on, mask this endpoint's key, the keys in every saved block, and the server's own secret."""
+async def scrub_saved_secrets(endpoint: Endpoint | None) -> Endpoint | None:
+    """From now on, mask this endpoint's key, the keys in every saved block, and the server's own secret.
+
+    Gives the endpoint, filled in from the block that it names.
+    """
     saved: list[BlockDocument] = []
     async with get_client() as client:
         for kind in (EndpointBlock, LedgerBlock):
@@ -34,3 +37,4 @@ async def scrub_saved_secrets(endpoint: Endpoint | None) -> None:
         endpoint = await resolve(endpoint)
         with contextlib.suppress(BadInput):  # It may be set on the workers alone.
             masking.remember([endpoint.key() or ""])
+    return endpoint

@@ -9,6 +9,7 @@ from twoclocks.patch.job import PatchJob
 from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import patch as tasks
 from twoclocks.tasks.process import metered, open_ledger
+from twoclocks.tasks.steps import run_task
 
 
 @flow(name="patch", retries=0, persist_result=False)
@@ -22,11 +23,6 @@ async def patch(job: PatchJob, label: str | None = None, ledger: str | None = No
     """
     store = await open_ledger(ledger)
     async with metered(store, RunOptions(label=label)) as caller, tasks.started(job, caller) as run:
-        await tasks.step(run, "pin_commit", run.pin)
-        await tasks.step(run, "host_baseline", run.take_baseline)
-        await tasks.step(run, "get_patch", run.obtain)
-        await tasks.step(run, "path_gate", run.gate)
-        await tasks.step(run, "apply_with_receipt", run.apply)
-        await tasks.step(run, "run_suite", run.test)
-        await tasks.step(run, "name_the_layer", run.diagnose)
+        for name, step in run.steps():
+            await run_task(name, step, lambda _: tasks.failed_state(run))
         return await tasks.final_state(run, store)

@@ -8,7 +8,6 @@ import sys
 from twoclocks.calls.caller import calling
 from twoclocks.calls.lease import Lease
 from twoclocks.clock import Clock
-from twoclocks.errors import Deferral
 from twoclocks.ledger.store import open_store
 from twoclocks.patch.job import PatchJob
 from twoclocks.patch.receipts import keep
@@ -22,22 +21,10 @@ def run_patch(ledger, diff=None, after_receipt=lambda lease: None, **job):
     async def steps():
         lease = Lease(Clock())
         async with calling(store, lease) as caller, patching(job, os.urandom(8).hex(), caller) as run:
-            try:
-                for step in (
-                    run.pin,
-                    run.take_baseline,
-                    run.obtain,
-                    run.gate,
-                    run.apply,
-                    run.test,
-                    run.diagnose,
-                ):
-                    if run.outcome is None:
-                        await step()
-                        if step == run.apply:
-                            after_receipt(lease)
-            except Deferral as why:
-                await run.defer(why)
+            for name, step in run.steps():
+                await step()
+                if name == "apply_with_receipt":
+                    after_receipt(lease)
             return run.receipt
 
     return asyncio.run(steps())

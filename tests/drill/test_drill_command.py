@@ -31,6 +31,10 @@ def look(case):
 
 def from_this_folder(case, output):
     return pathlib.Path("own.py").exists()
+
+def only_at_first(case, output):
+    act({"id": "scored"})
+    return (HERE / "acts").read_text().count("scored") <= 2
 """
 
 
@@ -101,9 +105,20 @@ def test_live_runs_are_metered_and_their_drift_is_no_breach(cli, witness):
     assert cli("spend", "--json").json["requests"] >= witness.stats()["served"]
 
 
-def test_a_breach_gives_its_seed_and_keeps_its_ledger(cli, witness):
-    """The scorer depends on the working folder, which a lost lease takes along."""
+def test_a_scorer_that_reads_a_relative_path_shows_no_drift(cli, witness):
     scorer = {"type": "python", "function": "own.py:from_this_folder"}
+    file = write_sweep(cli, cli.cases(2), endpoint=witness.url, variants={"a": "a"}, scorer=scorer)
+    result = cli("drill", file, "--runs", 1, "--kill-seed", 2, "--json").json
+    assert (result["ok"], result["clean"]["a"]["pass_rate"], result["runs"][0]["drift_points"]) == (
+        True,
+        1,
+        0,
+    )
+
+
+def test_a_breach_gives_its_seed_and_keeps_its_ledger(cli, witness):
+    """The scorer passes an answer only in the clean run."""
+    scorer = {"type": "python", "function": "own.py:only_at_first"}
     file = write_sweep(
         cli, cli.cases(2), name="breach", endpoint=witness.url, variants={"a": "a"}, scorer=scorer
     )
@@ -126,6 +141,6 @@ def test_the_users_cap_stops_the_clean_run_and_no_process_outlives_a_killed_dril
     calls, witness.latency_s = witness.stats()["served"], 600
     process = cli.start(*words, 100, env={"TMPDIR": str(cli.folder)})
     until(lambda: witness.stats()["served"] > calls)
-    host, fork = psutil.Process(process.pid).children(recursive=True)
+    server, fork = psutil.Process(process.pid).children(recursive=True)
     process.kill()
-    until(lambda: has_ended(host) and has_ended(fork))
+    until(lambda: has_ended(server) and has_ended(fork))

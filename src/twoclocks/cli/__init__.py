@@ -1,11 +1,12 @@
 """The command line. Each command is a module with `arguments(parser)` and `run(args)`.
 
-Only the chosen command is imported, and it imports what is slow inside `run`, so that help is quick.
+Only the chosen command is imported. So that help is quick, it imports pydantic, Arrow and whatever needs
+them inside its functions, and Prefect only inside those that a `Session` runs.
 """
 
 import argparse
 import difflib
-import importlib
+import importlib.metadata
 import os
 import sys
 from collections.abc import Iterable
@@ -120,9 +121,7 @@ def main() -> NoReturn:
     try:
         args = _parsed(sys.argv[1:])
         if args.version:
-            from importlib.metadata import version
-
-            print(f"twoclocks {version('twoclocks')}")
+            print(f"twoclocks {importlib.metadata.version('twoclocks')}")
             sys.exit(Exit.DONE)
         status = args.run(args)
     except (TwoclocksError, KeyboardInterrupt) as error:

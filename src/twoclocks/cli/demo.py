@@ -14,6 +14,7 @@ from twoclocks.cli.output import say
 from twoclocks.cli.session import command_session
 from twoclocks.cli.summary import check_report_arguments, report, report_arguments
 from twoclocks.errors import Exit, TwoclocksError
+from twoclocks.ledger.store import open_store
 
 _DELAY_S = 0.1
 _CONCURRENCY = 16
@@ -26,7 +27,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     check_report_arguments(args)
     with command_session() as session:
-        from twoclocks.ledger.store import open_store
         from twoclocks.ledger.sweeps import sweep_files, sweep_names
         from twoclocks.replay import Replay, read_recording, serving
         from twoclocks.report.text import render

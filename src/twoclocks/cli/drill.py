@@ -3,7 +3,7 @@
 import argparse
 
 from twoclocks.cli.options import same_command
-from twoclocks.cli.output import emit, emit_json, say
+from twoclocks.cli.output import emit_result, say
 from twoclocks.cli.session import command_session
 from twoclocks.cli.sweepfile import read_sweep, sweep_arguments
 
@@ -47,8 +47,5 @@ def run(args: argparse.Namespace) -> int:
 
         say(f"{spec.name}: a clean run of a copy comes first. Its calls are real, and are metered.")
         session.run(start)
-        if args.json:
-            emit_json(show.as_json(results[0]))
-        else:
-            emit(show.describe(results[0], command))
+        emit_result(args.json, show.as_json(results[0]), show.describe(results[0], command))
         return results[0].exit_status

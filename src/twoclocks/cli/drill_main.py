@@ -3,9 +3,7 @@
 It reads `Orders`, one to a line, runs the real sweep flow in a fork, and writes that fork's exit status.
 """
 
-import asyncio
 import contextlib
-import importlib
 import os
 import sys
 import threading
@@ -26,12 +24,6 @@ from twoclocks.sweep.job import Job
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.schedule import stored_sweep
 from twoclocks.tasks.local import LocalRun
-
-_NEEDED_LATER = (
-    *("prefect.flow_engine", "prefect.task_engine", "prefect.utilities.visualization", "fastapi", "httpcore"),
-    "anyio._backends._asyncio",
-    *("twoclocks.flows.sweep", "twoclocks.providers.client", "twoclocks.scoring.exact"),
-)
 
 
 async def _sweep(orders: Orders) -> Exit:
@@ -69,7 +61,6 @@ def _fork_main(session: Session, orders: Orders) -> int:
     with open(os.devnull) as nothing, orders.output_file.open("w") as output:
         for number, file in enumerate((nothing, output, output)):
             os.dup2(file.fileno(), number)
-    os.chdir(orders.folder)
     try:
         with session:  # Leaving it delivers this fork's task runs.
             return session.run(lambda: _sweep(orders))
@@ -95,10 +86,7 @@ def _serve(session: Session) -> None:
 
 def main() -> None:
     with command_session() as session:
-        for name in _NEEDED_LATER:
-            with contextlib.suppress(ImportError):  # They only save each fork the time.
-                importlib.import_module(name)
-        session.run(lambda: asyncio.sleep(0))  # Prefect's settings are slow to build too.
+        session.connect()
         _serve(session)
         os._exit(0)
 

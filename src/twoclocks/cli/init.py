@@ -4,7 +4,7 @@ import argparse
 from importlib.resources import files
 from pathlib import Path
 
-from twoclocks.cli.output import emit, emit_json
+from twoclocks.cli.output import emit_result
 from twoclocks.errors import BadInput, Exit
 
 _SOURCES = {
@@ -30,14 +30,8 @@ def run(args: argparse.Namespace) -> int:
                 written.append(str(target))
     except OSError as error:
         raise BadInput(f"Cannot write {error.filename}: {error.strerror}. Choose another folder.") from None
-    if args.json:
-        emit_json({"written": written, "kept": kept})
-    else:
-        lines = [*(f"Wrote {path}" for path in written), *(f"Kept your {path}" for path in kept)]
-        sweep = args.folder / "sweep.yaml"
-        emit(
-            "\n".join(
-                [*lines, f"Set the endpoint and the models in {sweep}, then run: twoclocks sweep {sweep}"]
-            )
-        )
+    lines = [*(f"Wrote {path}" for path in written), *(f"Kept your {path}" for path in kept)]
+    sweep = args.folder / "sweep.yaml"
+    lines.append(f"Set the endpoint and the models in {sweep}, then run: twoclocks sweep {sweep}")
+    emit_result(args.json, {"written": written, "kept": kept}, "\n".join(lines))
     return Exit.DONE

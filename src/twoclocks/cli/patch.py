@@ -8,13 +8,15 @@ import sys
 from typing import TYPE_CHECKING
 
 from twoclocks.cli.options import endpoint_arguments, endpoint_from
-from twoclocks.cli.output import emit, emit_json, say
+from twoclocks.cli.output import emit_result, say
 from twoclocks.cli.session import command_session
 from twoclocks.errors import BadInput, Exit
+from twoclocks.ledger.store import Store, open_store
 from twoclocks.masking import mask
+from twoclocks.patch.gate import MAX_PATCH_BYTES
+from twoclocks.patch.git import checked_source
 
 if TYPE_CHECKING:
-    from twoclocks.ledger.store import Store
     from twoclocks.patch.job import PatchJob
     from twoclocks.patch.receipts import Receipt
 
@@ -52,29 +54,26 @@ def run(args: argparse.Namespace) -> int:
         )
     if args.task is not None and not (args.model and (args.url or args.endpoint)):
         raise BadInput("A TASK needs --model, and --url or --endpoint.")
-    with command_session() as session:
-        from twoclocks.ledger.store import open_store
 
+    async def run_flow() -> Exit:
+        from twoclocks.blocks.scrubbing import scrub_saved_secrets
+        from twoclocks.flows.patch import patch
+        from twoclocks.patch.receipts import open_receipts
+        from twoclocks.tasks.steps import exit_status, run_here
+
+        await scrub_saved_secrets(job.endpoint)  # Before Prefect is handed the job.
+        state = await run_here(patch, job=job, label=args.label, ledger=args.ledger)
+        receipts = await open_receipts(store)
+        _show(store, receipts.state.runs[str(state.state_details.flow_run_id)], args.json)
+        return exit_status(state)
+
+    with command_session() as session:
         store = open_store(args.ledger)
         job = _job(args, store)
-        status, receipt = session.run(lambda: _run_flow(job, args, store))
-        _show(store, receipt, args.json)
-    return status
+        return session.run(run_flow)
 
 
-async def _run_flow(job: "PatchJob", args: argparse.Namespace, store: "Store") -> tuple[Exit, "Receipt"]:
-    from twoclocks.blocks.scrubbing import scrub_saved_secrets
-    from twoclocks.flows.patch import patch
-    from twoclocks.patch.receipts import open_receipts
-    from twoclocks.tasks.steps import exit_status, run_here
-
-    await scrub_saved_secrets(job.endpoint)  # Before Prefect is handed the job.
-    state = await run_here(patch, job=job, label=args.label, ledger=args.ledger)
-    return exit_status(state), (await open_receipts(store)).state.runs[str(state.state_details.flow_run_id)]
-
-
-def _job(args: argparse.Namespace, store: "Store") -> "PatchJob":
-    from twoclocks.patch.git import checked_source
+def _job(args: argparse.Namespace, store: Store) -> "PatchJob":
     from twoclocks.patch.job import PatchJob
     from twoclocks.patch.receipts import keep
     from twoclocks.settings.validation import validated
@@ -94,8 +93,6 @@ def _job(args: argparse.Namespace, store: "Store") -> "PatchJob":
 
 
 def _read_diff(path: str) -> bytes:
-    from twoclocks.patch.gate import MAX_PATCH_BYTES
-
     try:
         with sys.stdin.buffer if path == "-" else open(os.path.expanduser(path), "rb") as file:
             data = file.read(MAX_PATCH_BYTES + 1)
@@ -115,20 +112,16 @@ def _read_diff(path: str) -> bytes:
     return data
 
 
-def _show(store: "Store", receipt: "Receipt", as_json: bool) -> None:
+def _show(store: Store, receipt: "Receipt", as_json: bool) -> None:
     from twoclocks.patch import receipts, show
 
-    if as_json:
-        emit_json(receipt | show.kept_files(store, receipt))
-        return
-    if receipt["outcome"] == "failed":
+    if receipt["outcome"] == "failed" and not as_json:
         output = receipts.kept(store, receipt["suite_output_sha256"]).decode()
         say("".join(f"| {line[:300]}\n" for line in output.splitlines()[-_SUITE_LINES_SHOWN:]))
-    emit(show.describe(store, receipt))
+    emit_result(as_json, receipt | show.kept_files(store, receipt), show.describe(store, receipt))
 
 
 def _show_receipts(args: argparse.Namespace) -> int:
-    from twoclocks.ledger.store import open_store
     from twoclocks.patch import receipts, show
 
     if len(args.receipts) > 2 or args.task or args.diff:
@@ -138,11 +131,10 @@ def _show_receipts(args: argparse.Namespace) -> int:
     chosen = [stored.find(prefix) for prefix in args.receipts]
     if len(chosen) == 1:
         _show(store, chosen[0], args.json)
-        return Exit.DONE
-    changed = receipts.differences(*chosen) if chosen else {}
-    listed = chosen or list(stored.runs.values())
-    if args.json:
-        emit_json({"receipts": listed} | ({"changed": changed} if chosen else {}))
+    elif chosen:
+        changed = receipts.differences(*chosen)
+        emit_result(args.json, {"receipts": chosen, "changed": changed}, show.comparison(changed))
     else:
-        emit(show.comparison(changed) if chosen else show.listing(listed))
+        every = list(stored.runs.values())
+        emit_result(args.json, {"receipts": every}, show.listing(every))
     return Exit.DONE

@@ -1,11 +1,11 @@
 """`twoclocks plan`: the feasibility check alone. It makes the preflight calls, and schedules nothing."""
 
 import argparse
+import asyncio
 import math
-from typing import TYPE_CHECKING
 
 from twoclocks import PROCESS_START
-from twoclocks.cli.output import emit, emit_json
+from twoclocks.cli.output import emit_result
 from twoclocks.cli.sweepfile import (
     read_sweep,
     run_arguments,
@@ -13,12 +13,9 @@ from twoclocks.cli.sweepfile import (
     sweep_arguments,
     users_output_to_stderr,
 )
+from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, Deferral, Exit
-
-if TYPE_CHECKING:
-    from twoclocks.sweep.feasibility import Feasibility
-    from twoclocks.sweep.options import RunOptions
-    from twoclocks.sweep.plan import Plan
+from twoclocks.ledger.store import open_store
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,45 +24,35 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-
+    from twoclocks.calls.caller import calling
+    from twoclocks.calls.lease import Lease
     from twoclocks.control.sweeps import plan_alone
+    from twoclocks.sweep.feasibility import Feasibility, assess
+    from twoclocks.sweep.preflight import misconfigured, preflight
+    from twoclocks.sweep.run import SweepRun
 
     options = run_options(args)
     options.check_margin()
     spec, root = read_sweep(args)
+
+    async def measure() -> tuple[Feasibility, list[Deferral]]:
+        store, lease = open_store(args.ledger), Lease(Clock(), margin_s=options.margin)
+        async with calling(store, lease, label=options.label, concurrency=options.concurrency) as caller:
+            sweep_run = await SweepRun(plan, options, caller).open()
+            faults = await preflight(sweep_run)
+            if fault := misconfigured(faults):
+                raise BadInput(fault.message)
+            # The lease is the sweep's, not this command's, so even a short one leaves time for the preflight.
+            sweep_run.lease = Lease(lease.clock, PROCESS_START + (options.lease or math.inf), options.margin)
+            return assess(sweep_run), faults
+
     with users_output_to_stderr():
-        feasibility, faults = asyncio.run(_assess(plan_alone(spec, root), options, args.ledger))
+        plan = plan_alone(spec, root)
+        feasibility, faults = asyncio.run(measure())
     # Without these, an endpoint that is down or out of quota would seem to fit any lease.
     warnings = list(
         dict.fromkeys(f"The preflight call got no answer ({f.reason}): {f.message}" for f in faults)
     )
-    if args.json:
-        emit_json({"sweep": spec.name, **feasibility.as_json(), "warnings": warnings})
-    else:
-        emit("\n".join([f"{spec.name}: {feasibility.explain()}", *warnings]))
+    result = {"sweep": spec.name, **feasibility.as_json(), "warnings": warnings}
+    emit_result(args.json, result, "\n".join([f"{spec.name}: {feasibility.explain()}", *warnings]))
     return Exit.DONE if feasibility.fits or spec.runs_partly(options) else Exit.BAD_INPUT
-
-
-async def _assess(
-    plan: "Plan", options: "RunOptions", ledger: str | None
-) -> tuple["Feasibility", list[Deferral]]:
-    from twoclocks.calls.caller import calling
-    from twoclocks.calls.lease import Lease
-    from twoclocks.clock import Clock
-    from twoclocks.ledger.store import open_store
-    from twoclocks.sweep.feasibility import assess
-    from twoclocks.sweep.preflight import misconfigured, preflight
-    from twoclocks.sweep.run import SweepRun
-
-    lease = Lease(Clock(), margin_s=options.margin)
-    async with calling(
-        open_store(ledger), lease, label=options.label, concurrency=options.concurrency
-    ) as caller:
-        sweep_run = await SweepRun(plan, options, caller).open()
-        faults = await preflight(sweep_run)
-        if fault := misconfigured(faults):
-            raise BadInput(fault.message)
-        # The lease is the sweep's, not this command's, so even a short one leaves time for the preflight.
-        sweep_run.lease = Lease(lease.clock, PROCESS_START + (options.lease or math.inf), options.margin)
-        return assess(sweep_run), faults

@@ -7,13 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from twoclocks.cli.options import endpoint_arguments, endpoint_from
-from twoclocks.cli.output import emit, emit_json
+from twoclocks.cli.output import emit_result
 from twoclocks.cli.overwrite import check_output_file
 from twoclocks.cli.session import command_session
+from twoclocks.control.running import plane_and_ledger
+from twoclocks.control.session import Session
+from twoclocks.durations import format_time
 from twoclocks.errors import BadInput, Exit
+from twoclocks.ledger.store import open_store
+from twoclocks.probe.host import changed
 
 if TYPE_CHECKING:
-    from twoclocks.probe.records import ProbeLog, ProbeSettings
+    from twoclocks.probe.records import Probes, ProbeSettings
 
 _LAST = 60
 
@@ -48,10 +53,11 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput(
             "--history, --html and --diff read earlier probes, and call nothing. Run the probe first."
         )
-    if listing:
-        return _history(args)
-    if args.diff:
-        return _diff(args)
+    if listing or args.diff:
+        from twoclocks.probe.records import open_probes
+
+        probes = asyncio.run(open_probes(open_store(args.ledger))).state
+        return _history(probes, args) if listing else _diff(probes, args)
     return _probe(args) if args.schedule is None else _schedule(args)
 
 
@@ -66,49 +72,26 @@ def _settings(args: argparse.Namespace) -> "ProbeSettings":
     return settings
 
 
-def _log(args: argparse.Namespace) -> "ProbeLog":
-    from twoclocks.ledger.store import open_store
-    from twoclocks.probe.records import open_probes
-
-    return asyncio.run(open_probes(open_store(args.ledger)))
-
-
-def _print(args: argparse.Namespace, result: dict[str, Any], text: str) -> None:
-    if args.json:
-        emit_json(result)
-    else:
-        emit(text)
-
-
 def _probe(args: argparse.Namespace) -> int:
-    with command_session() as session:
-        from twoclocks.probe.records import result, samples
+    async def take_probe() -> Exit:
+        from twoclocks.flows.probe import probe
+        from twoclocks.probe.records import open_probes, result, samples
         from twoclocks.probe.show import describe_probe
+        from twoclocks.tasks.process import open_ledger
+        from twoclocks.tasks.steps import exit_status, run_here
 
-        parameters = _settings(args).model_dump(exclude_unset=True)
-        status, log, probe = session.run(lambda: _run_flow(parameters, args.ledger))
-        _print(args, result(probe) | {"samples": samples(log, probe)}, describe_probe(probe))
-    return status
+        state = await run_here(probe, **settings.model_dump(exclude_unset=True), ledger=args.ledger)
+        log = await open_probes(await open_ledger(args.ledger))
+        (own,) = (row for row in log.state.probes() if row["run"] == str(state.state_details.flow_run_id))
+        emit_result(args.json, result(own) | {"samples": samples(log, own)}, describe_probe(own))
+        return exit_status(state)
 
-
-async def _run_flow(
-    parameters: dict[str, Any], ledger: str | None
-) -> tuple[Exit, "ProbeLog", dict[str, Any]]:
-    from twoclocks.flows.probe import probe
-    from twoclocks.probe.records import open_probes
-    from twoclocks.tasks.process import open_ledger
-    from twoclocks.tasks.steps import exit_status, run_here
-
-    state = await run_here(probe, **parameters, ledger=ledger)
-    log = await open_probes(await open_ledger(ledger))
-    (own,) = (row for row in log.state.probes() if row["run"] == str(state.state_details.flow_run_id))
-    return exit_status(state), log, own
+    with command_session() as session:
+        settings = _settings(args)
+        return session.run(take_probe)
 
 
 def _schedule(args: argparse.Namespace) -> int:
-    from twoclocks.control.running import plane_and_ledger
-    from twoclocks.control.session import Session
-    from twoclocks.durations import format_time
     from twoclocks.probe.nights import next_due
 
     cron = " ".join(args.schedule.split())
@@ -117,9 +100,8 @@ def _schedule(args: argparse.Namespace) -> int:
 
     async def save() -> dict[str, Any]:
         from twoclocks.control.probes import schedule_probe
-        from twoclocks.control.submit import workers_ledger
 
-        return await schedule_probe(await workers_ledger(ledger), settings, cron)
+        return await schedule_probe(ledger, settings, cron)
 
     with Session(address=address) as session:
         saved = session.run(save)
@@ -128,30 +110,28 @@ def _schedule(args: argparse.Namespace) -> int:
     text = f"A worker will probe {what} at {cron!r}, next at {format_time(due)}."
     if endpoint and (block := saved["endpoint"].get("block")) != endpoint.block:
         text += f"\nThe model key is saved in the endpoint block {block}, where every worker can read it."
-    _print(args, {"cron": cron, "next": due, "settings": saved}, text)
+    emit_result(args.json, {"cron": cron, "next": due, "settings": saved}, text)
     return Exit.DONE
 
 
-def _diff(args: argparse.Namespace) -> int:
-    from twoclocks.probe.host import changed
+def _diff(probes: "Probes", args: argparse.Namespace) -> int:
     from twoclocks.probe.show import describe_changes
 
-    before, after = map(_log(args).state.find, args.diff)
+    before, after = map(probes.find, args.diff)
     changes = changed(before["baseline"], after["baseline"])
     heading = f"From probe {before['commit']} of {before['box']} to probe {after['commit']} of {after['box']}"
     result = {"before": before["commit"], "after": after["commit"], "changed": changes}
-    _print(args, result, "\n".join(describe_changes(heading, changes)))
+    emit_result(args.json, result, "\n".join(describe_changes(heading, changes)))
     return Exit.DONE
 
 
-def _history(args: argparse.Namespace) -> int:
+def _history(probes: "Probes", args: argparse.Namespace) -> int:
     from twoclocks.probe.history import history, history_page, history_text, series_as_json
 
     if args.last is not None and not 1 <= args.last <= 1000:
         raise BadInput("--last must be from 1 to 1,000.")
     if args.html:
         check_output_file("--html", args.html.expanduser())
-    probes = _log(args).state
     boxes = history(probes, time.time(), args.last or _LAST, args.box)
     if args.box and not boxes:
         raise BadInput(f"No probe has run on the box {args.box!r}. Leave out --box to see them all.")
@@ -160,9 +140,6 @@ def _history(args: argparse.Namespace) -> int:
             args.html.expanduser().write_text(history_page(boxes), encoding="utf-8")
         except OSError as error:
             raise BadInput(f"--html cannot write {args.html}: {error.strerror}. Give another path.") from None
-    _print(
-        args,
-        {"series": series_as_json(boxes), "boxes": {box.name: box.entries for box in boxes}},
-        history_text(boxes),
-    )
+    result = {"series": series_as_json(boxes), "boxes": {box.name: box.entries for box in boxes}}
+    emit_result(args.json, result, history_text(boxes))
     return Exit.DONE

@@ -5,6 +5,9 @@ import math
 import sys
 from collections import Counter
 
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
 from twoclocks.cli.output import say
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
@@ -49,9 +52,6 @@ class ProgressShown(Watcher):
                 say(f"{name}: {done:,} of {total:,} done: {text}")
                 await asyncio.sleep(pause_s)
                 pause_s = min(pause_s * 1.5, 120.0)
-
-        from rich.console import Console
-        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
         columns = (
             BarColumn(24),

@@ -4,7 +4,8 @@ import argparse
 import signal
 from pathlib import Path
 
-from twoclocks.cli.output import emit, emit_json
+from twoclocks.cli.output import emit_result
+from twoclocks.durations import parse_duration
 from twoclocks.errors import Exit
 
 
@@ -24,7 +25,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from twoclocks.durations import parse_duration
     from twoclocks.replay import Replay, read_recording, serving
 
     replay = Replay(
@@ -43,9 +43,6 @@ def run(args: argparse.Namespace) -> int:
     stops = {signal.SIGINT, signal.SIGTERM}
     signal.pthread_sigmask(signal.SIG_BLOCK, stops)
     with serving(replay, args.host, args.port) as url:
-        if args.json:
-            emit_json({"url": url})
-        else:
-            emit(url)
+        emit_result(args.json, {"url": url}, url)
         signal.sigwait(stops)
     return Exit.DONE

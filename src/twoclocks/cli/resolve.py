@@ -1,10 +1,13 @@
 """`twoclocks resolve`: replay or reject held units, or reopen errors."""
 
 import argparse
+import asyncio
 from typing import Any
 
 from twoclocks.cli.output import emit, emit_json
+from twoclocks.clock import Clock
 from twoclocks.errors import Exit
+from twoclocks.ledger.store import open_store
 from twoclocks.text import count
 
 _ACTIONS = {
@@ -25,8 +28,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-
     from twoclocks.ledger.sweeps import unit_name
 
     result = asyncio.run(_resolve(args))
@@ -48,9 +49,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _resolve(args: argparse.Namespace) -> dict[str, Any]:
-    from twoclocks.clock import Clock
     from twoclocks.ledger.log import Log
-    from twoclocks.ledger.store import open_store
     from twoclocks.ledger.sweeps import existing_sweep
     from twoclocks.sweep import resolve
     from twoclocks.sweep.rules import Phase

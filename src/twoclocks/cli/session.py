@@ -5,24 +5,19 @@ import math
 import signal
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from twoclocks import PROCESS_START
 from twoclocks.cli import output
-
-if TYPE_CHECKING:
-    from twoclocks.control.session import Session
+from twoclocks.control.session import Session
+from twoclocks.durations import parse_duration
 
 
 @contextlib.contextmanager
-def command_session(lease: str | None = None) -> Iterator["Session"]:
+def command_session(lease: str | None = None) -> Iterator[Session]:
     """Enter it first: the embedded server starts while the command reads its input.
 
     What the user's own functions print goes to standard error, so that standard output holds only the result.
     """
-    from twoclocks.control.session import Session
-    from twoclocks.durations import parse_duration
-
     signals: list[int] = []
 
     def interrupt(number: int, _: object) -> None:

@@ -5,8 +5,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from twoclocks.cli.output import emit, emit_json, say
+from twoclocks.cli.output import emit_result, say
 from twoclocks.cli.sweepfile import read_sweep, run_arguments, run_options, sweep_arguments
+from twoclocks.control.running import plane_and_ledger
+from twoclocks.control.session import Session
 from twoclocks.errors import BadInput, Exit
 from twoclocks.text import count
 
@@ -21,9 +23,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from twoclocks.control.running import plane_and_ledger
-    from twoclocks.control.session import Session
-
     options = run_options(args)
     sweep = args.source if _is_name(args) else read_sweep(args)
     address, ledger = plane_and_ledger(args.ledger)
@@ -40,16 +39,13 @@ def run(args: argparse.Namespace) -> int:
         stored_at, result = session.run(send)
     if result["workers"] < options.shards:
         say(f"{count(result['workers'], 'worker')} online. A run waits until `twoclocks worker` takes it.")
-    if args.json:
-        emit_json(result)
-        return Exit.DONE
-    emit(f"Submitted {result['sweep']} as {count(len(result['runs']), 'run')}.")
     page = f"{address.api_url.removesuffix('/api')}/v2/runs/flow-run/" if address else ""
-    for run_id in result["runs"]:
-        emit(f"  {page}{run_id}")
     # Only this machine's own `up` makes its ledger the default.
     where = ["--ledger", stored_at] if args.ledger or not address else []
-    emit(f"Follow it with: {shlex.join(['twoclocks', 'summary', result['sweep'], *where])}")
+    lines = [f"Submitted {result['sweep']} as {count(len(result['runs']), 'run')}."]
+    lines += [f"  {page}{run_id}" for run_id in result["runs"]]
+    lines.append(f"Follow it with: {shlex.join(['twoclocks', 'summary', result['sweep'], *where])}")
+    emit_result(args.json, result, "\n".join(lines))
     return Exit.DONE
 
 

@@ -1,21 +1,20 @@
 """`twoclocks triage`: explain a failed log, with checked citations."""
 
 import argparse
-import asyncio
 import os
 import sys
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from twoclocks.cli.options import endpoint_arguments, endpoint_from
-from twoclocks.cli.output import emit, emit_json, say
+from twoclocks.cli.output import emit_result, say
 from twoclocks.cli.session import command_session
+from twoclocks.control.running import plane_and_ledger
+from twoclocks.control.session import Session
 from twoclocks.errors import BadInput, Exit
+from twoclocks.ledger.store import open_store
+from twoclocks.triage.extract import Extract
 
 if TYPE_CHECKING:
-    from prefect.client.schemas.objects import State
-
-    from twoclocks.providers.config import Endpoint
-    from twoclocks.triage.extract import Extract
     from twoclocks.triage.records import TriageSettings
 
 
@@ -36,8 +35,6 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput("Say where the model is, with --url or --endpoint.")
     if args.max_attempts < 1:
         raise BadInput("--max-attempts must be 1 or more.")
-    from twoclocks.control.running import plane_and_ledger
-    from twoclocks.control.session import Session
 
     address, ledger = plane_and_ledger(args.ledger) if args.submit else (None, args.ledger)
     with (
@@ -45,7 +42,6 @@ def run(args: argparse.Namespace) -> int:
         Session(address=address) if args.submit else command_session() as session,
     ):
         from twoclocks.settings.validation import validated
-        from twoclocks.triage import show
         from twoclocks.triage.reader import read_log
         from twoclocks.triage.records import TriageSettings
 
@@ -53,20 +49,12 @@ def run(args: argparse.Namespace) -> int:
         given |= {name: value for name in ("slice_tokens", "max_tokens") if (value := getattr(args, name))}
         settings = validated(TriageSettings, given, "The triage's flags")
         settings.endpoint.key()
-        session.run(lambda: _learn_secrets(settings.endpoint))
+        session.connect()
+        from twoclocks.blocks.scrubbing import scrub_saved_secrets
+
+        session.run(lambda: scrub_saved_secrets(settings.endpoint))
         extract = read_log(stream, "Standard input" if args.log == "-" else args.log)
-        status, result = session.run(lambda: _triage(args, ledger, settings, extract))
-        if args.json:
-            emit_json(result)
-        else:
-            emit(show.describe(result))
-    return status
-
-
-async def _learn_secrets(endpoint: "Endpoint") -> None:
-    from twoclocks.blocks.scrubbing import scrub_saved_secrets
-
-    await scrub_saved_secrets(endpoint)
+        return session.run(lambda: _triage(args, ledger, settings, extract))
 
 
 def _opened(path: str) -> BinaryIO:
@@ -79,46 +67,27 @@ def _opened(path: str) -> BinaryIO:
 
 
 async def _triage(
-    args: argparse.Namespace, ledger: str | None, settings: "TriageSettings", extract: "Extract"
-) -> tuple[Exit, dict[str, Any]]:
-    from twoclocks.blocks.endpoint import save_key
-    from twoclocks.control.submit import workers_ledger
+    args: argparse.Namespace, ledger: str | None, settings: "TriageSettings", extract: Extract
+) -> Exit:
+    from twoclocks.control.submit import run_and_wait, save_keys, workers_ledger
     from twoclocks.flows.triage import triage
-    from twoclocks.ledger.store import open_store
     from twoclocks.tasks.steps import exit_status, run_here
+    from twoclocks.triage import show
     from twoclocks.triage.records import store_plan
     from twoclocks.triage.run import TriageRun
 
     if args.submit:
         store = await workers_ledger(ledger)
-        saved = await save_key(settings.endpoint)
-        if saved.block != settings.endpoint.block:
-            say(
-                f"The model key is saved in the endpoint block {saved.block}, where every worker can read it."
-            )
-        settings = settings.model_copy(update={"endpoint": saved})
+        (endpoint,) = await save_keys([settings.endpoint], say)
+        settings = settings.model_copy(update={"endpoint": endpoint})
     else:
         store = open_store(ledger)
     name = await store_plan(store, args.name, settings, extract)
     parameters = {"name": name, "max_attempts": args.max_attempts, "label": args.label}
     if args.submit:
-        state = await _run_on_a_worker(parameters)
+        state = await run_and_wait("triage", parameters, say)
     else:
         state = await run_here(triage, **parameters, ledger=ledger)
-    return exit_status(state), (await TriageRun.open(store, name)).result()
-
-
-async def _run_on_a_worker(parameters: dict[str, Any]) -> "State[Any]":
-    from prefect.client.orchestration import get_client
-
-    from twoclocks.tasks.deployed import start_run
-
-    run = await start_run("triage", parameters, name=parameters["name"])
-    say(f"Submitted {run.name}. Waiting for `twoclocks worker` to run it; Ctrl-C leaves it queued.")
-    async with get_client() as client:
-        while not (run.state and run.state.is_final()):
-            await asyncio.sleep(1)
-            run = await client.read_flow_run(run.id)
-    if run.state.name == "Failed":
-        raise BadInput(f"The worker could not run it: {run.state.message}")
-    return run.state
+    result = (await TriageRun.open(store, name)).result()
+    emit_result(args.json, result, show.describe(result))
+    return exit_status(state)

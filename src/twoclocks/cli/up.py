@@ -1,15 +1,17 @@
 """`twoclocks up`: run the control plane until stopped."""
 
 import argparse
+import asyncio
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from twoclocks.cli import output
+from twoclocks.control.environment import prefect_home, up_environment
+from twoclocks.control.running import Up, only_up, running_up, secret_file
+from twoclocks.durations import parse_duration
 from twoclocks.errors import BadInput, Exit
-
-if TYPE_CHECKING:
-    from twoclocks.control.running import Up
+from twoclocks.ledger.store import open_store
+from twoclocks.listener import listen, local_url
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,14 +36,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import asyncio
-
-    from twoclocks.control.environment import prefect_home, up_environment
-    from twoclocks.control.running import Up, only_up, running_up
-    from twoclocks.durations import parse_duration
-    from twoclocks.ledger.store import open_store
-    from twoclocks.listener import listen, local_url
-
     if up := running_up():
         output.say("`twoclocks up` is already running. To change its settings, stop it first.")
         _show(up, args.json)
@@ -91,18 +85,14 @@ def _own_file() -> Path | None:
     return file if file.is_file() and b"twoclocks.flows." in file.read_bytes() else None
 
 
-def _show(up: "Up", as_json: bool) -> None:
-    from twoclocks.control.running import secret_file
-
+def _show(up: Up, as_json: bool) -> None:
     worker = f"TWOCLOCKS_SECRET=THE_SECRET twoclocks worker {up.url} --lease 50m"
-    if as_json:
-        shown = {"url": up.url, "ledger": up.ledger, "secret_file": str(secret_file()), "worker": worker}
-        output.emit_json(shown)
-        return
-    output.emit(
+    result = {"url": up.url, "ledger": up.ledger, "secret_file": str(secret_file()), "worker": worker}
+    text = (
         f"UI:      {up.url}\n"
         f"Secret:  in {secret_file()}; its whole line is the UI's password too\n"
         f"Ledger:  {up.ledger}\n"
         f"Worker:  {worker}\n"
         "         (on another machine, with your tunnel's address)"
     )
+    output.emit_result(as_json, result, text)

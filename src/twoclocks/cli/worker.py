@@ -8,6 +8,9 @@ import sys
 
 from twoclocks import PROCESS_START
 from twoclocks.cli import output
+from twoclocks.control.running import control_plane
+from twoclocks.control.session import Session
+from twoclocks.durations import parse_duration
 from twoclocks.errors import BadInput, Exit
 
 SHORTEST_LEASE_S = 15.0
@@ -25,10 +28,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from twoclocks.control.running import control_plane
-    from twoclocks.control.session import Session
-    from twoclocks.durations import parse_duration
-
     lease_s = parse_duration(args.lease) if args.lease is not None else math.inf
     if lease_s < SHORTEST_LEASE_S:
         raise BadInput(f"A lease under {SHORTEST_LEASE_S:g}s leaves no time for a run. Write it like 50m.")

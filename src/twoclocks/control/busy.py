@@ -9,13 +9,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 _REPEATS = 30
 
 
-def patient(app: ASGIApp) -> ASGIApp:
-    """Repeats such a request, whose transaction was rolled back."""
+def repeating_when_busy(app: ASGIApp) -> ASGIApp:
+    """The app, which now repeats such a request. That is safe, since its transaction was rolled back."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         heard: list[Message] = []
         for repeat in range(_REPEATS if scope["type"] == "http" else 0):
-            if await _answered(app, dict(scope), heard, receive, send):
+            if await _answered(app, dict(scope), _replaying(heard, receive), send):
                 return
             await asyncio.sleep(random.uniform(0, 0.05 * (repeat + 1)))
         await app(scope, _replaying(heard, receive) if heard else receive, send)
@@ -35,7 +35,7 @@ def _replaying(heard: list[Message], receive: Receive) -> Receive:
     return replay
 
 
-async def _answered(app: ASGIApp, scope: Scope, heard: list[Message], receive: Receive, send: Send) -> bool:
+async def _answered(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> bool:
     busy = False
 
     async def forward(message: Message) -> None:
@@ -45,7 +45,7 @@ async def _answered(app: ASGIApp, scope: Scope, heard: list[Message], receive: R
             await send(message)
 
     try:
-        await app(scope, _replaying(heard, receive), forward)
+        await app(scope, receive, forward)
     except Exception:
         if not busy:  # Starlette raises the error again once its answer is sent.
             raise

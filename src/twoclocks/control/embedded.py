@@ -2,13 +2,13 @@
 
 import http.client
 import secrets
-import socket
 import subprocess
 import sys
 from contextlib import closing, suppress
 
 from twoclocks.control.environment import Address, prefect_home, server_environment
 from twoclocks.errors import TwoclocksError
+from twoclocks.listener import listen
 
 _SERVICES = "PREFECT_SERVER_SERVICES"
 _ONLY_RECORDS = {
@@ -30,8 +30,7 @@ class EmbeddedServer:
         folder = prefect_home()
         tuning = _ONLY_RECORDS if lasting else _ONLY_RECORDS | _NO_TIMED_WRITES
         self._log = folder / "embedded.log"
-        with socket.create_server(("127.0.0.1", 0)) as listener, self._log.open("ab") as log:
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with listen("127.0.0.1", 0) as listener, self._log.open("ab") as log:
             self._port = listener.getsockname()[1]
             self.address = Address(f"http://127.0.0.1:{self._port}/api", f"twoclocks:{secrets.token_hex(24)}")
             self._process = subprocess.Popen(

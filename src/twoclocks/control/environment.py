@@ -32,6 +32,12 @@ class Address:
             "PREFECT_RESULTS_DEFAULT_SERIALIZER": "json",
         }
 
+    def without_proxy(self) -> dict[str, str]:
+        """The variable that adds this server to the hosts which are reached directly."""
+        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+        hosts = filter(None, (exempt, urlsplit(self.api_url).hostname))
+        return {} if exempt.startswith("*") else {"no_proxy": ",".join(hosts)}
+
 
 def prefect_home() -> Path:
     """Ours, not the user's. Its database holds saved keys, so only the user may enter it."""
@@ -72,7 +78,6 @@ def server_environment(secret: str) -> dict[str, str]:
 def up_environment(address: Address) -> dict[str, str]:
     """`twoclocks up` is a server and its own client."""
     environment = server_environment(address.secret) | address.client_settings()
-    exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
     rarely_needed = ("LATE_RUNS", "PAUSE_EXPIRATIONS", "CLEANUP_RECONCILER", "REPOSSESSOR", "FOREMAN")
     # A task run's own history has these states, and their events take several times its space.
     routine = {f"prefect.task-run.{state}": "PT1H" for state in ("Pending", "Running", "Completed", "Cached")}
@@ -80,7 +85,7 @@ def up_environment(address: Address) -> dict[str, str]:
         "PREFECT_SERVER_SERVICES_DB_VACUUM_EVENT_RETENTION_OVERRIDES": json.dumps(routine),
         **{f"PREFECT_SERVER_SERVICES_{service}_LOOP_SECONDS": "60" for service in rarely_needed},
         "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT20S",
-        "no_proxy": ",".join(filter(None, (exempt, urlsplit(address.api_url).hostname))),
+        **address.without_proxy(),
         "PREFECT_LOGGING_LEVEL": "WARNING",
         "PREFECT_SERVER_UI_API_URL": "/api",  # Relative, so that it holds behind any tunnel.
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",

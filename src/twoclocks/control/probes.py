@@ -10,9 +10,9 @@ from prefect.client.schemas.schedules import CronSchedule
 from twoclocks.blocks.endpoint import resolve, save_key
 from twoclocks.blocks.ledger import deployed_ledger
 from twoclocks.clock import Clock
+from twoclocks.control.submit import workers_ledger
 from twoclocks.durations import format_time
 from twoclocks.errors import TwoclocksError
-from twoclocks.ledger.store import Store
 from twoclocks.probe.host import changed, host_baseline
 from twoclocks.probe.records import ProbeSettings, ScheduleRecord, WorkerRecord, box_name, commit, open_probes
 from twoclocks.probe.show import describe_changes
@@ -21,8 +21,9 @@ from twoclocks.tasks.deployed import POOL, deployment_of
 _SLUG = "nightly"
 
 
-async def schedule_probe(store: Store, settings: ProbeSettings, cron: str) -> dict[str, Any]:
+async def schedule_probe(ledger: str | None, settings: ProbeSettings, cron: str) -> dict[str, Any]:
     """The settings go in the ledger, where deploying prefect.yaml again cannot erase them. Gives them as saved."""
+    store = await workers_ledger(ledger)
     async with get_client() as client:
         deployment = await deployment_of(client, "probe")
         if settings.endpoint:

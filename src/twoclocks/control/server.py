@@ -9,7 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from twoclocks.control import internals
-from twoclocks.control.busy import patient
+from twoclocks.control.busy import repeating_when_busy
 from twoclocks.control.environment import prefect_home
 
 _EVENT_PATHS = ("/api/events/in", "/api/events")
@@ -19,7 +19,7 @@ _EVENT_BACKLOG = 5000
 def prefect_app(*, embedded: bool) -> ASGIApp:
     """Prefect's server on our database, which is made or upgraded first."""
     _migrate(prefect_home())
-    return _with_waiting_senders(patient(internals.server_app(embedded=embedded)))
+    return _with_waiting_senders(repeating_when_busy(internals.server_app(embedded=embedded)))
 
 
 def _with_waiting_senders(app: ASGIApp) -> ASGIApp:

@@ -49,8 +49,7 @@ class Session:
 
     def run(self, start: Callable[[], Awaitable[T]]) -> T:
         """Await `start()`, which calls a flow or uses Prefect's client."""
-        if not self._connected:
-            self._connect()
+        self.connect()
 
         async def main() -> T:
             return await start()
@@ -71,7 +70,10 @@ class Session:
             with _environment(own_profile() if self._address and not users_profile else NO_ANALYTICS):
                 import prefect.main  # noqa: F401
 
-    def _connect(self) -> None:
+    def connect(self) -> None:
+        """Import Prefect, point it at the server, and wait until that is ready."""
+        if self._connected:
+            return
         self.import_prefect()
         import prefect.settings
         from prefect.logging.configuration import setup_logging
@@ -82,7 +84,7 @@ class Session:
         if self._embedded:
             ours["PREFECT_CLIENT_MAX_RETRIES"] = "1"
         if self._address and urlsplit(self._address.api_url).hostname == "127.0.0.1":
-            self._stack.enter_context(_without_proxy("127.0.0.1"))
+            self._stack.enter_context(_environment(self._address.without_proxy()))
         settings = {getattr(prefect.settings, name): value for name, value in ours.items()}
         self._stack.enter_context(prefect.settings.temporary_settings(settings))
         setup_logging()
@@ -134,11 +136,6 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
                 del os.environ[name]
             else:
                 os.environ[name] = value
-
-
-def _without_proxy(host: str) -> contextlib.AbstractContextManager[None]:
-    exempt = ",".join(filter(None, (os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), host)))
-    return _environment({} if exempt.startswith("*") else {"no_proxy": exempt})
 
 
 @contextlib.contextmanager

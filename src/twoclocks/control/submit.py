@@ -1,5 +1,6 @@
-"""Storing a sweep for the workers, and queueing its runs."""
+"""Handing work to the workers: their ledger, the keys that they need, and their runs."""
 
+import asyncio
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import WorkerFilter
+from prefect.client.schemas.objects import State
 
 from twoclocks.blocks.endpoint import save_key, with_blocks
 from twoclocks.blocks.ledger import LEDGER_BLOCK, LedgerBlock, deployed_ledger, ledger_id
@@ -14,12 +16,13 @@ from twoclocks.control.portable import portable
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store, open_store
 from twoclocks.ledger.sweeps import existing_sweep
+from twoclocks.providers.config import Endpoint
 from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.schedule import stored_sweep
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.submitted import store_sweep
-from twoclocks.tasks.deployed import POOL, deployment_of, start_shard
+from twoclocks.tasks.deployed import POOL, deployment_of, start_run, start_shard
 from twoclocks.tasks.lost import install_automation
 
 
@@ -88,7 +91,26 @@ async def _with_saved_keys(spec: SweepSpec, say: Callable[[str], None]) -> Sweep
             endpoint.block or endpoint.key()
     except BadInput as error:
         raise BadInput(f"{error} If the workers have it, add --key-from-worker.") from None
+    saved = await save_keys(written, say)
+    return spec.with_endpoints(lambda endpoint: saved[written.index(endpoint)])
+
+
+async def save_keys(written: list[Endpoint], say: Callable[[str], None]) -> list[Endpoint]:
+    """Save each endpoint's key for the workers, and say where. Gives the endpoints, naming those blocks."""
     saved = [await save_key(endpoint) for endpoint in written]
     for name in {new.block for old, new in zip(written, saved, strict=True) if new.block != old.block}:
         say(f"The model key is saved in the endpoint block {name}, where every worker can read it.")
-    return spec.with_endpoints(lambda endpoint: saved[written.index(endpoint)])
+    return saved
+
+
+async def run_and_wait(flow: str, parameters: dict[str, Any], say: Callable[[str], None]) -> State[Any]:
+    """Queue a run of a deployed flow, and give the state in which a worker ends it."""
+    run = await start_run(flow, parameters, name=parameters["name"])
+    say(f"Submitted {run.name}. Waiting for `twoclocks worker` to run it; Ctrl-C leaves it queued.")
+    async with get_client() as client:
+        while not (run.state and run.state.is_final()):
+            await asyncio.sleep(1)
+            run = await client.read_flow_run(run.id)
+    if run.state.name == "Failed":
+        raise BadInput(f"The worker could not run it: {run.state.message}")
+    return run.state

@@ -75,7 +75,6 @@ class Orders(Settings):
     root: Path
     work: Path
     ledger: Path
-    folder: Path
     options: RunOptions
     real_ledger: RealLedger | None = None
     recording: bool = False

@@ -92,7 +92,7 @@ class Driller:
         self._drill, self._work, self._run_process = drill, work, run_process
         self._real = {"real_ledger": real}
         self._prefix = f"drill-{drill.plan.spec.name[:30].rstrip('.')}-{os.urandom(4).hex()}"
-        self._clean = self._orders("clean", recording=True, folder=Path.cwd(), **self._real)
+        self._clean = self._orders("clean", recording=True, **self._real)
         self._clean_summary: Summary | None = None
         self._outcomes: list[KilledRun] = []
 
@@ -109,7 +109,7 @@ class Driller:
         )
         places = {"root": self._drill.root, "work": self._work, "ledger": self._work / title}
         names = {"name": f"{self._prefix}-{title}", "source": self._plan.spec.name}
-        return Orders.model_validate(names | places | {"folder": self._work, "options": options} | more)
+        return Orders.model_validate(names | places | {"options": options} | more)
 
     async def run_clean(self) -> Deferral | None:
         """Run the copy to its end with real calls. Gives what stopped it, if something did."""
@@ -159,9 +159,8 @@ class Driller:
             # The first whole resume shows which units are held. Their answers are recorded, so they may go.
             if number > len(first) and (number > len(first) + 1 or not await _release(_files(orders))):
                 break
-            with tempfile.TemporaryDirectory(dir=self._work) as folder:
-                orders.calls_file.write_text("")
-                status = await self._run_process(orders.model_copy(update={"folder": Path(folder)}))
+            orders.calls_file.write_text("")
+            status = await self._run_process(orders)
             killed = bool(orders.kill) and status == -signal.SIGKILL
             outcome.killed |= killed
             if not (killed or status in _ORDERLY):

@@ -6,9 +6,10 @@ import json
 import os
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,20 @@ class PatchRun:
     @property
     def outcome(self) -> End | None:
         return End(self.receipt["outcome"]) if self.receipt.get("outcome") else None
+
+    def steps(self) -> Iterator[tuple[str, Callable[[], Awaitable[None]]]]:
+        """Each step with its name, in order, until one has ended the run."""
+        for name, step in (
+            ("pin_commit", self.pin),
+            ("host_baseline", self.take_baseline),
+            ("get_patch", self.obtain),
+            ("path_gate", self.gate),
+            ("apply_with_receipt", self.apply),
+            ("run_suite", self.test),
+            ("name_the_layer", self.diagnose),
+        ):
+            if self.outcome is None:
+                yield name, partial(self._or_defer, step)
 
     async def pin(self) -> None:
         """Fetch the commit, and refuse whatever could not work, before a model is called."""
@@ -219,12 +234,15 @@ class PatchRun:
         )
         await self._end(End.FAILED, *layers.diagnose(failure))
 
-    async def defer(self, why: Deferral) -> None:
-        self.receipt["not_before"] = why.not_before
-        if why.reason is Reason.MISCONFIGURED:
-            await self._end(End.MISCONFIGURED, Layer.ENDPOINT, str(why))
-        else:
-            await self._end(End.DEFERRED, _DEFERRAL_LAYERS.get(why.reason), str(why))
+    async def _or_defer(self, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await step()
+        except Deferral as why:
+            self.receipt["not_before"] = why.not_before
+            if why.reason is Reason.MISCONFIGURED:
+                await self._end(End.MISCONFIGURED, Layer.ENDPOINT, str(why))
+            else:
+                await self._end(End.DEFERRED, _DEFERRAL_LAYERS.get(why.reason), str(why))
 
     def _fresh_copy(self, patched: bool, umask: int = -1) -> float:
         """Gives the time that applying took. Git never enters a copy again once a suite has had it."""

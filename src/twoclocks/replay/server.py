@@ -6,6 +6,7 @@ import math
 import random
 from collections import Counter, deque
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from starlette.applications import Starlette
@@ -23,40 +24,37 @@ from twoclocks.replay.recording import Recorded
 from twoclocks.text import excerpt
 
 
+@dataclass(eq=False)
 class Replay:
     """A replay endpoint. With no recording, every model answers "ready". A fault rate is a share of calls."""
 
-    def __init__(
-        self,
-        recording: Iterable[Recorded] | None = None,
-        *,
-        delay_s: float = 0.0,
-        latency_scale: float = 1.0,
-        rate_limit: int | None = None,
-        rate_window_s: float = 60.0,
-        quota_calls: int | None = None,
-        error_rate: float = 0.0,
-        throttle_rate: float = 0.0,
-        hang_rate: float = 0.0,
-        seed: int = 0,
-        clock: Clock | None = None,
-    ) -> None:
-        rates = (error_rate, throttle_rate, hang_rate)
+    recording: Iterable[Recorded] | None = None
+    _: KW_ONLY
+    delay_s: float = 0.0
+    latency_scale: float = 1.0
+    rate_limit: int | None = None
+    rate_window_s: float = 60.0
+    quota_calls: int | None = None
+    error_rate: float = 0.0
+    throttle_rate: float = 0.0
+    hang_rate: float = 0.0
+    seed: int = 0
+    clock: Clock = field(default_factory=Clock)
+
+    def __post_init__(self) -> None:
+        rates = (self.error_rate, self.throttle_rate, self.hang_rate)
         if not (min(rates) >= 0 and math.fsum(rates) <= 1):
             raise BadInput(
                 "The error, throttle and hang rates are shares: from 0 to 1, and 1 at most in all."
             )
-        if not all(0 <= value < math.inf for value in (delay_s, latency_scale, quota_calls or 0)):
+        if not all(
+            0 <= value < math.inf for value in (self.delay_s, self.latency_scale, self.quota_calls or 0)
+        ):
             raise BadInput("The delay, the latency scale and the quota must be 0 or more.")
-        if (rate_limit is not None and rate_limit < 1) or rate_window_s <= 0:
+        if (self.rate_limit is not None and self.rate_limit < 1) or self.rate_window_s <= 0:
             raise BadInput("The rate limit must be 1 or more, and its window longer than 0.")
-        self.delay_s, self.latency_scale, self.quota_calls = delay_s, latency_scale, quota_calls
-        self.rate_limit, self.rate_window_s = rate_limit, rate_window_s
-        self.error_rate, self.throttle_rate, self.hang_rate = rates
-        self._seed, self._clock = seed, clock or Clock()
-        self._answers_anything = recording is None
         self._replies: dict[str, dict[str, list[Recorded]]] = {}
-        for line in recording or ():
+        for line in self.recording or ():
             self._replies.setdefault(line.model, {}).setdefault(line.prompt, []).append(line)
         self._admitted: deque[float] = deque()
         # Keyed by hash, so that prompts from callers are not kept.
@@ -90,7 +88,7 @@ class Replay:
             return error.response
         turn = self._turns[key]
         self._turns[key] += 1
-        self._admitted.extend([self._clock.monotonic()] if self.rate_limit else [])
+        self._admitted.extend([self.clock.monotonic()] if self.rate_limit else [])
         for name in (
             ["preflights"]
             if prompt.startswith(PREFLIGHT_PROMPT)
@@ -108,10 +106,10 @@ class Replay:
         return Response(body, headers=headers, media_type=EVENT_STREAM if streamed else JSON)
 
     def _lines(self, model: str, prompt: str) -> list[Recorded]:
-        if not self._answers_anything and model not in self._replies:
+        if self.recording is not None and model not in self._replies:
             known = excerpt(", ".join(self._replies))
             raise ErrorReply(404, "model_not_found", f"The recording has only these models: {known}.")
-        if self._answers_anything or prompt.startswith(PREFLIGHT_PROMPT):
+        if self.recording is None or prompt.startswith(PREFLIGHT_PROMPT):
             return [Recorded.model_construct(model=model, prompt=prompt, reply="ready")]
         if prompt not in self._replies[model]:
             message = f"No reply is recorded for the prompt {excerpt(prompt, 80)!r}. Record it first."
@@ -124,7 +122,7 @@ class Replay:
             and self._counts["served"] + self._counts["preflights"] >= self.quota_calls
         ):
             raise ErrorReply(429, "rate_limit_exceeded", "The quota of requests per day is spent.")
-        now = self._clock.monotonic()
+        now = self.clock.monotonic()
         while self._admitted and self._admitted[0] <= now - self.rate_window_s:
             self._admitted.popleft()
         if self.rate_limit and len(self._admitted) >= self.rate_limit:
@@ -135,7 +133,7 @@ class Replay:
     def _rate_headers(self) -> dict[str, str]:
         if not self.rate_limit:
             return {}
-        reset_s = max(self._admitted[-1] + self.rate_window_s - self._clock.monotonic(), 0)
+        reset_s = max(self._admitted[-1] + self.rate_window_s - self.clock.monotonic(), 0)
         return {
             "x-ratelimit-limit-requests": str(self.rate_limit),
             "x-ratelimit-remaining-requests": str(self.rate_limit - len(self._admitted)),
@@ -147,7 +145,7 @@ class Replay:
         if not (self.error_rate or self.throttle_rate or self.hang_rate):
             return False
         self._attempts[key] += 1
-        draw = random.Random(ascii((self._seed, model, prompt, self._attempts[key]))).random()
+        draw = random.Random(ascii((self.seed, model, prompt, self._attempts[key]))).random()
         if draw < self.error_rate:
             raise ErrorReply(503, "server_error", "A seeded fault: the server is overloaded.")
         if draw < self.error_rate + self.throttle_rate:
