@@ -35,7 +35,6 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput("Say where the model is, with --url or --endpoint.")
     if args.max_attempts < 1:
         raise BadInput("--max-attempts must be 1 or more.")
-
     address, ledger = plane_and_ledger(args.ledger) if args.submit else (None, args.ledger)
     with (
         _opened(args.log) as stream,

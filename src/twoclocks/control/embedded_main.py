@@ -10,21 +10,22 @@ import sys
 import threading
 import time
 
+import uvicorn
+from starlette.types import ASGIApp
+
 from twoclocks.collector import collect_rarely
+from twoclocks.control.live import LiveRuns
 
 DRAIN_S = 120.0
 
 
-async def _serve(app: object, listener: socket.socket, orphaned: threading.Event) -> None:
-    import uvicorn
-
+async def _serve(app: ASGIApp, listener: socket.socket, orphaned: threading.Event) -> None:
     from twoclocks.control.internals import events_handled, listen_to_events
-    from twoclocks.control.live import LiveRuns
     from twoclocks.control.server import server_config
 
     live = LiveRuns()
     listening = listen_to_events(live.hear)
-    server = uvicorn.Server(server_config(app))  # type: ignore[arg-type]
+    server = uvicorn.Server(server_config(app))
     serving = asyncio.create_task(server.serve([listener]))
     await asyncio.wait(
         [serving, asyncio.create_task(asyncio.to_thread(orphaned.wait))], return_when="FIRST_COMPLETED"

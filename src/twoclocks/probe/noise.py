@@ -3,13 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import median, quantiles
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from twoclocks.durations import format_duration
+from twoclocks.probe.pairs import Pairs, Sample
 from twoclocks.providers.exchange import Kind
-
-if TYPE_CHECKING:
-    from twoclocks.probe.pairs import Pairs, Sample
 
 Noise = dict[str, Any]
 
@@ -20,7 +18,7 @@ HIGH_TIMES, HIGH_MARGIN_MS = 1.5, 100.0
 WIDE_FLOOR_MS, WIDE_TIMES = 50.0, 2.0
 
 
-def noise_budget(pairs: "Pairs", earlier: Iterable[Noise]) -> Noise:
+def noise_budget(pairs: Pairs, earlier: Iterable[Noise]) -> Noise:
     """`earlier` are the box's budgets, oldest first. Those of the same endpoint, model and path are the norm."""
     noise: Noise = {
         "endpoint": pairs.endpoint.identity,
@@ -44,7 +42,7 @@ def noise_budget(pairs: "Pairs", earlier: Iterable[Noise]) -> Noise:
     return noise
 
 
-def _side(samples: Sequence["Sample"], earlier: list[dict[str, Any]]) -> dict[str, Any]:
+def _side(samples: Sequence[Sample], earlier: list[dict[str, Any]]) -> dict[str, Any]:
     """Times are those of answered calls: a refusal is quick, and says nothing of speed."""
     answered = [sample for sample in samples if not sample.error]
     failed = [sample for sample in samples if sample.error]
