@@ -98,6 +98,24 @@ def test_json_numbers_keep_their_spelling(load):
     assert load("c.jsonl", '{"input": "q", "expected": 1.10}', derive="expected")[0].expected == ("1.10",)
 
 
+def test_a_spreadsheet_time_reads_as_it_is_shown(load, tmp_path):
+    times = {
+        "14:30": (datetime.time(14, 30), "hh:mm"),
+        "9:05": (datetime.time(9, 5), "h:mm;@"),
+        "14:30:00": (datetime.time(14, 30), "hh:mm:ss"),
+        "14:30:15": (datetime.time(14, 30, 15), "hh:mm"),
+        "2:30 PM": (datetime.time(14, 30), "h:mm AM/PM"),
+        "03:20": (datetime.time(0, 3, 20), "mm:ss"),
+        "26:00": (datetime.timedelta(hours=26), "[h]:mm"),
+        "2024-02-01 14:30": (datetime.datetime(2024, 2, 1, 14, 30), "yyyy-mm-dd hh:mm"),
+    }
+    book = workbook(tmp_path / "c.xlsx", Cases=[["input"], *([value] for value, _ in times.values())])
+    for row, (_, shown) in enumerate(times.values(), 2):
+        book["Cases"][f"A{row}"].number_format = shown
+    book.save(tmp_path / "c.xlsx")
+    assert [case.fields["input"] for case in load("c.xlsx")] == list(times)
+
+
 def test_a_spreadsheet_cell_reads_as_it_is_shown(load, tmp_path):
     cells = [42, 42.0, 0.1 + 0.2, True, datetime.date(2024, 2, 1), 42, 0.5, 1.1, 1.234]
     book = workbook(tmp_path / "c.xlsx", Cases=[["input", "expected"], *(["q", cell] for cell in cells)])

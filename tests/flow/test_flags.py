@@ -45,6 +45,46 @@ def test_a_url_that_no_variant_would_use_is_refused(bare_cli, tmp_path, witness)
     assert witness.stats()["served"] == 0
 
 
+def test_a_flag_says_which_variants_it_does_not_reach(bare_cli, tmp_path, witness):
+    bare_cli.cases(1)
+    (tmp_path / "app.py").write_text("def answer(case): return '0'")
+    own = "{model: a, system: Be brief., prompt: '{{ input }}!'}"
+    for name, variants in {
+        "own": f"a: {own}",
+        "some": f"a: {own}, b: b",
+        "app": "f: {function: 'app.py:answer'}",
+    }.items():
+        (tmp_path / f"{name}.yaml").write_text(
+            f"cases: cases.jsonl\nendpoint: {witness.url}\nvariants: {{{variants}}}"
+        )
+    for flag in ("--prompt", "--system"):
+        assert "nothing would use" in bare_cli("plan", "own.yaml", flag, "{{ input }}?", status=2).err
+    for flag in ("--max-tokens", "--timeout", "--tokens-total"):
+        assert "nothing would use" in bare_cli("plan", "app.yaml", flag, "5", status=2).err
+    assert "--system does not apply to a:" in bare_cli("plan", "some.yaml", "--system", "Hi.").err
+
+
+def test_one_variants_cap_is_raised_without_calling_the_other(cli, witness):
+    cli.cases(3)
+    words = [
+        "sweep",
+        "cases.jsonl",
+        "--url",
+        witness.url,
+        "--model",
+        "a",
+        "--model",
+        "b",
+        "--max-tokens",
+        "64",
+    ]
+    cli(*words)
+    summary = cli(*words, "--max-tokens", "b=4096", "--json").json
+    assert (summary["calls"], [one["max_tokens"] for one in summary["variants"].values()]) == (9, [64, 4096])
+    for wrong, message in {"c=9": "Choose from", "b=0": "above 0", "65": "twice"}.items():
+        assert message in cli(*words, "--max-tokens", wrong, status=2).err
+
+
 def test_a_plan_counts_each_days_preflight_and_names_one_that_is_refused(bare_cli, witness):
     bare_cli.cases(3)
     words = ["plan", "cases.jsonl", "--url", witness.url, "--model", "a", "--requests-per-day", "2", "--json"]

@@ -141,6 +141,7 @@ def test_replies_cut_off_are_in_doubt_and_the_advice_buys_one_variant_again(swee
     )
     assert "is not sure to meet" in summary["gate"]["checks"][0]["message"]
     assert "`params: {max_tokens: 4096}`" in summary["warnings"][0]
+    assert "`--max-tokens b=4096`" in summary["warnings"][0]
     early = sweep(30, "--name", "early", stop="when_decided", **settings)
     assert (early["calls"], early["comparisons"][0]["verdict"]) == (60, "undecided")
     witness.override = None

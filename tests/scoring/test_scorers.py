@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 import pytest
+import regex
 from pydantic import TypeAdapter, ValidationError
 
 from twoclocks.cases.case import Case
@@ -353,6 +354,27 @@ def test_a_missing_answer_is_told_from_a_wrong_one(scorer, expected):
     assert not score(scorer, "Sorry, no idea.", expected).found
     wrong = score(scorer, "Answer: B\nx =2\n[2]", expected)
     assert (wrong.found, wrong.passed) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("question", "output", "read"),
+    [
+        ("How long do 5 miles take?", "He needs 45 minutes to run 5 miles.", "45"),
+        ("How far does he get in 45 minutes?", "He needs 45 minutes to run 5 miles.", "5"),
+        ("How many bolts make one robe?", "It takes 3 bolts to make 1 robe.", "3"),
+        ("When will he have $1,000?", "After 7 days he will have $1000.", "7"),
+        ("Tom has 5 and Mary 7.", "Answer: Tom has 5 and Mary has 7, so they have 12.", "12"),
+        ("5 boys eat 3 each of 20.", "That leaves 20 - 15 = 5.", "5"),
+        ("5 boys eat 3 each of 20.", "That leaves 5 (they ate 15).", "5"),
+    ],
+)
+def test_a_number_that_repeats_the_question_is_not_the_answer(question, output, read):
+    assert score("number", output, "0", input=question).extracted == read
+
+
+def test_every_kind_of_space_is_folded():
+    spaces = "".join(regex.findall(r"\p{Zs}", "".join(map(chr, range(0x10000)))))
+    assert matching.fold(f"a{spaces}b") == f"a{' ' * len(spaces)}b"
 
 
 def test_a_number_is_read_back_however_it_is_written():

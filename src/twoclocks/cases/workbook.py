@@ -1,5 +1,6 @@
 """The rows of an .xlsx workbook, with each cell as the sheet shows it."""
 
+import datetime
 import re
 import warnings
 from collections.abc import Iterator
@@ -90,6 +91,23 @@ def _filled_down(records: Iterator[Record], merged: list[tuple[bytes, bytes, byt
         yield where, cells
 
 
+def _time_text(value: datetime.time | datetime.timedelta, shown: str) -> str:
+    """A time or a duration with the parts that its format shows, and any other that is not zero."""
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
+    if value.microseconds or value.days < 0:
+        return str(value)
+    hours, seconds = divmod(int(value.total_seconds()), 3600)
+    half = ""
+    if "am/pm" in shown:
+        hours, half = hours % 12 or 12, " AM" if hours < 12 else " PM"
+    parts = [str(hours).zfill(shown.count("h"))] if hours or "h" in shown else []
+    parts.append(f"{seconds // 60:02}")
+    if seconds % 60 or ":s" in shown:
+        parts.append(f"{seconds % 60:02}")
+    return ":".join(parts) + half
+
+
 def _cell_text(cell: Any) -> str:
     """A number keeps the zeros and the percent sign that its format shows, and is never rounded to it."""
     value = cell.value
@@ -97,6 +115,10 @@ def _cell_text(cell: Any) -> str:
         return _FormulaError(value)
     if isinstance(value, bool):
         return str(value).upper()
+    if isinstance(value, datetime.time | datetime.timedelta):
+        return _time_text(value, cell.number_format.lower())
+    if isinstance(value, datetime.datetime) and value.time() != datetime.time():
+        return f"{value.date()} {_time_text(value.time(), cell.number_format.lower())}"
     if not isinstance(value, int | float):
         return as_text(value).replace("_x000D_", "\r")
     number = Decimal(f"{value:.15g}" if isinstance(value, float) else value)

@@ -13,7 +13,7 @@ from twoclocks.masking import MARKER, mask
 if TYPE_CHECKING:
     from twoclocks.providers.config import Endpoint
 
-_LIMITS = ("requests_per_minute", "tokens_per_minute", "requests_per_day", "tokens_per_day", "tokens_total")
+LIMITS = ("requests_per_minute", "tokens_per_minute", "requests_per_day", "tokens_per_day", "tokens_total")
 _PATH_FLAGS = ("--cases", "--ledger")
 _PROMPT_FLAGS = ("--prompt", "--system")
 _WORD_FLAGS = (
@@ -41,7 +41,7 @@ def endpoint_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--timeout", metavar="TIME", help="the deadline of one call (default: 180s)")
     group.add_argument("--label", help="a word for these calls' charges in `twoclocks spend`")
     limits = parser.add_argument_group("limits (remembered for the endpoint and key; `unlimited` lifts one)")
-    for name in _LIMITS:
+    for name in LIMITS:
         limits.add_argument(f"--{name.replace('_', '-')}", metavar="N")
 
 
@@ -69,9 +69,7 @@ def with_limits(args: argparse.Namespace, endpoint: "Endpoint") -> "Endpoint":
     from twoclocks.settings.validation import validated
 
     settings = endpoint.model_dump(exclude_unset=True)
-    if limits := {
-        name: whole_number(value) for name in _LIMITS if (value := getattr(args, name)) is not None
-    }:
+    if limits := {name: whole_number(value) for name in LIMITS if (value := getattr(args, name)) is not None}:
         settings["limits"] = settings.get("limits", {}) | limits
     if args.timeout is not None:
         settings["timeout"] = args.timeout

@@ -3,19 +3,22 @@
 import argparse
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from twoclocks.cli.options import endpoint_arguments, endpoint_settings, with_limits
+from twoclocks.cli.options import LIMITS, endpoint_arguments, endpoint_settings, with_limits
+from twoclocks.cli.output import say
 from twoclocks.errors import BadInput
 from twoclocks.sweep.options import OPTIONS, RunOptions, checked_options
 
 if TYPE_CHECKING:
     from twoclocks.sweep.spec import SweepSpec
 
-_CAPS = ("max_tokens", "max_completion_tokens")
+_ADDRESS = ("url", "endpoint", "api_key_env", "endpoint_id")
+_PROMPTING = ("prompt", "system", "max_tokens")
 
 
 def sweep_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +39,12 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--prompt", metavar="TEMPLATE", help="text, or file://PATH (default: {{ input }})")
     group.add_argument("--system", metavar="TEMPLATE", help="a system message: text, or file://PATH")
-    group.add_argument("--max-tokens", type=int, metavar="N", help="the output cap (default: 1024)")
+    group.add_argument(
+        "--max-tokens",
+        action="append",
+        metavar="[MODEL=]N",
+        help="the output cap of all variants, or of one; repeat it for others (default: 1024)",
+    )
     group.add_argument("--repeats", type=int, metavar="N", help="calls for each case and variant")
     group.add_argument("--limit", type=int, metavar="N", help="a seeded sample of this many cases")
     group.add_argument("--seed", type=int, metavar="N", help="the seed of the order and the sample")
@@ -103,19 +111,13 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
         written = data.get("cases", {})
         data["cases"] = (written if isinstance(written, dict) else {"file": written}) | columns
     spec = file.validate(SweepSpec, data, "The flags") if file else validated(SweepSpec, data, "The flags")
-    if (args.url or args.endpoint or args.api_key_env or args.endpoint_id) and not spec.uses_its_endpoint:
-        raise BadInput(
-            f"The flags name an endpoint that nothing would use: each variant in {source} has its own, "
-            "or is a function. Change the file, or give --model too."
-        )
+    _check_reach(args, spec)
     if not args.model:
         spec.check_model_limits()
     spec = spec.with_endpoints(lambda endpoint: with_limits(args, endpoint))
     if args.allow_unsandboxed and spec.scorer.type == "tests":
         spec = spec.model_copy(update={"scorer": spec.scorer.model_copy(update={"allow_unsandboxed": True})})
-    if args.max_tokens is not None:
-        spec = _with_cap(spec, args.max_tokens)
-    return spec, root
+    return _with_caps(spec, args.max_tokens or []), root
 
 
 @contextlib.contextmanager
@@ -134,16 +136,53 @@ def users_output_to_stderr() -> Iterator[None]:
         os.close(kept)
 
 
-def _with_cap(spec: "SweepSpec", max_tokens: int) -> "SweepSpec":
-    def uncapped(params: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in params.items() if name not in _CAPS}
-
-    variants = {
-        name: v.model_copy(update={"params": uncapped(v.params)}) for name, v in spec.variants.items()
+def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
+    """Refuse a flag that would change nothing, and name the variants that one leaves as they are."""
+    models = {name: variant for name, variant in spec.variants.items() if variant.model is not None}
+    chats = [name for name, variant in models.items() if not variant.rerank]
+    at_the_endpoint = [name for name, variant in models.items() if not variant.endpoint]
+    reach = {
+        "prompt": [name for name, v in models.items() if v.prompt is None and not v.messages],
+        "system": [name for name in chats if models[name].system is None],
+        "max_tokens": chats,
+        **dict.fromkeys(_ADDRESS, at_the_endpoint),
+        **{setting: list(models) for setting in ("timeout", *LIMITS)},
     }
-    return spec.model_copy(
-        update={"params": uncapped(spec.params) | {"max_tokens": max_tokens}, "variants": variants}
-    )
+    for setting in _given(args, *reach):
+        flag = f"--{setting.replace('_', '-')}"
+        reaches_judge = spec.uses_its_endpoint if setting in _ADDRESS else spec.scorer.type == "judge"
+        if not reach[setting] and (setting in _PROMPTING or not reaches_judge):
+            raise BadInput(
+                f"{flag} gives a setting that nothing would use: each variant in {args.source} has its own, "
+                "or takes none, as a function does. Leave the flag out, change the file, or give --model too."
+            )
+        if missed := [name for name in spec.variants if name not in reach[setting]]:
+            say(f"twoclocks: {flag} does not apply to {', '.join(missed)}: each has its own, or takes none.")
+
+
+def _with_caps(spec: "SweepSpec", flags: list[str]) -> "SweepSpec":
+    """Apply `N` to every chat model, and `MODEL=N` to the variant of that name, or those with that model."""
+    from twoclocks.providers.params import CAP_FIELDS
+
+    chats = {name: v for name, v in spec.variants.items() if v.model is not None and not v.rerank}
+    caps: dict[str, int] = {}
+    for flag in flags:
+        name, _, number = flag.rpartition("=")
+        if not re.fullmatch(r"[1-9][0-9]{0,11}", number):
+            raise BadInput(f"--max-tokens takes N or MODEL=N, with a whole number above 0, not {flag!r}.")
+        named = [name] if name in chats or not name else [one for one in chats if chats[one].model == name]
+        if not named:
+            raise BadInput(f"--max-tokens names {name!r}. Choose from the chat variants: {', '.join(chats)}.")
+        if any(caps.setdefault(one, int(number)) != int(number) for one in named):
+            raise BadInput(f"--max-tokens is given twice for {name or 'all variants'}. Keep one.")
+    # A variant's cap replaces the sweep's only under the same name.
+    field = next((field for field in CAP_FIELDS if field in spec.params), CAP_FIELDS[0])
+    variants = dict(spec.variants)
+    for name, variant in chats.items():
+        if cap := caps.get(name, caps.get("")):
+            params = {key: value for key, value in variant.params.items() if key not in CAP_FIELDS}
+            variants[name] = variant.model_copy(update={"params": params | {field: cap}})
+    return spec.model_copy(update={"variants": variants})
 
 
 def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What the reader of a summary should know before trusting a variant's figures."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,10 +18,11 @@ def variant_warnings(name: str, variant: VariantSummary, params: dict[str, Any])
     cap = f"max_tokens {own_cap}" if own_cap else "the default max_tokens"
     if in_doubt:
         field = next((field for field in CAP_FIELDS if field in params), CAP_FIELDS[0])
+        roomy = max(4 * (own_cap or 0), _ROOMY_CAP)
         yield (
             f"{name}: {in_doubt:,} of {variant['terminal']:,} replies were cut off at {cap} before a final answer, "
-            "so they are in doubt. Raise the cap for this variant alone, and no other is called again: in a "
-            f"sweep file, give it `params: {{{field}: {max(4 * (own_cap or 0), _ROOMY_CAP)}}}`."
+            "so they are in doubt. Raise the cap for this variant alone, and no other is called again: add "
+            f"`--max-tokens {shlex.quote(name)}={roomy}`, or in a sweep file give it `params: {{{field}: {roomy}}}`."
         )
     if answered := variant["truncated"] - in_doubt:
         yield f"{name}: {count(answered, 'answer')} of {variant['terminal']:,} ran on to {cap}, and count as written."

@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.header import listed_columns
+from twoclocks.cases.values import as_text
 from twoclocks.errors import BadInput
 from twoclocks.providers.exchange import Ask
 from twoclocks.settings import Settings
@@ -70,3 +71,18 @@ class Scorer(Settings):
     @abstractmethod
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         """Raise `Deferral` to score later. Any other exception is recorded as this unit's error."""
+
+
+class QuestionReader(Scorer):
+    """A scorer that reads the question, which the variants' prompts may take from columns besides the input."""
+
+    _prompt_columns: tuple[str, ...] = ()
+
+    def with_prompt_columns(self, columns: set[str]) -> Self:
+        scorer = self.model_copy()
+        scorer._prompt_columns = tuple(sorted(columns))
+        return scorer
+
+    def prompt_cells(self, case: Case) -> dict[str, str]:
+        """The text of each of those columns that the case fills."""
+        return {name: text for name in self._prompt_columns if (text := as_text(case.cell(name)))}

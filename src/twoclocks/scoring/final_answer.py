@@ -19,6 +19,14 @@ CONCLUDES = re.compile(
 OR = r"(?:\b(?:or|ou|oder|o|oppure|или|atau|veya)\b|或者?|还是|または|か|또는)"
 PERHAPS = r"(?:maybe|perhaps|possibly|potentially|alternatively|(?:it )?(?:could|might|may) (?:also )?be)"
 
+DOUBTED = re.compile(
+    r"""(?:(?:not|n't|unable[ ]to|impossible[ ]to)[ ](?:be[ ])?
+            (?:sure|certain|know|tell|say|determine|confirm|verify|think|believe)|\bunsure|\bunclear)
+        [ ](?:whether|if|that|the|it)\b(?:(?!\b(?:but|so)\b)[^,;:.\n])*+\Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
+"""Matches a text that ends inside a clause such as `I can't tell whether it is`."""
+
 _NOUNS = (
     *("answer", "antwort", "antwoord", "respuesta", "resposta", "risposta", "réponse", "odpowiedź"),
     *("jawaban", "cevap", "jibu", "đáp án", "ответ", "відповідь", "उत्तर", "উত্তর", "సమాధానం", "คำตอบ"),
@@ -30,33 +38,23 @@ _VERBS = r"is|are|(?:would|should|must|will|(?:has|seems|appears)[ ]to)[ ]be|rem
 _VERBS += "|ist|lautet|est|es|é|è|adalah|là|ni|هي|هو"
 _ADJECTIVES = r"(?:correct|corret|final|definit|esatt|giust|akhir|yang|benar|đúng|الصحيح|النهائي)\w{0,4}"
 _STYLE = r"[*_\"' ]{0,5}"
-_LINK = re.compile(
-    rf"""(?:s|\(s\)|nya)?(?:[ ](?:choice|option|letter)s?)?(?:[ ]{_ADJECTIVES}){{0,2}}
+_LINK = rf"""(?:s|\(s\)|nya)?(?:[ ](?:choice|option|letter)s?)?(?:[ ]{_ADJECTIVES}){{0,2}}
         (?:[ ](?:to|for)[ ](?:th\w\w|your)[ ](?:question|problem)|[ ]here|,?[ ](?:then|therefore),?)?
         {_STYLE}(?:
             (?P<verb>(?<=\W)(?:{_VERBS})\b|(?:应该?|选项)?[是为為选]|[は은는]|คือ|(?=[a-j][ ]है))(?P<colon>{_STYLE}:)?
-            |[:=→]|-(?=[ a-z])|(?P<heading>(?=\n)))""",
-    re.VERBOSE,
-)
+            |[:=→]|-(?=[ a-z])|(?P<heading>(?=\n)))"""
 _ENDORSED = re.compile(r"\b(?:correct|best|right|my|final|closest|appropriate|accurate|likely|true)\W{1,3}\Z")
-# Each pattern is tried only where its first characters stand, which are far quicker to look for.
-_SIGNS = {
-    BOX_OPENS: re.compile(BOX_OPENS),
-    "<answer>": re.compile("<answer>"),
-    "####": re.compile(r"(?<!#)####(?!#| *+\d++[.)] ++\S| *+[^\W\d]{2})"),
-    "a:": re.compile(r"(?<![^\n])a:(?= *+[-$]*+\d)"),
-    "ans": re.compile(r"\bans[.:]"),
-    "答:": re.compile("答:"),
-    "选": re.compile(r"(?:^|(?<=[故应以此,。]))选择?"),
-    "i ": re.compile(r"\bi (?:would |will )?(?:choose|pick|select|go with|meant)\b"),
-    "'ll ": re.compile(r"'ll (?:choose|pick|select|go with)\b"),
-    "correction": re.compile(r"\bcorrection\**:"),
-    "actually": re.compile(r"\bactually,? (?:it's|it is|it should be|make that)"),
-}
+_SIGN = rf"""{BOX_OPENS}|<answer>|(?<!\#)\#{{4}}(?!\#|[ ]*+\d++[.)][ ]++\S|[ ]*+[^\W\d]{{2}})
+    |(?<![^\n])a:(?=[ ]*+[-$]*+\d)|\bans[.:]|答:|(?:^|(?<=[故应以此,。]))选择?
+    |(?:\bi[ ](?:would[ ]|will[ ])?|'ll[ ])(?:choose|pick|select|go[ ]with|meant)\b
+    |\bcorrection\**:|\bactually,?[ ](?:it's|it[ ]is|it[ ]should[ ]be|make[ ]that)"""
+_STATEMENT = re.compile(
+    rf"(?P<noun>{'|'.join(map(re.escape, _NOUNS + _WEAK_NOUNS))}){_LINK}|{_SIGN}", re.VERBOSE
+)
 _NOT_MEANT = re.compile(
     r"""(?:\b(?:wrong|incorrect|false|tempting|naive|intuitive|common|previous|earlier|initial|original
             |their|his|her|student's)[*_ ]{1,3}
-        |\b(?:if|whether|unless|suppose|assum(?:e|ing)|(?:don't|not)[ ](?:think|believe|mean)
+        |\b(?:if|whether|unless|suppose|assum(?:e|ing)|(?:don't|not)[ ]mean|(?:check|verify)(?:ing)?
             |(?:might|may|many|some|people|often)[ ](?:think|say|assume|guess))(?:[ ]that)?[ ](?:the|our|my)[ ]
             (?:correct[ ]|final[ ])?
         )\Z""",
@@ -148,30 +146,16 @@ def _own_end(text: str, lower: str, unmarked: Callable[[str], object]) -> int:
     return len(text)
 
 
-def _places(lower: str) -> list[tuple[int, str]]:
-    """Where the words and signs that may begin a statement stand, last first."""
-    places, is_ascii = [], lower.isascii()
-    for word in (*_NOUNS, *_WEAK_NOUNS, *_SIGNS):
-        at = lower.find(word) if word.isascii() or not is_ascii else -1
-        while at >= 0:
-            places.append((at, word))
-            at = lower.find(word, at + 1)
-    return sorted(places, reverse=True)
-
-
 def _statements(text: str, lower: str) -> Iterator[Statement]:
     """The statements that the reply means, last first."""
-    for at, word in _places(lower):
-        link = _SIGNS[word].match(lower, at) if word in _SIGNS else _LINK.match(lower, at + len(word))
-        if link is None:
-            continue
+    for link in reversed(list(_STATEMENT.finditer(lower))):
+        at, word, verb = link.start(), link["noun"] or link[0], link["verb"]
         before = SENTENCE_END.split(lower[max(at - 200, 0) : at])[-1]
-        parts = link.groupdict()
-        verb = parts.get("verb") or ""
         if (
             (word in _WEAK_NOUNS and not _ENDORSED.search(before))
-            or (parts.get("heading") is not None and len(re.findall(r"\w+", before)) > 2)
+            or (link["heading"] is not None and len(re.findall(r"\w+", before)) > 2)
             or _NOT_MEANT.search(before[-60:])
+            or DOUBTED.search(before)
             or (verb == "would be" and _is_supposed(before, lower, at))
             or (word == BOX_OPENS and _ANOTHER_BOX.search(before[-20:]))  # It is read with the box before it.
         ):
@@ -181,7 +165,7 @@ def _statements(text: str, lower: str) -> Iterator[Statement]:
         statement = Statement(
             text,
             lead_in.end(),
-            labelled=word in _NOUNS and (not verb or bool(parts["colon"])),
+            labelled=word in _NOUNS and (not verb or bool(link["colon"])),
             boxed=word in (BOX_OPENS, "<answer>"),
             final="final" in before[-12:],
         )

@@ -10,12 +10,12 @@ from pydantic import Field, JsonValue
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.template import Template
-from twoclocks.cases.values import as_text
+from twoclocks.cases.values import as_text, variable
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Ask, Kind, Request
 from twoclocks.providers.wire import chat_request
-from twoclocks.scoring.base import Score, Scorer
+from twoclocks.scoring.base import QuestionReader, Score
 from twoclocks.text import excerpt, storable
 
 _DEFAULT_RUBRIC = (
@@ -39,7 +39,7 @@ _template = lru_cache(maxsize=16)(Template)
 _WRAPPING = " \t\r\n*_`.!\"'}"
 
 
-class Judge(Scorer):
+class Judge(QuestionReader):
     """`rubric` is a template over the case's columns. The default compares with the expected value."""
 
     type: Literal["judge"] = "judge"
@@ -73,7 +73,12 @@ class Judge(Scorer):
 
     def reads(self, case: Case) -> Any:
         rubric = _template(self.rubric or _DEFAULT_RUBRIC, "rubric").render(case)
-        return [rubric, as_text(case.fields.get("input"))]
+        question = [as_text(case.fields.get("input"))]
+        if not case.expected:  # With no reference answer to go by, the judge needs all that was asked.
+            in_rubric = set(map(variable, self.answer_columns()))
+            cells = self.prompt_cells(case).items()
+            question += [f"{name}: {text}" for name, text in cells if variable(name) not in in_rubric]
+        return [rubric, "\n\n".join(filter(None, question))]
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         if not output.strip():

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from twoclocks.scoring.final_answer import CONCLUDES, OR, PERHAPS, SENTENCE_END, Statement
+from twoclocks.scoring.final_answer import CONCLUDES, DOUBTED, OR, PERHAPS, SENTENCE_END, Statement
 from twoclocks.scoring.markup import BOX_CLOSES, BOX_OPENS
 
 _READ_CHARS = 20_000
@@ -67,6 +67,9 @@ _DENIED = re.compile(
 _COMPLETES = re.compile(
     r"""(?:\b(?:is|are|be|as|an?|the|of|to|with|by|for|\w+ing|called)[ ]|")[A-Z]\.[ ]\S"""
 )
+_ON_THE_OTHERS = re.compile(
+    r"(?im)^.{0,60}\b(?:others|other \w+s|explanation|why not|incorrect \w+s)\b.{0,60}$"
+)
 _PARTS = re.compile(r"\(?a\).*\bb\)", re.DOTALL)
 _CLAUSE_ENDS = re.compile(r" ?(?:[.,!:;。\n(]|-(?! ?\w\b)|\Z|because\b|since\b|as\b|or\b|and\b)")
 
@@ -114,6 +117,8 @@ class LetterReader:
         lines = self._labels(text)
         if len(lines) > 1 and lines[0]["text"].strip() and not lines[-1]["text"].strip():
             return self._among(lines[-1:])  # The options are listed, and then one letter stands alone.
+        if len(lines) > 1 and _only_explain(lines):
+            lines = lines[:1]
         if len(lines) == 1 and _REJECTS.match(lines[0]["text"]):
             return self._mentioned(text[lines[0].end("letter") :])
         if len(lines) == 1 and not lines[0].start() and (pick := self._among(lines)):
@@ -166,7 +171,7 @@ class LetterReader:
         arrived_at: list[Pick] = []
         for found in _MENTION.finditer(text):
             before = text[max(found.start() - 40, 0) : found.start()]
-            if found["letter"] not in self.letters or _DENIED.search(before):
+            if found["letter"] not in self.letters or _DENIED.search(before) or DOUBTED.search(before):
                 continue
             if _is_called_right(found, before):
                 joined = re.search(r"\b([A-Z])\W{0,3} (and|or) \W{0,3}\Z", before)
@@ -184,6 +189,19 @@ class LetterReader:
             return None
         at = found.end() - len("H. S")
         return None if _DENIED.search(text[max(at - 40, 0) : at]) else self._at(text, at)
+
+
+def _only_explain(lines: list[re.Match[str]]) -> bool:
+    """Whether a reply opens with its pick, and its later labelled lines say why it is not the others."""
+    first, *later = lines
+    rivals = [line for line in later if line["letter"] != first["letter"]]
+    return (
+        not first.start()
+        and bool(
+            _ON_THE_OTHERS.search(first.string[first.end() : later[0].start()].rstrip().rpartition("\n")[2])
+        )
+        and not any(_MARKED_RIGHT.search(line["text"]) for line in rivals)
+    )
 
 
 def _is_called_right(found: re.Match[str], before: str) -> bool:

@@ -5,18 +5,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, pairwise
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from twoclocks.cases.case import Case
+from twoclocks.cases.values import as_text
 from twoclocks.errors import BadInput
 from twoclocks.providers.exchange import Ask
-from twoclocks.scoring.base import Score, Scorer
+from twoclocks.scoring.base import QuestionReader, Score
 from twoclocks.scoring.final_answer import (
     CONCLUDES,
+    DOUBTED,
     MAX_SENTENCE_CHARS,
     OR,
     PERHAPS,
@@ -26,10 +28,11 @@ from twoclocks.scoring.final_answer import (
 )
 from twoclocks.scoring.markup import BOX_CLOSES, plain_text
 from twoclocks.scoring.matching import compared, kept
-from twoclocks.scoring.numerals import Numeral, in_words, numerals, respelled
+from twoclocks.scoring.numerals import Numeral, in_words, numerals, respelled, values_in
 from twoclocks.text import excerpt
 
 _MOST_SENTENCES = 8
+_QUESTION_CHARS = 4000
 _LAST_DIGIT = re.compile(r"(?s:.*)[\d¼-¾⅐-⅞]")
 _BOLD = re.compile(r"\*\*(?!(?i:step|part|case)\b)([^*\n]{1,200}+)(?<!:)\*\*(?!:)")
 _LIST_ITEM = re.compile(r"\d{1,2}[.)]\** [^\n]++\n(?s:.*?)^\W{0,9}2[.)]", re.MULTILINE)
@@ -39,6 +42,7 @@ _ASIDE = re.compile(
     r"[\s*_>-]*+(?:\(.*\)\W*$|(?:note|check|verification|source|confidence|let me know|p\.s)\b)|.*\?\W*$",
     re.I,
 )
+_CHECK = re.compile(r"\b(?:check|verif)\w*(?: (?:the|our|my) (?:answer|solution|result|work)\b|\**:)", re.I)
 _REASON = re.compile(r"\b(?:because|since|given that)\b|\b(?:when|where|if) (?=[a-z] ?=)")
 _OPENING = re.compile(
     r"(?i:[\s$(\[{≈]|about|around|roughly|exactly|approx(?:imately|\.)?|equal to|\\?\w{1,12} ?[=≈]|大?约|約)*+"
@@ -75,13 +79,13 @@ _LISTED = re.compile(r"[$⟧ ]*+(?:,|,? ?and)[ $⟦]*+(?:[a-z] ?= ?)?")
 _UNIT = re.compile(r" ?([^\W\d]++|%)")
 _REJECTED = re.compile(r"(?:\bnot|n't|\binstead of|\brather than)(?: be)?[ $]++\Z")
 _CALLED_WRONG = re.compile(r" (?:is|was|would be) (?:wrong|incorrect|not (?:right|correct))")
-_GIVEN = re.compile(
-    r"\b(?:after|per|every|out of|of the|step|over the|during|across|among)(?: the| all)? \Z", re.I
-)
+_KNOWN = re.compile(r"\b(?:the|out of|step) \Z", re.I)
+_PRECISION = re.compile(r" (?:decimal|significant|sig\b|d\.?p\b|s\.f\b)")
+_SETTING = re.compile(r"\b(?:after|per|every|during|across|among)(?: all)? \Z", re.I)
 _CIRCUMSTANCE = re.compile(r"\b(?:for|in|on|at|with|from|over|the|all|each|her|his|their|if) \Z", re.I)
 
 
-class Number(Scorer):
+class Number(QuestionReader):
     """`tolerance` is the largest difference that passes. A percent sign is ignored: `50%` is 50."""
 
     type: Literal["number"] = "number"
@@ -98,8 +102,15 @@ class Number(Scorer):
                     "Correct it, take the number out of it with `derive`, or choose another scorer."
                 )
 
+    def reads(self, case: Case) -> Any:
+        """The question. A long one is at the end of its text, after the examples or documents."""
+        cells = [as_text(case.fields.get("input")), *self.prompt_cells(case).values()]
+        return "\n".join(cell[-_QUESTION_CHARS:] for cell in cells)
+
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
-        if (found := final_answer(plain_text(output), _stated, _unmarked)) is None:
+        given = values_in(plain_text(self.reads(case)))
+        found = final_answer(plain_text(output), partial(_stated, given), partial(_unmarked, given))
+        if found is None:
             return Score(False, "no number in the output", found=False)
         if found.value is None:
             return Score(False, "the answer is not one plain number", kept(found.text))
@@ -116,7 +127,7 @@ def _expected(answer: str) -> Fraction | None:
     return found[0].value if found and found[0].text == text and len(answer) <= MAX_SENTENCE_CHARS else None
 
 
-def _stated(statement: Statement) -> Numeral | None:
+def _stated(given: set[Fraction], statement: Statement) -> Numeral | None:
     """The number that follows at once or, after a label, the one that its sentence is about."""
     if _LIST_ITEM.match(statement.rest):
         return None
@@ -130,11 +141,11 @@ def _stated(statement: Statement) -> Numeral | None:
         return _result(found, 0, sentence)
     if statement.boxed:
         box = statement.rest.partition(BOX_CLOSES)[0]
-        return _unmarked(box) if _LAST_DIGIT.match(box) else None
+        return _unmarked(given, box) if _LAST_DIGIT.match(box) else None
     after = statement.rest[len(written) :]
     # A bare `Answer:` may also open the working, whose first sentence is not the answer.
     if statement.labelled and (statement.final or _EXPLANATION.match(after) or not _LAST_DIGIT.match(after)):
-        meant = _meant(found, sentence)
+        meant = _meant(found, sentence, given)
         asked = [one for one in meant if not _CIRCUMSTANCE.search(sentence, 0, one.start)]
         if meant:
             return _bold(written, found) or _result(
@@ -143,28 +154,36 @@ def _stated(statement: Statement) -> Numeral | None:
     return None
 
 
-def _unmarked(text: str) -> Numeral | None:
+def _unmarked(given: set[Fraction], text: str) -> Numeral | None:
     """The number of the last sentence that has one and is no aside: the one in bold, or else the last."""
     first, _, rest = text.lstrip()[:MAX_SENTENCE_CHARS].partition("\n")
     if rest and (_EXPLANATION.match(rest) or _BOLD.fullmatch(first.strip(" ."))) and len(first) < 30:
         opening = respelled(first)
         if len(found := _read(opening, text)) == 1 and not found[0].start:
             return found[0]
-    sentences = list(islice(_sentences_with_digits(text), _MOST_SENTENCES))
-    sentences = [one for one in sentences if not _ASIDE.match(one)] or sentences
+    last = dict(islice(_sentences_with_digits(text), _MOST_SENTENCES))
+    check = _CHECK.search(text, max(len(text) - MAX_SENTENCE_CHARS, 0))
+    sums = {end for end, one in last.items() if check and end > check.end() and _only_checks(one)}
+    sentences = [one for end, one in last.items() if end not in sums and not _ASIDE.match(one)]
+    sentences = sentences or list(last.values())
     in_bold = next((one for one in sentences if any(map(_LAST_DIGIT.match, _BOLD.findall(one)))), None)
     if in_bold and (CONCLUDES.match(in_bold) or _EXPLANATION.match(sentences[0])):
         sentences = sentences if CONCLUDES.match(sentences[0]) else [in_bold, *sentences]
     for written in sentences:
         sentence = respelled(written.lstrip().removeprefix("- "))
         found = _read(sentence, text)
-        if meant := _meant(found, sentence):
+        if meant := _meant(found, sentence, given):
             return _bold(written, found) or meant[-1]
     return in_words(text[:MAX_SENTENCE_CHARS])
 
 
-def _sentences_with_digits(text: str) -> Iterator[str]:
-    """Last first, reading only as far back as is asked for."""
+def _only_checks(sentence: str) -> bool:
+    """Whether a sentence of a check is a calculation that neither concludes nor corrects anything."""
+    return "=" in sentence and not CONCLUDES.match(sentence) and " not " not in sentence
+
+
+def _sentences_with_digits(text: str) -> Iterator[tuple[int, str]]:
+    """Where each one's last digit ends, and its text. Last first, reading only as far back as is asked for."""
     end = len(text)
     while digit := _LAST_DIGIT.match(text, 0, end):
         start = max(digit.end() - MAX_SENTENCE_CHARS, 0)
@@ -175,7 +194,7 @@ def _sentences_with_digits(text: str) -> Iterator[str]:
         stop = SENTENCE_END.search(text, digit.end(), digit.end() + 100)
         sentence = text[start : stop.end() if stop else digit.end() + 100]
         if not (start and _LIST_NUMBER.match(text, start - 1) and sentence.endswith(".")):
-            yield sentence
+            yield digit.end(), sentence
         end = start
 
 
@@ -220,13 +239,18 @@ def _result(found: list[Numeral], index: int, sentence: str) -> Numeral:
     return found[index]
 
 
-def _meant(found: list[Numeral], sentence: str) -> list[Numeral]:
-    """The numbers that may be the answer: not rejected and, if others are left, not incidental."""
+def _meant(found: list[Numeral], sentence: str, given: set[Fraction]) -> list[Numeral]:
+    """The numbers that may be the answer: not rejected and, if others are left, not incidental.
+
+    `given` are the question's numbers. One that a calculation arrives at is no mere repeat of those.
+    """
     found = [
         one
         for one in found
-        if not _REJECTED.search(sentence, max(one.start - 20, 0), one.start)
+        if not _REJECTED.search(sentence, 0, one.start)
+        and not DOUBTED.search(sentence, 0, one.start)
         and not _CALLED_WRONG.match(sentence, one.end)
+        and not (one.start > 1 and re.fullmatch(r"\[\d\d?\]", sentence[one.start - 1 : one.end + 1]))
     ]
     reason = _REASON.search(sentence, found[0].end) if found else None
 
@@ -235,14 +259,16 @@ def _meant(found: list[Numeral], sentence: str) -> list[Numeral]:
         return (
             before.count("(") + before.count("[") > before.count(")") + before.count("]")
             or bool(reason and reason.end() <= one.start)
-            or bool(_GIVEN.search(before[-20:]))
+            or bool(_KNOWN.search(before) or _PRECISION.match(sentence, one.end))
         )
 
-    if not sentence.startswith("["):  # A footnote, as in `[1]`, is never the answer.
-        found = [
-            one for one in found if not re.fullmatch(r"\[\d\d?\]", sentence[one.start - 1 : one.end + 1])
-        ]
-    return [one for one in found if not is_incidental(one)] or found
+    found = [one for one in found if not is_incidental(one)] or found
+    found = [one for one in found if one.value not in given or _is_result(one, sentence)] or found
+    return [one for one in found if not _SETTING.search(sentence, 0, one.start)] or found
+
+
+def _is_result(one: Numeral, sentence: str) -> bool:
+    return sentence[: one.start].rstrip(" $").endswith(("=", "≈", " equals", ">>"))
 
 
 def _bold(written: str, found: list[Numeral]) -> Numeral | None:

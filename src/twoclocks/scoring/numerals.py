@@ -82,10 +82,9 @@ class Numeral:
 
 def respelled(sentence: str) -> str:
     """With one spelling of fractions, powers and scientific notation, and no emphasis."""
-    if not sentence.isascii():
-        sentence = re.sub("[⁰¹²³⁴-⁹⁻]+", lambda found: "^" + found[0].translate(_SUPERSCRIPTS), sentence)
-        sentence = re.sub("[¼-¾⅐-⅞]", _as_fraction, sentence)
-        sentence = re.sub(r"(?![0-9])\d", lambda found: str(int(found[0])), sentence)
+    sentence = re.sub("[⁰¹²³⁴-⁹⁻]+", lambda found: "^" + found[0].translate(_SUPERSCRIPTS), sentence)
+    sentence = re.sub("[¼-¾⅐-⅞]", _as_fraction, sentence)
+    sentence = re.sub(r"(?![0-9])\d", lambda found: str(int(found[0])), sentence)
     for pattern, plain in _SPELLINGS:
         sentence = pattern.sub(plain, sentence)
     return sentence.strip()
@@ -101,6 +100,12 @@ def in_words(sentence: str) -> Numeral | None:
     words = sentence.strip(" .!*\n⟧").lower()
     value = _WORDS.get(words.replace("-", " "))
     return None if value is None else Numeral(words, Fraction(value))
+
+
+def values_in(text: str) -> set[Fraction]:
+    """The numbers that a text names, in digits or as single English words."""
+    spelled = {Fraction(_WORDS[word]) for word in re.findall(r"[a-z]+", text.lower()) if word in _WORDS}
+    return spelled | {one.value for one in numerals(respelled(text), text) if one.value is not None}
 
 
 def numerals(sentence: str, reply: str = "") -> list[Numeral]:

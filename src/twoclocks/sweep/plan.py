@@ -8,11 +8,12 @@ from typing import Any
 from twoclocks.cases.case import Case
 from twoclocks.cases.expected import check_plain_answers
 from twoclocks.cases.source import load_cases
+from twoclocks.cases.values import variable
 from twoclocks.errors import BadInput
 from twoclocks.keys import digest
 from twoclocks.ledger.store import checked_name
 from twoclocks.results.unit_value import own_cap
-from twoclocks.scoring.base import Scorer
+from twoclocks.scoring.base import QuestionReader, Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.python import Python
 from twoclocks.sweep import keys
@@ -73,6 +74,8 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
         )
     variants = {name: make_variant(spec, name, root) for name in spec.variants}
     scorer, judge = spec.scorer, None
+    if isinstance(scorer, QuestionReader):
+        scorer = scorer.with_prompt_columns(_prompt_columns(spec, variants))
     if isinstance(scorer, Judge):
         endpoint = scorer.endpoint or spec.endpoint
         assert endpoint is not None
@@ -97,6 +100,14 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
                 key = keys.score_key(call, name, case, settings, reads)
                 units.append(Unit(key, key, call, case, name, repeat, position, cluster))
     return Plan(spec, variants, scorer, judge, units, cases)
+
+
+def _prompt_columns(spec: SweepSpec, variants: dict[str, Variant]) -> set[str]:
+    """The columns that the variants' prompts use, apart from the input and the expected value."""
+    models = [variant for variant in variants.values() if isinstance(variant, ModelVariant)]
+    used = {column for model in models for _, template in model.messages for column in template.variables}
+    roles = {variable(name) for name in ("input", "expected", spec.cases.input, spec.cases.expected) if name}
+    return {column for column in used if variable(column) not in roles}
 
 
 def _question(case: Case, asked: dict[str, Any], spec: SweepSpec) -> bytes:
