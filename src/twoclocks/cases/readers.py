@@ -77,7 +77,7 @@ def _decoded(file: Any, label: str) -> IO[str]:
 
 def _checked(text: str, name: str, line: int) -> str:
     """The text that starts on `line`, without the file's byte-order mark."""
-    if (not text.isascii() or "\0" in text) and (bad := re.search("[\0\udc80-\udcff]", text)):
+    if bad := re.search("[\0\udc80-\udcff]", text):
         line += text.count("\n", 0, bad.start())
         problem = (
             "it holds a NUL. Delete it, or if the file is UTF-16, write `encoding: utf-16le` under `cases`"

@@ -166,14 +166,12 @@ class _Builder:
 
     def build(self, row: Any, where: str) -> Case | None:
         """None for an empty row. A fault is a `ValueError`."""
-        if type(row) is not dict and not isinstance(row, Mapping):
+        if not isinstance(row, Mapping):
             raise ValueError('a case is an object, such as {"input": "2 + 2", "expected": "4"}')
         names, (id_column, input_column, expected_column), tag_columns = self._layout(tuple(row))
         cells: dict[Any, Any] = dict(zip(names, row.values(), strict=True))
-        fields, size = {}, 0
-        for name, cell in cells.items():
-            fields[name] = value = cell if type(cell) is str else plain(cell)
-            size += len(value) if type(value) is str else 0 if value is None else len(repr(value))
+        fields = {name: plain(cell) for name, cell in cells.items()}
+        size = sum(len(str(value)) for value in fields.values() if value is not None)
         self.size += size
         self.cells += len(cells)
         if self.cells > values.MAX_CELLS:
@@ -198,10 +196,8 @@ class _Builder:
             case_id = self._hashed_id({variable(name): fields[name] for name in kept})
         expected = cells.get(expected_column)
         if self.derive is not None:
-            spelled = {name: str(cell) for name, cell in cells.items() if type(cell) is Spelled}
-            given = (
-                {"expected": spelled.get(expected_column, fields[expected_column])} if expected_column else {}
-            )
+            written = str(expected) if type(expected) is Spelled else plain(expected)
+            given = {"expected": written} if expected_column else {}
             expected = self.derive.evaluate({**fields, **given, "id": case_id}, where)
         tags = [tag for column in tag_columns for tag in _tags(cells[column], variable(column) == "tags")]
         answers = accepted_answers(expected, self.source.expected_as, self.source.separator)

@@ -1,8 +1,9 @@
 """Rows under a header, as people lay them out in CSV files and workbooks."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any, Literal
 
 from twoclocks.cases.header import NO_HEADER, find_header, listed_columns, looks_like_a_case, looks_like_names
@@ -48,9 +49,7 @@ def table_rows(records: Iterator[Record], options: FileOptions) -> Iterator[Row]
                 f"{listed_columns(names)}. "
                 "Name every column, and put a cell that holds the separator in double quotes."
             )
-        row: dict[str, str | None] = dict(zip(names, cells, strict=False))
-        if len(cells) < width:
-            row.update(dict.fromkeys(names[len(cells) :]))
+        row = dict(zip_longest(names, cells[:width]))
         row.pop("", None)  # Such as the index that pandas writes.
         yield where, row
 
@@ -72,14 +71,11 @@ def _written_header(top: list[Record], options: FileOptions) -> tuple[list[str],
             f"{where}: this row of {count(len(_names(header)), 'cell')} looks like a case, not a header. "
             f"If the file has no header row, {NO_HEADER}. If this is the header, write `header: true`."
         )
-    seen: set[str] = set()
-    for name in filter(None, _names(header)):
-        if name in seen:
-            raise BadInput(
-                f"{where}: two columns are called {excerpt(name, 60)!r}. Rename one. "
-                f"If the file has no header row, {NO_HEADER}."
-            )
-        seen.add(name)
+    if repeated := [name for name, times in Counter(_names(header)).items() if name and times > 1]:
+        raise BadInput(
+            f"{where}: two columns are called {excerpt(repeated[0], 60)!r}. Rename one. "
+            f"If the file has no header row, {NO_HEADER}."
+        )
     return header, index + 1
 
 

@@ -124,12 +124,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 _JINJA = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True, finalize=_shown)
 _JINJA.globals = {"range": _JINJA.globals["range"], "namespace": _JINJA.globals["namespace"], "zip": zip}
 _JINJA.filters.update({name: _bounded(_JINJA.filters[name]) for name in ("center", "indent", "batch")})
-_JINJA.filters.update(
-    {
-        name: _on_collections(_JINJA.filters[name])
-        for name in ("length", "count", "first", "last", "items", "dictsort")
-    }
-)
+for _name in ("length", "count", "first", "last", "items", "dictsort"):
+    _JINJA.filters[_name] = _on_collections(_JINJA.filters[_name])
 _JINJA.filters["string"] = str
 _JINJA.filters["tojson"] = _json
 _JINJA.tests["none"] = _is_null

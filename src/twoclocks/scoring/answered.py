@@ -46,9 +46,8 @@ def answered_before_cut(scorer: Scorer, case: Case, output: str, score: Score, c
         return True
 
     def whole(statement: Statement) -> bool | None:
-        goes_on = statement.text[statement.start + len(statement.sentence) :].strip() or len(
-            statement.text
-        ) < len(text)
+        after = statement.text[statement.start + len(statement.sentence) :]
+        goes_on = after.strip() or len(statement.text) < len(text)
         ended = goes_on or asks_for_a_label(cap) or (statement.boxed and BOX_CLOSES in statement.sentence)
         return bool(ended) if answer in fold(statement.sentence) else None
 

@@ -55,8 +55,6 @@ def _unwrapped(text: str) -> Iterator[str]:
 
 def _inside(text: str) -> str:
     """What the outermost wrapper holds, or the text's only box or answer tag. Empty if there is neither."""
-    if text[:1].isalnum() and not any(sign in text for sign in "<[\\"):
-        return ""
     if fence := _FENCE.fullmatch(text):
         return fence[1]
     for opens, closes in _WRAPPERS:

@@ -63,7 +63,6 @@ class Judge(QuestionReader):
     def check(self, case: Case) -> None:
         if not self.rubric:
             super().check(case)
-        self.reads(case)
 
     def identity(self) -> dict[str, Any]:
         return {**super().identity(), "endpoint": self.endpoint.identity if self.endpoint else None}

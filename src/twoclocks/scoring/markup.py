@@ -6,7 +6,7 @@ import unicodedata
 BOX_OPENS, BOX_CLOSES = "⟦", "⟧"
 """What `plain_text` puts around anything that the reply boxes or tags as its answer."""
 
-_TYPOGRAPHY = {
+_ASCII_FORMS = {
     **{chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},  # Full-width ASCII.
     **{chr(code): unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB05)},  # Ligatures.
     **dict.fromkeys("\u2018\u2019\u201a\u02bc", "'"),
@@ -20,16 +20,16 @@ _TYPOGRAPHY = {
     "\u066a": "%",
     "\u2044": "/",
 }
-_TYPOGRAPHIC = re.compile(f"[{''.join(_TYPOGRAPHY)}]")
+_TYPOGRAPHY = str.maketrans(_ASCII_FORMS)
 _EMPHASIS = re.compile(
-    r"""(?=[*_`])(?<![A-Za-z\d*_`\\])(?!__[a-z][a-z\d_]{0,40}__)  # Not 2*3*4, and not __init__.
+    r"""(?<![A-Za-z\d*_`\\])(?!__[a-z][a-z\d_]{0,40}__)  # Not 2*3*4, and not __init__.
         (\*{1,3}+|_{1,3}+|`)(?=[\w$€£"'(-])([^*`\n]{1,300}?)(?<=[^\s_])\1(?![A-Za-z\d*_`])""",
     re.VERBOSE,
 )
 _GROUPED = re.compile(r"[1-9](?<![\d.].)(?<!\d,.)\d{0,2}+(?:(?:,\d{3}){1,9}+|(?: \d{3}){1,9}+)(?!,?\d)")
 _TAG_OPENS = r"<(?:final_?)?answer>|<\|begin_of_box\|>|\[answer\]"
 _TAG_CLOSES = r"</(?:final_?)?answer>|<\|end_of_box\|>|\[/answer\]"
-_ANSWER_TAG = re.compile(f"(?=[<[])(?:({_TAG_OPENS})|{_TAG_CLOSES})", re.IGNORECASE)
+_ANSWER_TAG = re.compile(f"({_TAG_OPENS})|{_TAG_CLOSES}", re.IGNORECASE)
 _BOLD_TAG = re.compile(r"</?(?:b|strong)>")
 _COMMAND_OR_BRACE = re.compile(r"\\([a-zA-Z]++) ?\{|\\[{}]|[{}]")
 _FONTS = "text textrm textit texttt textsf textnormal mathrm mathit mathsf mathtt mbox emph underline"
@@ -42,19 +42,10 @@ _LATEX_LAYOUT = re.compile(r"\\(?:[()\[\]!]|(?:left|right|displaystyle|bf|rm)\b|
 _LATEX_SPACE = re.compile(r"\\(?:[,;: ]|q?quad\b)")
 
 
-def plain_typography(text: str) -> str:
-    """With ASCII for curly quotes, dashes, special spaces, ligatures and full-width characters."""
-    return text if text.isascii() else _TYPOGRAPHIC.sub(lambda found: _TYPOGRAPHY[found[0]], text)
-
-
 def without_styling(text: str) -> str:
     """With plain typography, and without Markdown's emphasis or the separators that group digits."""
-    text = plain_typography(text)
-    if "*" in text or "_" in text or "`" in text:
-        text = _EMPHASIS.sub(r"\2", text)
-    if any(digit in text for digit in "123456789"):
-        text = _GROUPED.sub(lambda found: re.sub("[, ]", "", found[0]), text)
-    return text
+    text = _EMPHASIS.sub(r"\2", text.translate(_TYPOGRAPHY))
+    return _GROUPED.sub(lambda found: re.sub("[, ]", "", found[0]), text)
 
 
 def without_full_stop(text: str) -> str:
@@ -64,13 +55,9 @@ def without_full_stop(text: str) -> str:
 
 def plain_text(reply: str) -> str:
     """The reply with plain typography, one spelling of boxes and of bold (`**`), and no LaTeX layout."""
-    text = plain_typography(reply).replace("\r\n", "\n")
-    if "<" in text or "[" in text:
-        text = _ANSWER_TAG.sub(lambda tag: BOX_OPENS if tag[1] else BOX_CLOSES, text)
-        text = _BOLD_TAG.sub("**", text)
-    if "\\" in text:
-        text = _LATEX_SPACE.sub(" ", _LATEX_LAYOUT.sub("", _without_commands(text)))
-    return text
+    text = reply.translate(_TYPOGRAPHY).replace("\r\n", "\n")
+    text = _ANSWER_TAG.sub(lambda tag: BOX_OPENS if tag[1] else BOX_CLOSES, _BOLD_TAG.sub("**", text))
+    return _LATEX_SPACE.sub(" ", _LATEX_LAYOUT.sub("", _without_commands(text)))
 
 
 def _without_commands(text: str) -> str:

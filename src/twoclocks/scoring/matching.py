@@ -1,6 +1,5 @@
 """What scorers share when they compare what they extracted with a case's accepted answers."""
 
-import re
 import unicodedata
 
 import regex
@@ -10,7 +9,6 @@ from twoclocks.scoring.base import Score
 from twoclocks.text import excerpt
 
 MAX_EXTRACTED_CHARS = 500
-_OTHER_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 
 
 def kept(extracted: str) -> str:
@@ -25,9 +23,7 @@ def compared(passed: bool, extracted: str, case: Case) -> Score:
 
 def fold(text: str, case_sensitive: bool = False) -> str:
     """Without outer spaces, and with one spelling of spaces, line ends and accents."""
-    text = text.strip().replace("\r\n", "\n")
-    if not text.isascii():
-        text = _OTHER_SPACE.sub(" ", text)
+    text = regex.sub(r"(?! )\p{Zs}", " ", text.strip().replace("\r\n", "\n"))
     if not unicodedata.is_normalized("NFC", text):
         # Normalising takes quadratic time on a long run of combining marks, which no language has.
         text = regex.sub(r"\P{M}\p{M}{1,8}", lambda found: unicodedata.normalize("NFC", found[0]), text)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice, pairwise
 from typing import Any, ClassVar, Literal
 
@@ -119,7 +119,6 @@ class Number(QuestionReader):
         return compared(passed, found.text, case)
 
 
-@lru_cache(maxsize=1024)
 def _expected(answer: str) -> Fraction | None:
     text = respelled(plain_text(answer[: MAX_SENTENCE_CHARS + 1]))
     text = text.strip("$€£¥%°⟦⟧ ").removeprefix("+").removesuffix(".")

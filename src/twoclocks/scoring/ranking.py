@@ -35,8 +35,7 @@ class Ranking(Scorer):
         return (0.0, 1.0) if self.threshold is None else None
 
     def _documents(self, case: Case) -> list[str]:
-        cell = case.cell(self.documents)
-        cell = plain(structure(cell))
+        cell = plain(structure(case.cell(self.documents)))
         return [as_text(document) for document in cell] if isinstance(cell, list) else []
 
     def _relevant(self, case: Case) -> set[int]:

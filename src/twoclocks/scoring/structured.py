@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, ClassVar, Literal
 
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
 from pydantic import ConfigDict, Field, JsonValue, field_validator
+from referencing import Registry, exceptions, jsonschema
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.values import as_text, plain, to_json
@@ -29,23 +31,17 @@ def _canonical(value: Any) -> Any:
 
 
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
-    from jsonschema import ValidationError
-
     if isinstance(instance, str) and not last_match(pattern, instance):
         yield ValidationError(f"{excerpt(instance, 60)!r} does not match {pattern!r}")
 
 
 def _unique(validator: Any, wanted: bool, instance: Any, schema: Any) -> Iterator[Exception]:
     """The library compares every pair of objects, which takes quadratic time."""
-    from jsonschema import ValidationError
-
     if wanted and isinstance(instance, list) and len(set(map(_canonical, instance))) < len(instance):
         yield ValidationError("an item is repeated")
 
 
 def _check_keywords(part: Any, root: Any) -> None:
-    from referencing import Registry, exceptions, jsonschema
-
     if isinstance(part, dict):
         if isinstance(ref := part.get("$ref"), str):
             try:
@@ -71,8 +67,6 @@ class Json(Scorer):
     @field_validator("shape")
     @classmethod
     def _valid_schema(cls, shape: dict[str, Any] | None) -> dict[str, Any] | None:
-        from jsonschema import SchemaError
-
         if shape is None:
             return None
         _check_keywords(plain(shape), shape)
@@ -85,8 +79,8 @@ class Json(Scorer):
     def check(self, case: Case) -> None:
         if (
             len(case.expected) == 1
-            and not parse_json(case.expected[0])
             and case.expected[0].lstrip()[0] in "[{"
+            and not parse_json(*case.expected)
         ):
             raise BadInput(f"{case.where}: the expected value is not valid JSON. Correct it.")
 
@@ -110,16 +104,11 @@ class Json(Scorer):
 
 
 def _draft(name: Any) -> Any:
-    from jsonschema import Draft202012Validator, validators
-
     return validators.validator_for({"$schema": str(name)}, Draft202012Validator)
 
 
 @lru_cache(maxsize=16)
 def _validator(schema: str) -> Any:
-    from jsonschema import validators
-    from referencing import Registry
-
     shape = json.loads(schema)
     # With `$schema` left in, a `$ref` to the root would go back to the library's own keywords.
     draft = _draft(shape.pop("$schema", None))

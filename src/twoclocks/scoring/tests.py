@@ -6,7 +6,7 @@ import re
 import secrets
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -14,12 +14,11 @@ from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.masking import mask_message
 from twoclocks.providers.exchange import Ask
-from twoclocks.sandbox import program
+from twoclocks.sandbox import harness, program
+from twoclocks.sandbox.process import CannotStart, CodeLimits
+from twoclocks.sandbox.runner import Runner
 from twoclocks.scoring.base import Score, Scorer
 from twoclocks.settings import Seconds
-
-if TYPE_CHECKING:
-    from twoclocks.sandbox.runner import Runner
 
 MAX_REPLY_CHARS = 200_000
 
@@ -40,9 +39,7 @@ class Tests(Scorer):
     slow: ClassVar[bool] = True
 
     @functools.cached_property
-    def _runner(self) -> "Runner":
-        from twoclocks.sandbox.runner import Runner
-
+    def _runner(self) -> Runner:
         return Runner(self.run_as, allow_unsandboxed=self.allow_unsandboxed)
 
     def load(self, root: Path) -> None:
@@ -63,11 +60,8 @@ class Tests(Scorer):
             raise BadInput(f"{case.where}: this case's tests {error}.") from None
 
     def identity(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in super().identity().items()
-            if name not in ("run_as", "allow_unsandboxed")
-        }
+        unkeyed = ("run_as", "allow_unsandboxed")
+        return {name: value for name, value in super().identity().items() if name not in unkeyed}
 
     def answer_columns(self) -> list[str]:
         return [self.tests]
@@ -91,15 +85,10 @@ class Tests(Scorer):
         return Score(passed, f"{why}; ran {self._runner.protection}", code)
 
     async def _run(self, sources: dict[str, str]) -> tuple[bool, str]:
-        from twoclocks.sandbox import harness
-        from twoclocks.sandbox.process import CannotStart, CodeLimits
-
         mark = secrets.token_hex(16)
         # A fixed hash seed gives one score to code that depends on the order of a set.
-        argv, env = (
-            [sys.executable, "-s", "-P", "-c", Path(harness.__file__).read_text()],
-            {"PYTHONHASHSEED": "0"},
-        )
+        env = {"PYTHONHASHSEED": "0"}
+        argv = [sys.executable, "-s", "-P", "-c", Path(harness.__file__).read_text()]
         try:
             with self._runner.user.scratch() as scratch:
                 (folder := scratch / "case").mkdir()
