@@ -83,7 +83,7 @@ def _text_limit(texts: UnitTexts) -> int:
     cases = texts.lengths.loc[texts.units.drop_duplicates("case_id")["scheduled_record"]]
     moves = texts.lengths.loc[texts.table.of(State.ANSWER, State.TERMINAL, State.DEFERRED).index]
     lengths = np.concatenate([cases, moves])
-    lengths = lengths[lengths > 0]
+    lengths = lengths[lengths > 0].astype(int)
     limit = PAGE_TEXT_CHARACTERS
     while limit > SHORTEST_CLIP and np.minimum(lengths, limit).sum() > PAGE_TEXT_CHARACTERS:
         limit = limit * 4 // 5

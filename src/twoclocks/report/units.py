@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from twoclocks.ledger.sweeps import State
@@ -20,7 +19,7 @@ _TEXTS = {
     "last_record": ["extracted", "message", "detail"],
 }
 _COLUMNS = [name for names in _TEXTS.values() for name in names]
-_READ_CHARACTERS, _PART_CHARACTERS = 64_000_000, 1_000_000
+_READ_CHARACTERS, _PART_CHARACTERS = 32_000_000, 1_000_000
 """How much text one pass over the ledger gathers, and how much a report is handed at once."""
 _ROW_CHARACTERS = 200
 """What a unit's other columns count as."""
@@ -31,11 +30,12 @@ class UnitTexts:
 
     def __init__(self, table: SweepTable) -> None:
         self.table = table
-        batches = table.files.batches(_COLUMNS, table.paths)
-        sizes = (pa.record_batch([pc.utf8_length(c) for c in batch.columns], _COLUMNS) for batch in batches)
-        self.lengths: pd.DataFrame = (
-            pa.Table.from_batches(sizes).to_pandas(use_threads=False).iloc[: len(table.records)]
-        )
+        # Filled in place: a small array kept for each batch would stop the large batches' memory being reused.
+        lengths, start = np.empty((len(table.records), len(_COLUMNS)), np.float32), 0
+        for batch in table.files.batches(_COLUMNS, table.paths):
+            rows = lengths[start : (start := start + len(batch))]
+            rows[:] = np.transpose([pc.utf8_length(column) for column in batch.columns])[: len(rows)]
+        self.lengths = pd.DataFrame(lengths, columns=_COLUMNS, copy=False)
 
     @cached_property
     def units(self) -> pd.DataFrame:
@@ -52,17 +52,18 @@ class UnitTexts:
         units["variant"] = units["variant"].cat.set_categories(list(self.table.plan["spec"]["variants"]))
         units["order"] = converted(units["case_id"], _natural)
         units = units.sort_values(["order", "case_id", "variant", "repeat"]).drop(columns="order")
-        sizes = (self.lengths[names].sum(axis=1).to_numpy()[units[at]] for at, names in _TEXTS.items())
+        sizes = (self.lengths[names].sum(axis=1).to_numpy(int)[units[at]] for at, names in _TEXTS.items())
         return units.assign(characters=sum(sizes, _ROW_CHARACTERS))
 
     def parts(self, units: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """These of the `units`, in their order, with their texts."""
         for some in _split(units, _READ_CHARACTERS):
             texts = self.table.read(_COLUMNS, pd.Index(np.unique(some[list(_TEXTS)])))
-            for at, names in _TEXTS.items():
-                some[names] = texts[names].loc[some[at]].set_axis(some.index)
-            del texts
-            yield from _split(some, _PART_CHARACTERS)
+            for part in _split(some, _PART_CHARACTERS):
+                for at, names in _TEXTS.items():
+                    part[names] = texts[names].loc[part[at]].set_axis(part.index)
+                yield part
+            del texts  # Before the next are read.
 
 
 def _split(units: pd.DataFrame, characters: int) -> Iterator[pd.DataFrame]:

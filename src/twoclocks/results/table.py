@@ -54,12 +54,13 @@ class SweepTable:
 
     def read(self, columns: Sequence[str], numbers: "pd.Series[int] | pd.Index[int]") -> pd.DataFrame:
         """Any columns of the records with these numbers, read from the ledger. No other record's text is held."""
-        wanted, start, parts = np.unique(numbers), 0, []
+        wanted, start, parts = np.unique(numbers), 0, list[pa.RecordBatch]()
         for batch in self.files.batches(columns, self.paths):
             first, last = wanted.searchsorted([start, start + len(batch)])
-            parts.append(batch.take(wanted[first:last] - start))
+            if last > first or not parts:
+                parts.append(batch.take(wanted[first:last] - start))
             start += len(batch)
-        return to_frame(pa.Table.from_batches(parts)).set_axis(wanted).loc[numbers]
+        return to_frame(pa.Table.from_batches(parts).combine_chunks()).set_axis(wanted).reindex(numbers)
 
     def named(self, records: pd.DataFrame) -> pd.DataFrame:
         """Some of the `records` or `units`, with each one's `key`, `case_id` and `repeat`."""
@@ -153,7 +154,7 @@ def to_rows(frame: pd.DataFrame) -> list[Row]:
 
 def to_list(column: "pd.Series[Any]") -> list[Any]:
     """A column as plain values, with None for a missing one."""
-    values: list[Any] = column.to_numpy(object, na_value=None).tolist()
+    values: list[Any] = column.to_numpy(object, na_value=None).tolist()  # type: ignore[call-overload]
     return values
 
 
