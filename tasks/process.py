@@ -6,7 +6,6 @@ import logging
 import math
 import os
 import signal
-import threading
 from collections.abc import AsyncIterator, Iterator
 
 from prefect.context import FlowRunContext
@@ -20,6 +19,7 @@ from twoclocks.errors import Deferral, Exit, Reason, TwoclocksError
 from twoclocks.ledger.store import Store, open_store
 from twoclocks.masking import mask_message
 from twoclocks.providers.exchange import Transport
+from twoclocks.signals import on_stop_signal
 from twoclocks.sweep.options import RunOptions
 from twoclocks.text import printable
 
@@ -61,7 +61,7 @@ async def metered(
     started: float | None = PROCESS_START,
     transport: Transport | None = None,
 ) -> AsyncIterator[Caller]:
-    """A flow's `Caller`. Its lease counts from `started`, or else from now, and SIGTERM or Ctrl-C stops it."""
+    """A flow's `Caller`. Its lease counts from `started`, or else from now, and a stop signal ends it."""
     clock = Clock()
     ends = (started or clock.monotonic()) + (options.lease or math.inf)
     lease = Lease(clock, min(ends, float(os.environ.get(LEASE_ENDS, math.inf))), options.margin)
@@ -72,27 +72,18 @@ async def metered(
             yield caller
 
 
-@contextlib.contextmanager
-def _stop_on_signals(lease: Lease) -> Iterator[None]:
+def _stop_on_signals(lease: Lease) -> contextlib.AbstractContextManager[None]:
     """The first signal lets calls in flight land. The second ends the process; the ledger needs no clean-up."""
     loop = asyncio.get_running_loop()
-    received: list[int] = []
 
-    def handle(number: int, _: object) -> None:
+    def stop(received: signal.Signals, again: bool) -> None:
         # A signal to a whole group comes again from the worker, which kills its run when it must.
-        if received and LEASE_ENDS not in os.environ:
+        if again and LEASE_ENDS not in os.environ:
             os._exit(Exit.UNFINISHED)
-        received.append(number)
-        why = Deferral(Reason.INTERRUPTED, f"The run was stopped by {signal.Signals(number).name}.")
+        why = Deferral(Reason.INTERRUPTED, f"The run was stopped by {received.name}.")
         loop.call_soon_threadsafe(lease.stop, why)
 
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    return on_stop_signal(stop)
 
 
 @contextlib.contextmanager

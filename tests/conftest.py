@@ -20,6 +20,7 @@ if os.geteuid() != 0 and not bubblewrap_works():
 
 
 ON_S3 = ("tests/deploy/test_s3_ledger.py", "tests/ledger/test_stores.py")
+SERVERS = {"used_before", "bare_cli", "s3_server", "chromium"}
 SLOW_FIRST = ("tests/deploy/", "tests/flow/", "tests/drill/", "tests/probe/", "tests/test_docs.py")
 
 
@@ -36,8 +37,12 @@ def pytest_xdist_make_scheduler(config, log):
     return ByFile(config, log)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The quick tests come last, where they even out the processes."""
+    """Marks the tests that start a server. The quick tests come last, where they even out the processes."""
+    for item in items:
+        if item.nodeid.startswith(SLOW_FIRST[:3]) or not SERVERS.isdisjoint(item.fixturenames):
+            item.add_marker(pytest.mark.servers)
     for start in reversed(SLOW_FIRST):
         items.sort(key=lambda item: not item.nodeid.startswith(start))
 

@@ -6,12 +6,25 @@ import subprocess
 import sys
 from pathlib import Path
 
-ORDER = ["cli", "api", "control", "flows", "tasks", "blocks"]
+# A package imports only those on later lines. The first lines may use Prefect.
+WITH_PREFECT = ["cli", "api", "control", "flows", "tasks", "blocks", "control.internals"]
+LOGIC = """
+    drill patch
+    sweep probe
+    scoring variants
+    triage report replay
+    results calls usercode sandbox
+    cases providers ledger
+    settings
+"""
+LAYERS = [[package] for package in WITH_PREFECT] + [line.split() for line in LOGIC.strip().splitlines()]
+RANKS = {package: rank for rank, layer in enumerate(LAYERS) for package in layer}
 ROOT = Path(__file__).parents[1]
 
 
-def rank(package):
-    return ORDER.index(package) if package in ORDER else len(ORDER)
+def package_of(module):
+    """None for the small modules beside the packages, such as `errors`, which any may import."""
+    return next((name for name in sorted(RANKS, reverse=True) if f"{module}.".startswith(f"{name}.")), None)
 
 
 def imports(path):
@@ -24,16 +37,19 @@ def imports(path):
 
 def test_imports_point_one_way_and_the_logic_never_imports_prefect():
     sources = {path: path.relative_to(ROOT / "src/twoclocks") for path in ROOT.glob("src/twoclocks/**/*.py")}
-    sources |= {path: path.relative_to(ROOT) for part in ORDER[-3:] for path in ROOT.glob(f"{part}/*.py")}
+    sources |= {
+        p: p.relative_to(ROOT) for part in ("flows", "tasks", "blocks") for p in ROOT.glob(f"{part}/*.py")
+    }
     wrong = []
     for path, inside in sources.items():
-        layer = inside.parts[0].removesuffix(".py")
-        # It imports nothing of ours, so any layer that may use Prefect may use it.
-        allowed = ("twoclocks.control.internals",) if layer in ORDER else ()
-        for top, package, *_ in (f"{n}.".split(".") for n in imports(path) if not n.startswith(allowed)):
-            upward = top == "twoclocks" and rank(package) < rank(layer) and not layer.startswith("__")
-            if upward or (top == "prefect" and layer not in ORDER):
-                wrong.append(f"{inside} imports {top}.{package}")
+        own = package_of(".".join(inside.with_suffix("").parts))
+        assert own or len(inside.parts) == 1, f"{inside} has no place in the order"
+        for name in imports(path) if not inside.parts[0].startswith("__") else ():
+            top, _, module = name.partition(".")
+            other = package_of(module) if top == "twoclocks" else None
+            upward = other not in (None, own) and RANKS[other] <= RANKS.get(own, len(LAYERS))
+            if upward or (top == "prefect" and own not in WITH_PREFECT):
+                wrong.append(f"{inside} imports {name}")
     assert len(sources) > 100
     assert wrong == []
 

@@ -78,3 +78,7 @@ class Deferral(Exception):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.message}"
+
+
+class LastingDeferral(Deferral):
+    """One that the same call would only meet again, so it is not dispatched anew in this run."""

@@ -27,7 +27,7 @@ VARIANT = {"scheduled": 5, "terminal": 5, "passed": 3, "errors": 1, "pass_rate":
 SPEND = {"case": (6, 32), "judge": (4, 472), "preflight": (2, 26)}
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def ledger(own_home):
     shutil.copytree(FIXTURE / "ledger", open_store().address)
 
@@ -41,7 +41,7 @@ def check(summary):
     assert audit(files("sums"))["ok"]
 
 
-def test_it_opens_whole_with_its_checkpoints_and_without():
+def test_it_opens_whole_with_its_checkpoints_and_without(ledger):
     log = files("sums")
     assert "_checkpoints" in log.listing().paths[0]
     assert Counter(row["state"] for row in log.rows()) == STATES
@@ -53,7 +53,7 @@ def test_it_opens_whole_with_its_checkpoints_and_without():
     check(summarize(log))
 
 
-def test_it_resumes_with_no_new_call(cli, witness):
+def test_it_resumes_with_no_new_call(ledger, cli, witness):
     words = ["sweep", FIXTURE / "sweep.yaml", "--url", witness.url, "--endpoint-id", "adder", "--json"]
     check(cli(*words, status=3).json)
     assert not witness.served

@@ -33,3 +33,10 @@ def test_input_past_a_limit_is_refused_before_any_call(cli, witness, name):
     refused = cli.finish(cli.spawn([sys.executable, "-c", CAPPED, *words]), 2)
     assert limit in refused.err and len(refused.err) < 500
     assert not witness.served and not cli.ledger.exists()
+
+
+def test_a_million_units_in_a_gibibyte_are_refused_with_the_cause(cli, witness):
+    words = ["sweep", cli.cases(1000), "--url", witness.url, "--model", "a", "--repeats", "1000"]
+    refused = cli.finish(cli.spawn([sys.executable, "-c", CAPPED, *words]), 2)
+    assert "1,000,000 units" in refused.err and "memory limit of 1,024 MiB" in refused.err
+    assert not witness.served

@@ -124,6 +124,16 @@ def test_when_the_judges_quota_ends_the_resume_calls_only_the_judge(witness, sta
     assert audit(files())["ok"]
 
 
+def test_a_judge_that_is_cut_off_is_called_once_a_run_and_its_cap_is_named(witness, start_witness):
+    judge = start_witness(Witness(override=on_cases(lambda *_: answer("Let me think", finish="length"))))
+    scorer = {"type": "judge", "model": "j", "endpoint": judge.url, "params": {"max_tokens": 12}}
+    for runs in (1, 2):
+        summary = sweep(plan_of(witness.url, 3, scorer=scorer))
+        assert sorted(judge.refused.values()) == [runs] * 3
+        assert "max_tokens of 12" in summary["deferrals"]["judge_unreadable"]["message"]
+    assert case_calls(witness) == 3
+
+
 def test_a_known_lease_end_cuts_off_no_call(witness):
     """The first call is the slowest by far, so that no stall of this machine makes the last one a surprise."""
     slow_until = functools.cache(lambda: time.monotonic() + 1)

@@ -23,6 +23,7 @@ from twoclocks.cases.table import FileOptions, Row
 from twoclocks.cases.template import Expression
 from twoclocks.cases.values import Spelled, as_text, find_column, plain, variable
 from twoclocks.errors import BadInput
+from twoclocks.machine import check_memory
 from twoclocks.settings import Settings
 from twoclocks.text import excerpt
 
@@ -127,6 +128,8 @@ def _cases(rows: Iterable[Row], source: CaseSource, name: str) -> list[Case]:
             raise BadInput(f"{where}: the id {case.id!r} is also at {other.where}. Give each case its own.")
         if len(cases) > values.MAX_CASES:
             raise BadInput(f"{name} has more than {values.MAX_CASES:,} cases. Split it.")
+        if len(cases) % 1000 == 0:
+            check_memory(0, f"The cases of {name}", "Split it, or use a larger machine.")
     if not cases:
         raise BadInput(f"{name} has no cases. Add one a row, such as with the columns input and expected.")
     builder.check_named_columns(name)

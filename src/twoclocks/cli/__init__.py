@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from twoclocks.cli.output import emit_json, leave, say
+from twoclocks.cli.output import emit_json, leave, say, skip_exit_handlers
 from twoclocks.collector import collect_rarely
 from twoclocks.errors import BadInput, Exit, TwoclocksError
 from twoclocks.text import excerpt, storable
@@ -130,4 +130,8 @@ def main() -> NoReturn:
         if "--json" in sys.argv:
             emit_json({"error": message})
         status = error.exit_status if isinstance(error, TwoclocksError) else Exit.UNFINISHED
+    except MemoryError:
+        skip_exit_handlers()
+        say("twoclocks: this process ran out of memory. The ledger is safe: go on with a larger machine.")
+        status = Exit.UNFINISHED
     leave(int(status))

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import signal
 import sys
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ from twoclocks import PROCESS_START
 from twoclocks.cli import output
 from twoclocks.control.session import Session
 from twoclocks.durations import parse_duration
+from twoclocks.signals import on_stop_signal
 
 
 @contextlib.contextmanager
@@ -20,15 +20,13 @@ def command_session(lease: str | None = None) -> Iterator[Session]:
     """
     signals: list[int] = []
 
-    def interrupt(number: int, _: object) -> None:
-        signals.append(number)
+    def interrupt(received: int, _: bool) -> None:
+        signals.append(received)
         raise KeyboardInterrupt
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, interrupt)
     session = Session(PROCESS_START + parse_duration(lease) if lease else math.inf)
     try:
-        with contextlib.redirect_stdout(sys.stderr), session:
+        with on_stop_signal(interrupt), contextlib.redirect_stdout(sys.stderr), session:
             yield session
     except Exception:
         if signals:  # A library has wrapped the interruption in an error of its own.

@@ -7,7 +7,6 @@ import asyncio
 import contextlib
 import logging
 import re
-import signal
 import socket
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,6 +25,7 @@ from twoclocks.errors import TwoclocksError
 from twoclocks.ledger.service import RequireSecret, ledger_app
 from twoclocks.ledger.store import Store
 from twoclocks.replay import FIXED_ROUTES
+from twoclocks.signals import on_stop_signal
 
 # Prefect's own links to a run, under /runs, redirect to the UI under /v2.
 _PUBLIC = re.compile(r"/(api/health|ui-settings|v2|(v2|runs)/.*|[\w-]+\.(ico|svg))?")
@@ -69,30 +69,29 @@ async def serve(
     direct: bool,
     lost_after_s: float,
 ) -> None:
-    """Until SIGTERM or Ctrl-C."""
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    """Until a stop signal."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for name in ("prefect.server", "uvicorn.error"):
         logging.getLogger(name).addFilter(_not_a_hang_up)
     server = _Server(server_config(app))
     serving = asyncio.create_task(server.serve([listener]))
-    try:
-        while not server.started:
-            if (await asyncio.wait([serving], timeout=0.02))[0]:
-                raise TwoclocksError("Prefect's server did not start.")
-        async with get_client() as client:
-            watch = HeartbeatWatch(client, store, lost_after_s)
-            listening = listen_to_events(watch.hear)
-            await install(client, store, file, direct=direct)
-            ready()
-            watching = asyncio.create_task(watch.run())
-            await stop.wait()
-            watching.cancel()
-            await asyncio.wait([watching])
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(events_handled(), _DRAIN_S)
-        listening.cancel()
-    finally:
-        server.should_exit = True
-        await asyncio.wait([serving], timeout=_DRAIN_S)
+    with on_stop_signal(lambda *_: loop.call_soon_threadsafe(stop.set)):
+        try:
+            while not server.started:
+                if (await asyncio.wait([serving], timeout=0.02))[0]:
+                    raise TwoclocksError("Prefect's server did not start.")
+            async with get_client() as client:
+                watch = HeartbeatWatch(client, store, lost_after_s)
+                listening = listen_to_events(watch.hear)
+                await install(client, store, file, direct=direct)
+                ready()
+                watching = asyncio.create_task(watch.run())
+                await stop.wait()
+                watching.cancel()
+                await asyncio.wait([watching])
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(events_handled(), _DRAIN_S)
+            listening.cancel()
+        finally:
+            server.should_exit = True
+            await asyncio.wait([serving], timeout=_DRAIN_S)

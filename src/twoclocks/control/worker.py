@@ -21,6 +21,7 @@ from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, Proc
 
 from twoclocks.durations import format_duration
 from twoclocks.errors import BadInput
+from twoclocks.signals import on_stop_signal
 from twoclocks.tasks.deployed import POOL, drop_backlog
 from twoclocks.tasks.process import LEASE_ENDS
 
@@ -62,8 +63,10 @@ class LeasedWorker(ProcessWorker):
     async def work(self) -> None:
         """Until the lease has no room for a run, or a signal comes; then until the last run has ended."""
         loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._stop)
+        with on_stop_signal(lambda *_: loop.call_soon_threadsafe(self._stop)):
+            await self._work(loop)
+
+    async def _work(self, loop: asyncio.AbstractEventLoop) -> None:
         if self._ends < math.inf:
             loop.call_later(self._last_start - time.monotonic(), self._stopping.set)
             loop.call_later(self._ends - time.monotonic(), self._signal_run, signal.SIGTERM)

@@ -11,10 +11,12 @@ import resource
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
+
+from twoclocks.machine import cgroup, memory_limit, rlimit, text_or_nothing
 
 Baseline = dict[str, Any]
 Changes = dict[str, dict[str, Any]]
@@ -29,9 +31,7 @@ _MIB = 1 << 20
 
 def host_baseline(root: Path = Path("/")) -> Baseline:
     """This process's limits, in JSON types. None is unlimited. `root` holds `proc` and `sys`."""
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    memory_limits = (*_cgroup(root, "", "memory.max"), *_cgroup(root, "memory", "memory.limit_in_bytes"))
-    process_limits = (*_cgroup(root, "", "pids.max"), *_cgroup(root, "pids", "pids.max"))
+    process_limits = (*cgroup(root, "", "pids.max"), *cgroup(root, "pids", "pids.max"))
     home = os.path.expanduser("~")  # The working folder differs from one run to the next.
     return {
         "captured_at": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -39,11 +39,11 @@ def host_baseline(root: Path = Path("/")) -> Baseline:
         "python": platform.python_version(),
         "umask": _umask(root),
         "cpu_count": _cpu_count(root),
-        "mem_mib": min([memory, *(limit for (limit,) in memory_limits)]) // _MIB,
+        "mem_mib": memory_limit(root) // _MIB,
         "disk_free_mib": shutil.disk_usage(home if os.path.isdir(home) else "/").free // _MIB,
         "tmp_free_mib": shutil.disk_usage(tempfile.gettempdir()).free // _MIB,
-        "open_files": min(_rlimit(resource.RLIMIT_NOFILE), default=None),
-        "user_procs": min([*_rlimit(resource.RLIMIT_NPROC), *(n for (n,) in process_limits)], default=None),
+        "open_files": min(rlimit(resource.RLIMIT_NOFILE), default=None),
+        "user_procs": min([*rlimit(resource.RLIMIT_NPROC), *(n for (n,) in process_limits)], default=None),
     }
 
 
@@ -106,44 +106,15 @@ def _differs(field: str, before: Any, after: Any) -> bool:
     return bool(before != after)
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
-
-
-def _cgroup(root: Path, controller: str, *names: str) -> Iterator[list[int]]:
-    """The numbers in these files, for each of our cgroup and its ancestors that sets a limit.
-
-    `controller` is empty for cgroup v2. A container's own cgroup is often mounted as the topmost.
-    """
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, own = line.split(":", 2)
-        if controller not in controllers.split(","):
-            continue
-        path = PurePosixPath(own.lstrip("/"))
-        for level in (path, *path.parents):
-            folder = root / "sys/fs/cgroup" / controller / level
-            words = [word for name in names for word in _read(folder / name).split()]
-            if words and all(word.isdecimal() for word in words):
-                yield [int(word) for word in words]
-
-
 def _cpu_count(root: Path) -> float:
     """Fractional under a quota, such as 0.5 for half a core."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = (*_cgroup(root, "", "cpu.max"), *_cgroup(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"))
+    quotas = (*cgroup(root, "", "cpu.max"), *cgroup(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"))
     return min([cores, *(round(quota / period, 2) for quota, period in quotas)])
 
 
-def _rlimit(which: int) -> list[int]:
-    soft, _ = resource.getrlimit(which)
-    return [] if soft == resource.RLIM_INFINITY else [soft]
-
-
 def _umask(root: Path) -> str:
-    for line in _read(root / "proc/self/status").splitlines():
+    for line in text_or_nothing(root / "proc/self/status").splitlines():
         if line.startswith("Umask:"):
             return line.split()[1]
     # Elsewhere it is read by setting it. A file that another thread makes meanwhile is only more private.

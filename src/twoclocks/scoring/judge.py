@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 from twoclocks.cases.case import Case
 from twoclocks.cases.template import Template
 from twoclocks.cases.values import as_text, variable
-from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.errors import BadInput, Deferral, LastingDeferral, Reason
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Ask, Kind, Request
 from twoclocks.providers.wire import chat_request
@@ -82,11 +82,15 @@ class Judge(QuestionReader):
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         if not output.strip():
             return Score(False, "no answer to grade", found=False)
-        reply = await ask(*self._request(self._prompt(case, output)))
+        endpoint, request = self._request(self._prompt(case, output))
+        reply = await ask(endpoint, request)
         if reply.kind is Kind.REJECTED:
             raise ValueError(f"the judge refused the request: {excerpt(reply.message)}")
         if reply.kind is Kind.TRUNCATED:
-            raise Deferral(Reason.JUDGE_UNREADABLE, "the judge was cut off; raise max_tokens in its `params`")
+            raise LastingDeferral(
+                Reason.JUDGE_UNREADABLE,
+                f"the judge was cut off at its max_tokens of {request.max_tokens:,}; raise it in the scorer's `params`",
+            )
         if (verdict := _verdict(reply.text, output)) is None:
             raise Deferral(Reason.JUDGE_UNREADABLE, f"the judge gave no clear grade: {excerpt(reply.text)}")
         return Score(verdict == "PASS", reply.text.strip(), verdict)

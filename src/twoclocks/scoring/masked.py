@@ -21,7 +21,7 @@ async def masked_score(scorer: Scorer, case: Case, output: str, ask: Ask) -> Sco
     try:
         score = await scorer.score(case, given, ask)
     except Deferral as why:
-        raise Deferral(why.reason, mask_message(why.message), why.not_before) from None
+        raise type(why)(why.reason, mask_message(why.message), why.not_before) from None
     if given != output:  # Scorers quote answers cut short or in lower case, where no secret would be found.
         return replace(score, why=_WITHHELD, extracted=None, details=None)
     return replace(

@@ -10,7 +10,7 @@ from twoclocks.calls.account import Call
 from twoclocks.calls.recorded import RecordedCalls
 from twoclocks.calls.reservation import Hold
 from twoclocks.durations import format_duration
-from twoclocks.errors import Deferral, LedgerError, Reason
+from twoclocks.errors import Deferral, LastingDeferral, LedgerError, Reason
 from twoclocks.ledger.sweeps import (
     AnswerRecord,
     DeferredRecord,
@@ -64,6 +64,8 @@ class Attempt:
                 return answer
             outcome: Outcome = await self._scored(*answer)
         except Deferral as why:
+            if isinstance(why, LastingDeferral):
+                run.left_to_later_runs.add(unit.key)
             outcome = run.deferred(unit, why, tokens=self._cost["tokens"], **self._intent)
         await run.commit([outcome])
         return outcome
@@ -165,7 +167,7 @@ class Attempt:
         try:
             async with deadline or contextlib.nullcontext():
                 score = await self._score(transcript)
-        except (Deferral, LedgerError):
+        except (Deferral, LastingDeferral, LedgerError):
             raise
         except Exception as error:
             if deadline and deadline.expired():

@@ -155,7 +155,7 @@ class _Lane:
 
     def _follow_up(self, unit: Unit) -> None:
         run, status = self.run, self.run.status(unit)
-        if status.phase is Phase.WAITING:
+        if status.phase is Phase.WAITING and unit.key not in run.left_to_later_runs:
             self.dispatches[unit.key] += 1
             tries = self.dispatches[unit.key]
             wait_s = due_in(status.reason, status.not_before, tries, run.lease)

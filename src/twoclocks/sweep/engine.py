@@ -62,6 +62,11 @@ async def work_on(job: Job, caller: Caller, steps: Steps) -> tuple[SweepRun, Def
     if lost := await steps.run("reconcile", lambda: reconcile(run)):
         steps.say(f"An earlier run lost its lease with {count(len(lost), 'call')} in flight.")
         await steps.show_deferred(run, lost)
+    for name, units in run.outdated_answers().items():
+        steps.say(
+            f"{name} runs again for {count(units, 'unit')} that it has answered: its code, what it reads or its "
+            "cases have changed, or an earlier release stored those answers."
+        )
     finished = [unit for unit in run.units if run.status(unit).phase is Phase.DONE]
 
     refusal = await steps.run("preflight_probe", lambda: _preflight(run))

@@ -12,6 +12,7 @@ from twoclocks.cases.values import variable
 from twoclocks.errors import BadInput
 from twoclocks.keys import digest
 from twoclocks.ledger.store import checked_name
+from twoclocks.machine import check_memory
 from twoclocks.results.unit_value import own_cap
 from twoclocks.scoring.base import QuestionReader, Scorer
 from twoclocks.scoring.judge import Judge
@@ -23,6 +24,7 @@ from twoclocks.sweep.spec import SweepSpec
 from twoclocks.variants.model import ModelVariant
 
 MAX_UNITS = 2_000_000
+_BYTES_PER_UNIT = 2000
 
 
 @dataclass(slots=True, eq=False)
@@ -67,11 +69,8 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
     remember_keys(spec)
     check_params(spec)
     cases = load_cases(spec.cases, root) if cases is None else cases
+    _check_size(len(cases[: spec.limit]) * len(spec.variants) * spec.repeats)
     order = sorted(cases, key=lambda case: keys.shuffle_rank(spec.seed, case))[: spec.limit]
-    if (size := len(order) * len(spec.variants) * spec.repeats) > MAX_UNITS:
-        raise BadInput(
-            f"{size:,} units are past the limit of {MAX_UNITS:,}. Use --limit, or split the sweep."
-        )
     variants = {name: make_variant(spec, name, root) for name in spec.variants}
     scorer, judge = spec.scorer, None
     if isinstance(scorer, QuestionReader):
@@ -108,6 +107,15 @@ def _prompt_columns(spec: SweepSpec, variants: dict[str, Variant]) -> set[str]:
     used = {column for model in models for _, template in model.messages for column in template.variables}
     roles = {variable(name) for name in ("input", "expected", spec.cases.input, spec.cases.expected) if name}
     return {column for column in used if variable(column) not in roles}
+
+
+def _check_size(units: int) -> None:
+    remedy = "Use --limit, or split the sweep."
+    if units > MAX_UNITS:
+        raise BadInput(f"{units:,} units are past the limit of {MAX_UNITS:,}. {remedy}")
+    if units > 1000:
+        needed = units * _BYTES_PER_UNIT
+        check_memory(needed, f"{units:,} units, which need about {needed >> 20:,} MiB,", remedy)
 
 
 def _question(case: Case, asked: dict[str, Any], spec: SweepSpec) -> bytes:

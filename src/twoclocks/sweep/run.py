@@ -66,6 +66,7 @@ class SweepRun:
         self.judge_account: Account | None = None
         self.app_slots = Slots(options.concurrency or APP_CONCURRENCY)
         self.app_latency = Latency()
+        self.left_to_later_runs: set[str] = set()
         self._surveyed: set[str] = set()
 
     async def open(self) -> Self:
@@ -130,6 +131,23 @@ class SweepRun:
     def calls_left(self, *, held: bool = False) -> Counter[str]:
         """How many answers each variant has yet to give."""
         return Counter(unit.variant for unit in self.unfinished(held=held) if not self.stored.place(unit))
+
+    def outdated_answers(self) -> Counter[str]:
+        """How many units of each app must run again, because they were answered under another key."""
+        answered = {
+            (status.case_id, status.variant, status.repeat)
+            for status in self.state.units.values()
+            if status.answer_at
+            and status.pass_number == self.pass_number
+            and status.revision != self.revision
+        }
+        return Counter(
+            unit.variant
+            for unit in self.unfinished()
+            if (unit.case.id, unit.variant, unit.repeat) in answered
+            and unit.variant not in self.accounts
+            and not self.stored.place(unit)
+        )
 
     def slots(self, unit: Unit) -> Slots:
         return self.accounts[unit.variant].slots if unit.variant in self.accounts else self.app_slots
