@@ -24,6 +24,7 @@ _CATEGORIES = ("key", "state", "run", "variant", "served_model", "reason", "mess
 _COUNTERS = ("commit", "revision", "position", "cluster", "attempt")
 _FLAGS = ("passed", "pass_decides", "truncated", "found")
 _MEASURES = ("score", "tokens", "latency_s", "not_before", "at", "answered_at")
+_LARGE_BATCH_BYTES = 1 << 20
 _NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
@@ -60,6 +61,8 @@ class SweepTable:
             if last > first or not parts:
                 parts.append(batch.take(wanted[first:last] - start))
             start += len(batch)
+            if batch.nbytes > _LARGE_BATCH_BYTES:  # The few rows that are kept stop its memory being reused.
+                pa.default_memory_pool().release_unused()
         return to_frame(pa.Table.from_batches(parts).combine_chunks()).set_axis(wanted).reindex(numbers)
 
     def named(self, records: pd.DataFrame) -> pd.DataFrame:
