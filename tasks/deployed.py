@@ -96,14 +96,14 @@ async def deployed_job(store: Store, name: str, options: RunOptions, model: str,
     spec, cases = copied_sweep(
         store, name.strip(), sweep_name(), model=model.strip(), limit=limit, replace=options.replace
     )
-    return Job(await deployed_plan(spec, cases), options, submitted_origin(spec.name))
+    return Job(await deployed_plan(spec, cases, store), options, submitted_origin(spec.name))
 
 
-async def deployed_plan(spec: SweepSpec, cases: list[Case]) -> Plan:
+async def deployed_plan(spec: SweepSpec, cases: list[Case], ledger: Store | None = None) -> Plan:
     spec = spec.with_endpoints(
         lambda e: e.model_copy(update={"url": _demo_url()}) if e.id == DEMO_ENDPOINT else e
     )
-    return make_plan(await with_blocks(spec), Path.cwd(), cases)
+    return make_plan(await with_blocks(spec), Path.cwd(), cases, ledger)
 
 
 @functools.cache

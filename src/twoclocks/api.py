@@ -137,7 +137,12 @@ def run_sweep(
 
     # Its own thread gives the flow its own event loop, which a notebook's thread already has.
     with ignoring_own_changes(), ThreadPoolExecutor(1) as thread:
-        plan = planning(spec, root, None if cases is None else cases_from_rows(_rows(cases), spec.cases))
+        plan = planning(
+            spec,
+            root,
+            None if cases is None else cases_from_rows(_rows(cases), spec.cases),
+            open_store(address),
+        )
         ends = started + (run_options.lease or math.inf)
         try:
             result = thread.submit(contextvars.copy_context().run, lambda: _in_prefect(work, ends)).result()

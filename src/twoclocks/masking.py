@@ -1,12 +1,15 @@
 """The secrets that this process knows, and markers to store in their place.
 
 A secret is a declared key, the value of a variable whose name says that it is one, or the password in a
-variable's URL. Its marker names the variable, as in `[secret:DB_TOKEN]`, so that `unmask` can put it back.
+variable's URL. A variable is in the environment or in a `.env` file. Its marker names the variable,
+as in `[secret:DB_TOKEN]`, so that `unmask` can put it back.
 `scrub` also finds secrets that nobody declared, and is far slower.
 """
 
 import base64
+import contextlib
 import functools
+import hashlib
 import html
 import json
 import os
@@ -15,9 +18,18 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
+from dotenv import dotenv_values
+
 MARKER = re.compile(r"\[secret:([^\s:\]]+)(?::\d+)?\]")
 """The variable's name, then a number unless the marker stands for the variable's value as it is."""
+KEY_SHAPE = re.compile(
+    r"(?<![A-Za-z0-9])((?:gh[pousr]_|github_pat_|glpat-|gsk_|hf_|npm_|xox[abprs]-|c?sk-|AIza)"
+    r"(?=[\w-]{0,60}[A-Za-z0-9]{16})[\w-]{20,})"
+)
+"""The keys of well-known services."""
 
+_NEVER_A_SETTING = re.compile(r"SECRET|PASSW|PASSPHRASE|API_?KEY", re.I)
+_RANDOM = re.compile(r"(?=[A-Za-z]{0,9}\d)[A-Za-z\d]{10}|[A-Za-z]{20}")
 _SECRET_VARIABLE = re.compile(
     r"(?:TOKEN|SECRETS?|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?|APIKEY|API_KEYS"
     r"|(?:^|_)(?:KEY|PASS|PAT|AUTH|DSN|WEBHOOK)|_PWD)(?:_|\d*$)",
@@ -32,6 +44,9 @@ _SHORTEST_PASSWORD = 6
 
 _declared_values: set[str] = set()
 _declared_variables: set[str] = set()
+from_dotenv: set[tuple[str, str]] = set()
+"""The name and value of each variable in the `.env` files that have been met."""
+_found_by_shape: dict[str, str] = {}
 
 
 def remember(values: Iterable[str] = (), variables: Iterable[str] = ()) -> None:
@@ -39,6 +54,36 @@ def remember(values: Iterable[str] = (), variables: Iterable[str] = ()) -> None:
     _declared_values.update(values)
     _declared_variables.update(variables)
     _markers.cache_clear()
+
+
+def is_dotenv(path: str) -> bool:
+    name = os.path.basename(path)
+    return name.endswith(".env") or name.startswith(".env.")
+
+
+def dotenv_settings(path: str) -> dict[str, str]:
+    """The variables in a `.env` file. A named pipe is left for the app to read."""
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            return {name: value or "" for name, value in dotenv_values(path, interpolate=False).items()}
+    return {}
+
+
+def remember_dotenv(path: str) -> None:
+    """Treat the secrets in a `.env` file as those of the environment, which they may never enter."""
+    if new := dotenv_settings(path).items() - from_dotenv:
+        from_dotenv.update(new)
+        remember()
+
+
+def without_credentials(settings: dict[str, str]) -> dict[str, str]:
+    """The variables that may change an answer. `PROMPT_KEY=support_v2` is one, though it is named like a secret."""
+    return {
+        name: _URL_PASSWORD.sub("://", value)
+        for name, value in settings.items()
+        if not is_secret_variable(name)
+        or not (name in _declared_variables or _NEVER_A_SETTING.search(name) or _RANDOM.search(value))
+    }
 
 
 def is_secret_variable(name: str) -> bool:
@@ -49,7 +94,7 @@ def is_secret_variable(name: str) -> bool:
 
 def known_secrets() -> Iterator[tuple[str | None, str]]:
     """Each secret, after the name of the variable that holds it, if one does."""
-    for name, value in sorted(os.environ.items()):
+    for name, value in [*sorted(os.environ.items()), *sorted(from_dotenv)]:
         if is_secret_variable(name):
             parts = [*value.splitlines(), *_KEY_IN_A_LIST.findall(value)]
             yield from ((name, part.strip()) for part in parts)
@@ -82,6 +127,17 @@ def mask(text: str) -> str:
     return _replaced(text, _markers(len(os.environ), passwords=False))
 
 
+def mask_output(text: str) -> str:
+    """A function's output, with a marker also for each key that only its shape gives away."""
+
+    def marker(found: re.Match[str]) -> str:
+        name = f"[secret:key-{hashlib.sha256(found[0].encode()).hexdigest()[:8]}]"
+        _found_by_shape[name] = found[0]
+        return name
+
+    return KEY_SHAPE.sub(marker, mask(text))
+
+
 def mask_message(text: str) -> str:
     """A message, with a marker for each key and also for each password that is a mere word."""
     return _replaced(text, _markers(len(os.environ), passwords=True))
@@ -92,7 +148,7 @@ def unmask(text: str) -> str:
     if "[secret:" not in text:
         return text
     secrets = {marker: secret for secret, marker in _markers(len(os.environ), passwords=False).items()}
-    return MARKER.sub(lambda found: secrets.get(found[0], found[0]), text)
+    return MARKER.sub(lambda found: secrets.get(found[0]) or _found_by_shape.get(found[0], found[0]), text)
 
 
 def in_each_text(change: Callable[[str], str], value: Any) -> Any:

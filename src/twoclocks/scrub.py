@@ -78,8 +78,7 @@ _PLACED = [
         r"(?-i:\b((?:AKIA|ASIA)[A-Z0-9]{16})\b)",
         r"(?-i:(?:AKIA|ASIA)[A-Z0-9]{16}[\s\S]{0,200}?[^\w+/](?![0-9a-f]{40})([A-Za-z0-9+/]{40})(?![\w+/]))",
         # The rule set passes over a token whose length, checksum or entropy is off, as when it is cut short.
-        r"(?-i:(?<![A-Za-z0-9])((?:gh[pousr]_|github_pat_|glpat-|gsk_|hf_|npm_|xox[abprs]-|c?sk-|AIza)"
-        r"(?=[\w-]{0,60}[A-Za-z0-9]{16})[\w-]{20,}))",
+        rf"(?-i:{masking.KEY_SHAPE.pattern})",
     )
 ]
 _ADDRESS = re.compile(

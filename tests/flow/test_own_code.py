@@ -1,6 +1,8 @@
 """The user's own app and scorer, through the command and the Python API."""
 
+import contextlib
 import json
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -35,6 +37,133 @@ def test_an_edit_runs_the_app_again_and_a_report_or_a_scorer_does_not(cli):
     assert after({"rule.py": "WANTED = False", "out.txt": "A report"}) == (0, 2)
     assert after({"helper.py": "shape = str.lower"}) == (2, 4)
     assert after({"prompt.txt": "!"}, "--name", "second", "--reuse", "sweep") == (2, 6)
+
+
+START = """
+import asyncio, functools, importlib, json, os, pkgutil, sqlite3, subprocess, sys, dotenv, pyarrow.csv
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from pathlib import Path
+HERE = Path(__file__).parent
+"""
+# What the function returns, the file or $variable that is edited, its text, and the rest of the app.
+WAYS = {
+    "suffix": ("Path(__file__).with_suffix('.txt').read_text()", "suffix.txt", "%s", ""),
+    "resource": ("files('texts').joinpath('a.txt').read_text()", "texts/a.txt", "%s", ""),
+    "values": ("SET['STYLE']", ".env", "STYLE=%s", "SET = dotenv.dotenv_values(HERE / '.env')"),
+    "path": ("sys.path.insert(0, str(HERE / 'src')) or __import__('core').X", "src/core.py", "X = '%s'", ""),
+    "plugin": (
+        "[importlib.import_module(m.name).X for m in pkgutil.iter_modules(['bots'], 'bots.')][0]",
+        *("bots/a.py", "X = '%s'", ""),
+    ),
+    "listed": ("''.join(open(n).read() for n in os.listdir() if n.endswith('.rst'))", "a.rst", "%s", ""),
+    "added": ("min(path.read_text() for path in HERE.glob('*.adoc'))", "%s.adoc", "%s", ""),
+    "names": ("min(os.listdir('names'))", "names/%s", "%s", ""),
+    "pool": ("ThreadPoolExecutor().submit(Path('pool.txt').read_text).result()", "pool.txt", "%s", ""),
+    "both": ("json.load(open('both.json', 'r+'))", "both.json", '"%s"', ""),
+    "child": ("subprocess.check_output(['sh', 'child.sh'], text=True)", "child.sh", "echo %s", ""),
+    "native": ("pyarrow.csv.read_csv('native.csv')['a'][0].as_py()", "native.csv", "a\n%s\n", ""),
+    "shares": ("shared.prompt()", "shared.txt", "%s", "import shared"),
+    "shares_too": ("shared.prompt()", "shared.txt", "%s", "import shared"),
+    "database": ("sqlite3.connect('kb.db').execute('select v from kb').fetchone()[0]", "kb.db", "", ""),
+    "held": (
+        "DB.execute('select v from kb').fetchone()[0]",
+        *("held.db", "", "DB = sqlite3.connect('held.db', check_same_thread=False)"),
+    ),
+    "logs": (
+        "DB.executescript('insert into log values (1)').execute('select v from kb').fetchone()[0]",
+        *("logs.db", "", "DB = sqlite3.connect('logs.db', check_same_thread=False)"),
+    ),
+    "computed": ("os.environ['BOT_' + 'tone'.upper()]", "$BOT_TONE", "", ""),
+    "expanded": ("os.path.expandvars(open('conf.ini').read())", "$MOOD", "", ""),
+    "key": ("os.getenv('PROMPT_KEY')", "$PROMPT_KEY", "", ""),
+    "limit": ("os.getenv('MAX_TOKEN')", "$MAX_TOKEN", "", ""),
+}
+
+
+def test_an_edit_is_seen_however_the_app_reads(cli):
+    def put(name, text):
+        (cli.folder / name).parent.mkdir(exist_ok=True)
+        (cli.folder / name).write_text(text)
+
+    def edit(word):
+        for _, place, text, _ in WAYS.values():
+            if place.startswith("$"):
+                env[place[1:]] = word
+            elif place.endswith(".db"):
+                with contextlib.closing(sqlite3.connect(cli.folder / place)) as database:
+                    database.executescript(
+                        "create table if not exists log(x); drop table if exists kb;"
+                        f"create table kb as select '{word}' as v"
+                    )
+            else:
+                put(place.replace("%s", word), text % word)
+
+    def swept():
+        summary = cli("sweep", "sweep.yaml", "--json", "--html", "report.html", env=env).json
+        return [name for name in WAYS if summary["variants"][name]["passed"]], summary["made_no_call"]
+
+    env = {}
+    for name, (returned, _, _, rest) in WAYS.items():
+        put(f"{name}.py", f"{START}{rest}\ndef answer(case): return {returned}")
+    put("shared.py", "import functools\n@functools.cache\ndef prompt(): return open('shared.txt').read()")
+    put("texts/__init__.py", "")
+    put("conf.ini", "${MOOD}")
+    put("cases.csv", "input,expected\nq,good\n")
+    variants = {name: {"function": f"{name}.py:answer"} for name in WAYS}
+    put("sweep.yaml", json.dumps({"cases": "cases.csv", "variants": variants}))
+    edit("good")
+    assert [swept(), swept()] == [(list(WAYS), False), (list(WAYS), True)]
+    edit("evil")
+    assert [swept(), swept()] == [([], False), ([], True)]
+
+
+RETURNS = """
+import dataclasses, decimal, enum, pydantic, pydantic_settings
+class Model(pydantic.BaseModel):
+    a: decimal.Decimal
+@dataclasses.dataclass
+class Record:
+    a: Model
+class Word(enum.StrEnum):
+    GOOD = "good"
+class Keys(pydantic_settings.BaseSettings, env_file="conf/prod.env"):
+    llm_api_key: str
+async def stream():
+    yield "go"
+    yield "od"
+def answer(case):
+    return eval(case["input"])
+"""
+
+
+def test_what_a_function_returns_is_stored_as_its_value_and_without_keys(cli):
+    stored = {
+        "Record(Model(a='1.5'))": '{"a": {"a": 1.5}}',
+        "decimal.Decimal('1.50')": "1.50",
+        "Word.GOOD": "good",
+        "(piece for piece in ['go', 'od'])": "good",
+        "stream()": "good",
+        "{'a': 'It is' + chr(10) + 'good'}": '{"a": "It is\\ngood"}',
+        "Keys().llm_api_key": "[secret:LLM_API_KEY]",
+        "'beside' + '-0123456789'": "[secret:SHOP_TOKEN]",
+    }
+    refused = {"object()": "returned a object", "iter([1])": "yielded a int"}
+    shaped = "'sk-proj-' + '0f8e7d6c5b4a3928' * 2"
+    rows = [{"id": text, "input": text, "expected": "good"} for text in [*stored, *refused]]
+    rows.append({"id": shaped, "input": shaped, "expected": "sk-proj"})
+    (cli.folder / "conf").mkdir()
+    files = {"app.py": RETURNS, "cases.json": json.dumps(rows), ".env": "SHOP_TOKEN='beside-0123456789'"}
+    files["conf/prod.env"] = "LLM_API_KEY=read-0123456789"
+    files["s.yaml"] = "cases: cases.json\nscorer: contains\nvariants: {app: {function: app.py:answer}}"
+    for name, text in files.items():
+        (cli.folder / name).write_text(text)
+    cli("sweep", "s.yaml", status=3)
+    results = cli.records("s").query("state == 'terminal'").set_index("case_id")
+    assert dict(results.output[list(stored)]) == stored
+    assert all(results.passed[text] == ("good" in output) for text, output in stored.items())
+    assert all(message in results.message[text] for text, message in refused.items())
+    assert results.passed[shaped] and results.output[shaped].startswith("[secret:key-")
 
 
 NOTEBOOK = """

@@ -1,6 +1,7 @@
 """Which changes make a function another one, and which do not."""
 
 import asyncio
+import functools
 import os
 import shutil
 import sqlite3
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 from twoclocks.errors import BadInput
+from twoclocks.ledger.store import open_store
 from twoclocks.usercode import UserCode, Watching, ignoring_own_changes
 
 APP = """
@@ -28,6 +30,7 @@ DATA = HERE / "data"
 SETTINGS = json.loads((DATA / "settings.json").read_text())
 if not (HERE / "defaults.ini").exists():
     (HERE / "defaults.ini").write_text("a = 1")
+DEFAULTS = (HERE / "defaults.ini").read_text()
 
 def answer(case):
     import late
@@ -87,7 +90,7 @@ def project(tmp_path):
 
 def loaded(given, root, *watch):
     code = UserCode.model_validate(given)
-    code.load(root, Watching(watch, "cases.csv"))
+    code.load(root, Watching(watch, "cases.csv", open_store()))
     return code
 
 
@@ -100,8 +103,10 @@ def called(code, *args):
 
 
 def in_new_process(program, folder, **env):
-    start = "import asyncio, pathlib\nfrom twoclocks.usercode import UserCode\n"
-    end = "\ncode = UserCode.model_validate(given); code.load(pathlib.Path()); print(code.identity(), flush=True)"
+    start = "import asyncio, pathlib\nfrom twoclocks.usercode import UserCode, Watching\n"
+    start += "from twoclocks.ledger.store import open_store\n"
+    end = "\ncode = UserCode.model_validate(given); code.load(pathlib.Path(), Watching(ledger=open_store()))"
+    end += "\nprint(code.identity(), flush=True)"
     end += "\nif 'case' in dir(): asyncio.run(code.call(case))"
     (folder / "script.py").write_text(start + program + end)
     words = [sys.executable, "script.py"]
@@ -111,10 +116,14 @@ def in_new_process(program, folder, **env):
 
 
 def test_every_edit_is_seen_and_is_what_runs(project, monkeypatch):
-    seen = [source("app.py:answer", project)]
+    def swept():
+        called(code := loaded("app.py:answer", project), CASE)
+        return code.identity()["source"]
+
+    seen = [swept()]
     for name, text in USED.items():
         write(project, {name: text.replace("1", "2") if "1" in text else text + "\n"})
-        seen.append(source("app.py:answer", project))
+        seen.append(swept())
     monkeypatch.setenv("MODEL", "large")
     seen.append((code := loaded("app.py:answer", project)).identity()["source"])
     assert len(set(seen)) == len(USED) + 2
@@ -130,7 +139,8 @@ def test_nothing_else_is_an_edit(project, monkeypatch):
 
 
 def test_a_file_that_the_app_made_can_still_be_edited(project):
-    before = source("app.py:answer", project)
+    before = (code := loaded("app.py:answer", project)).identity()["source"]
+    called(code, CASE)
     write(project, {"defaults.ini": "a = 22"})
     assert source("app.py:answer", project) != before
 
@@ -139,16 +149,18 @@ def test_a_killed_app_and_another_checkout_have_the_same_identity(project, tmp_p
     shutil.copytree(project, tmp_path / "worker" / "clone" / "evals")
     (tmp_path / "worker" / "clone" / ".git").mkdir()
     killed = f"given, case = 'app.py:answer', {CASE | {'die': True}}"
-    first = in_new_process(killed, project)
-    assert (project / "cache.json").read_text() == "{} "
+    first = in_new_process(f"given, case = 'app.py:answer', {CASE}", project)
+    assert in_new_process(killed, project) == first
+    assert (project / "cache.json").read_text() == "{}  "
     assert in_new_process(killed, project) == first
     elsewhere = {"TWOCLOCKS_HOME": str(tmp_path / "worker" / "home")}
+    elsewhere["TWOCLOCKS_LEDGER"] = str(tmp_path / "home" / "ledger")
     assert (
         in_new_process("given = 'evals/app.py:answer'", tmp_path / "worker" / "clone", **elsewhere) == first
     )
 
 
-def test_watch_adds_what_no_string_names(tmp_path):
+def test_watch_adds_what_is_not_seen(tmp_path):
     root = write(tmp_path / "p", {"app.py": "def f(case): return open(case).read()", "docs/a/b.rst": "1"})
     seen = []
     for files in ({}, {"docs/a/b.rst": "2"}, {"docs/c.rst": "1"}):
@@ -159,27 +171,68 @@ def test_watch_adds_what_no_string_names(tmp_path):
         source("app.py:f", root, "dcos/**")
 
 
-@pytest.mark.parametrize(
-    ("expression", "file"),
-    [
-        ('f"{HERE}/p.txt"', "p.txt"),
-        ('HERE + "/prompts/p.txt"', "prompts/p.txt"),
-        ('os.path.join(HERE, "prompts", case)', "prompts/p.txt"),
-        ('os.path.join(HERE, "..", "shared", "p.txt")', "../shared/p.txt"),
-        ('HERE + "/prompt_%s.txt" % case', "prompt_en.txt"),
-        ('"prompts/{}/system.txt".format(case)', "prompts/en/system.txt"),
-        ('glob.glob(HERE + "/*.md")', "a.md"),
-        ('Path("docs").rglob("*.md")', "docs/a/b.md"),
-        ('glob.glob("docs/**/*.md", recursive=True)', "docs/a/b.md"),
-        ('FileSystemLoader("templates")', "templates/a/b.html"),
-        ('load_dotenv(".env")', ".env"),
-    ],
-)
-def test_ways_to_name_a_file(tmp_path, expression, file):
-    root = write(tmp_path / "p", {"app.py": f"def f(case): return {expression}", file: "A=1"})
-    before = source("app.py:f", root)
-    assert source("app.py:f", write(root, {"report.html": "1", "out.txt": "1"})) == before
-    assert source("app.py:f", write(root, {file: "A=2"})) != before
+def test_an_edit_while_the_sweep_runs_sets_its_answers_aside(tmp_path):
+    root = write(tmp_path / "p", {"app.py": "def f(case): return open(case).read()", "p.txt": "old"})
+    code = loaded("app.py:f", root)
+    assert [called(code, write(root, {"p.txt": text}) / "p.txt") for text in ("old", "newer")] == [
+        "old",
+        "newer",
+    ]
+    for text in ("old", "newer"):
+        assert loaded("app.py:f", write(root, {"p.txt": text})).identity() != code.identity()
+
+
+def test_one_app_in_two_working_folders_reads_each_ones_file(tmp_path, monkeypatch):
+    write(tmp_path, {"app.py": "def f(case): return open('p.txt').read()", "a/p.txt": "a", "b/p.txt": "b"})
+    seen = []
+    for folder in "aba":
+        monkeypatch.chdir(tmp_path / folder)
+        code = loaded("../app.py:f", tmp_path / folder)
+        seen.append((code.identity(), called(code, 0)))
+    assert seen[0] == seen[2] and seen[0][0] != seen[1][0]
+
+
+def test_a_module_that_the_program_imported_is_loaded_again(tmp_path):
+    files = {"early.py": "TEXT = open(__file__[:-2] + 'txt').read()", "early.txt": "a"}
+    root = write(tmp_path / "p", files | {"app.py": "import early\ndef f(case): return early.TEXT"})
+    sys.path.append(str(root))
+    __import__("early")
+    called(first := loaded("app.py:f", root), 0)
+    second = loaded("app.py:f", write(root, {"early.txt": "b"}))
+    assert (called(second, 0), second.identity() != first.identity()) == ("b", True)
+
+
+@pytest.mark.parametrize("kind", ["lru_cache", "cached_property", "lazy"])
+def test_a_cached_prompt_never_answers_for_the_edited_file(tmp_path, kind):
+    class Bot:
+        def __init__(self):
+            self.lru_cache, self.held = functools.lru_cache(lambda: file.read_text()), None
+
+        @functools.cached_property
+        def cached_property(self):
+            return file.read_text()
+
+        def lazy(self):
+            self.held = self.held or file.read_text()
+            return self.held
+
+        def answer(self, case):
+            return found if isinstance(found := getattr(self, kind), str) else found()
+
+    def swept(bot):
+        with ignoring_own_changes():
+            code = loaded(bot.answer, tmp_path)
+            return code.identity(), called(code, 0)
+
+    (file := tmp_path / "prompt.txt").write_text("good")
+    first = swept(bot := Bot())
+    assert swept(bot) == first
+    file.write_text("awful")
+    with pytest.warns(UserWarning, match="prompt.txt was edited"):
+        stale = swept(bot)
+        assert swept(bot) == stale
+    fresh = swept(Bot())
+    assert fresh[1] == "awful" and fresh[0] not in (first[0], stale[0])
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
             return assess(sweep_run), faults
 
     with users_output_to_stderr():
-        plan = plan_alone(spec, root)
+        plan = plan_alone(spec, root, open_store(args.ledger))
         feasibility, faults = asyncio.run(measure())
     # Without these, an endpoint that is down or out of quota would seem to fit any lease.
     warnings = list(

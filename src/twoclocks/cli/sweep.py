@@ -26,6 +26,7 @@ def run(args: argparse.Namespace) -> int:
     with command_session(args.lease) as session:
         from twoclocks.cli.progress import ProgressShown
         from twoclocks.control.sweeps import planning, run_sweep_flow
+        from twoclocks.ledger.store import open_store
         from twoclocks.ledger.sweeps import Origin
         from twoclocks.sweep.job import Job
         from twoclocks.tasks.local import LocalRun
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         command = same_command(args.source, args.cases, args.ledger)
         origin = Origin(command=command, ledger=args.ledger and absolute(args.ledger), submitted=False)
         with users_output_to_stderr():
-            job = Job(session.run(planning(spec, root)), options, origin)
+            job = Job(session.run(planning(spec, root, ledger=open_store(args.ledger))), options, origin)
             result = session.run(
                 lambda: run_sweep_flow(LocalRun(job, PROCESS_START, ProgressShown()), args.ledger)
             )

@@ -10,9 +10,9 @@ from twoclocks.errors import BadInput
 from twoclocks.scoring.python import Python
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.usercode import UserCode
-from twoclocks.usercode.files import project_top
+from twoclocks.usercode.digests import apps_note
 from twoclocks.usercode.imports import is_installed
-from twoclocks.usercode.written import apps_note
+from twoclocks.usercode.reads import project_top
 
 
 def portable(spec: SweepSpec, root: Path, pull_steps: list[Any]) -> SweepSpec:
@@ -24,7 +24,7 @@ def portable(spec: SweepSpec, root: Path, pull_steps: list[Any]) -> SweepSpec:
             name: code.model_copy(update={"ref": _ref(code, root, pull_steps)}) for name, code in own.items()
         }
         if holder.watch and _clones(pull_steps):
-            top = project_top(folder := root.resolve(), folder)
+            top = project_top(folder := root.resolve())
             update["watch"] = tuple(os.path.normpath(folder.relative_to(top) / glob) for glob in holder.watch)
         return holder.model_copy(update=update)
 
@@ -71,8 +71,15 @@ def _ref(code: UserCode, root: Path, pull_steps: list[Any]) -> str:
 def _unpushed(top: Path, file: Path, used: list[Path], clones: list[dict[str, Any]]) -> Path | None:
     """The file, or one of the repository's that it uses, if a worker would get another text of it."""
     own = [
-        path for path in used if path.is_relative_to(top) and not is_installed(path) and not apps_note(path)
+        path
+        for path in used
+        if path.is_relative_to(top) and not is_installed(path) and not apps_note(str(path))
     ]
+    # Until the function has run, nobody knows what its calls read. A tracked file that its code names is likely.
+    code = "".join(path.read_text("utf-8", "replace") for path in own if path.suffix == ".py")
+    tracked = [top / name for name in (_git(top, "ls-files", "-z") or "").split("\0") if name]
+    named = [path for path in tracked if f'{path.name}"' in code or f"{path.name}'" in code]
+    own += [path for path in named if path.is_file() and not apps_note(str(path))]
     revisions = [revision for clone in clones for revision in _cloned(top, clone)]
     # An ignored file is never stale on a worker: a pull step makes it, or its import fails.
     for path in [file, *(path for path in own if not _git(path.parent, "check-ignore", "--", path.name))]:

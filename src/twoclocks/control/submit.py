@@ -70,7 +70,7 @@ async def submit(
         _check_shards(spec, options)
         if options.reuse:
             existing_sweep(store, options.reuse)
-        plan = make_plan(await with_blocks(spec), root)
+        plan = make_plan(await with_blocks(spec), root, ledger=store)
         spec = portable(plan.spec, root, deployment.pull_steps or [])
         spec = await _with_saved_keys(spec, say) if share_keys else spec
         await store_sweep(store, dataclasses.replace(plan, spec=spec), options)

@@ -7,6 +7,7 @@ from pathlib import Path
 from twoclocks.cases.case import Case
 from twoclocks.control.session import Session
 from twoclocks.errors import TwoclocksError
+from twoclocks.ledger.store import Store
 from twoclocks.sweep.job import RunResult
 from twoclocks.sweep.plan import Plan, make_plan
 from twoclocks.sweep.spec import SweepSpec
@@ -14,28 +15,28 @@ from twoclocks.tasks.local import LOCAL_RUN, LocalRun
 
 
 def planning(
-    spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None
+    spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None, ledger: Store | None = None
 ) -> Callable[[], Awaitable[Plan]]:
     """Make the plan now, so that bad input is refused before Prefect is needed, unless the sweep names a saved block.
 
     Await what this gives inside a `Session`.
     """
-    made = None if spec.names_a_block else make_plan(spec, root, cases)
+    made = None if spec.names_a_block else make_plan(spec, root, cases, ledger)
 
     async def plan() -> Plan:
         from twoclocks.blocks.endpoint import with_blocks
 
-        return made or make_plan(await with_blocks(spec), root, cases)
+        return made or make_plan(await with_blocks(spec), root, cases, ledger)
 
     return plan
 
 
-def plan_alone(spec: SweepSpec, root: Path) -> Plan:
+def plan_alone(spec: SweepSpec, root: Path, ledger: Store) -> Plan:
     """The plan, for a command that runs no flow. Prefect is started only if the sweep names a saved block."""
     if not spec.names_a_block:
-        return make_plan(spec, root)
+        return make_plan(spec, root, ledger=ledger)
     with Session() as session:
-        return session.run(planning(spec, root))
+        return session.run(planning(spec, root, ledger=ledger))
 
 
 async def run_sweep_flow(local: LocalRun, ledger: str | None) -> RunResult:

@@ -1,5 +1,7 @@
 """The `contains` scorer: an accepted answer appears somewhere in the output."""
 
+import contextlib
+import json
 from typing import ClassVar, Literal
 
 import regex
@@ -30,10 +32,10 @@ class Contains(Scorer):
     whole_words: bool = True
     strict: bool = False
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
-        text = self._searchable(output)
+        text = self._searchable(_unescaped(output))
         for answer in case.expected:
             wanted = self._searchable(answer if self.strict else without_full_stop(answer.strip()))
             if wanted and wanted in text:
@@ -45,3 +47,18 @@ class Contains(Scorer):
         text = fold(text if self.strict else without_styling(text), self.case_sensitive)
         piece = _STRICT_PIECE if self.strict else _PIECE
         return "\0".join(["", *piece.findall(text), ""]) if text and self.whole_words else text
+
+
+def _unescaped(output: str) -> str:
+    """An output that is JSON, followed by its strings as they read, since `\\n` would join two words."""
+    if "\\" not in output or not output.startswith(("{", "[")):
+        return output
+    texts = [output]
+    with contextlib.suppress(ValueError, RecursionError):
+        waiting = [json.loads(output)]
+        for value in waiting:
+            if isinstance(value, dict | list):
+                waiting += value.values() if isinstance(value, dict) else value
+            elif isinstance(value, str):
+                texts.append(value)
+    return " | ".join(texts)

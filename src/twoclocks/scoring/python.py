@@ -11,6 +11,7 @@ from pydantic import FiniteFloat, PrivateAttr, TypeAdapter, ValidationError, mod
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.values import as_text, plain
+from twoclocks.ledger.store import Store
 from twoclocks.providers.exchange import Ask
 from twoclocks.scoring.base import Score, Scorer
 from twoclocks.settings import Seconds
@@ -32,7 +33,7 @@ class Python(Scorer):
     watch: Globs = ()
     timeout: Seconds = 180.0
 
-    _case_file: str = PrivateAttr(default="")
+    _watching: Watching | None = PrivateAttr(default=None)
 
     version: ClassVar[int] = 3
     slow: ClassVar[bool] = True
@@ -48,12 +49,12 @@ class Python(Scorer):
     def score_range(self) -> tuple[float, float] | None:
         return (self.range or (0.0, 1.0)) if self.threshold is None else None
 
-    def leave_out(self, case_file: str) -> None:
-        """Before `load`: an edit to the case file is no edit to the function, even in a folder that it reads."""
-        self._case_file = case_file
+    def watch_with(self, case_file: str, ledger: Store | None) -> None:
+        """Before `load`: the rest of what `Watching` needs."""
+        self._watching = Watching(self.watch, case_file, ledger)
 
     def load(self, root: Path) -> None:
-        self.function.load(root, Watching(self.watch, self._case_file))
+        self.function.load(root, self._watching or Watching(self.watch))
         self.function.check_takes("case", "output")
 
     def check(self, case: Case) -> None:

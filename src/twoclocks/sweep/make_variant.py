@@ -5,6 +5,7 @@ from pathlib import Path
 from twoclocks.cases.template import Template
 from twoclocks.cases.values import variable
 from twoclocks.errors import BadInput
+from twoclocks.ledger.store import Store
 from twoclocks.scoring.python import Python
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.usercode import UserCode, Watching
@@ -17,11 +18,11 @@ DEFAULT_PROMPT = "{{ input }}"
 Variant = ModelVariant | App
 
 
-def make_variant(spec: SweepSpec, name: str, root: Path) -> Variant:
+def make_variant(spec: SweepSpec, name: str, root: Path, ledger: Store | None = None) -> Variant:
     """The named variant, with what it takes from its sweep. Raises `BadInput` if it could never answer."""
     variant = spec.variants[name]
     if variant.function is not None:
-        return _function_variant(spec, name, variant.function, root)
+        return _function_variant(spec, name, variant.function, root, ledger)
     endpoint = variant.endpoint or spec.endpoint
     assert endpoint is not None and variant.model is not None
     messages = _messages(spec, name)
@@ -62,11 +63,13 @@ def _hidden(spec: SweepSpec, name: str) -> frozenset[str]:
     return frozenset((hidden | {"expected", variable(source.expected or "expected")}) - {"input"})
 
 
-def _function_variant(spec: SweepSpec, name: str, function: UserCode, root: Path) -> FunctionVariant:
+def _function_variant(
+    spec: SweepSpec, name: str, function: UserCode, root: Path, ledger: Store | None
+) -> FunctionVariant:
     variant = spec.variants[name]
     compensate = variant.on_lost if isinstance(variant.on_lost, UserCode) else None
     for code in filter(None, (function, compensate)):
-        code.load(root, Watching(variant.watch, spec.cases.file))
+        code.load(root, Watching(variant.watch, spec.cases.file, ledger))
         code.check_takes("case")
     return FunctionVariant(
         function,

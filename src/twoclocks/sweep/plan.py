@@ -11,7 +11,7 @@ from twoclocks.cases.source import load_cases
 from twoclocks.cases.values import variable
 from twoclocks.errors import BadInput
 from twoclocks.keys import digest
-from twoclocks.ledger.store import checked_name
+from twoclocks.ledger.store import Store, checked_name
 from twoclocks.machine import check_memory
 from twoclocks.results.unit_value import own_cap
 from twoclocks.scoring.base import QuestionReader, Scorer
@@ -63,8 +63,13 @@ class Plan:
         return own_cap(model.params) if isinstance(model, ModelVariant) else None
 
 
-def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) -> Plan:
-    """Check all input, with no call and no write. The user's files are relative to `root`."""
+def make_plan(
+    spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None, ledger: Store | None = None
+) -> Plan:
+    """Check all input, with no call and no write. The user's files are relative to `root`.
+
+    A plan whose answers outlive it needs its `ledger`, which knows the files that the user's functions read.
+    """
     checked_name(spec.name)
     remember_keys(spec)
     check_params(spec)
@@ -81,7 +86,7 @@ def make_plan(spec: SweepSpec, root: Path, cases: Sequence[Case] | None = None) 
         scorer = scorer.model_copy(update={"endpoint": endpoint})
         judge = ModelVariant(endpoint, scorer.model, dict(scorer.params))
     if isinstance(scorer, Python):
-        scorer.leave_out(spec.cases.file)
+        scorer.watch_with(spec.cases.file, ledger)
     scorer.load(root)
     settings = scorer.identity() | ({"version": scorer.version} if scorer.version > 1 else {})
     units = []

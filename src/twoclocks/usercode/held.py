@@ -6,6 +6,8 @@ import contextlib
 import contextvars
 import copyreg
 import dis
+import functools
+import gc
 import hashlib
 import inspect
 import io
@@ -15,21 +17,20 @@ import pickle
 import socket
 import ssl
 import sys
-import textwrap
 import threading
 import warnings
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from twoclocks.masking import mask
-from twoclocks.usercode.imports import absolute_name, is_installed
-from twoclocks.usercode.mentions import Mentions, mentions_in, nodes_of
+from twoclocks.usercode import observe
+from twoclocks.usercode.imports import WORD, absolute_name, is_installed, real_path
 
-MAX_MENTIONED_VALUES = 5_000
+MAX_WORDS = 50_000
 
 # These carry out the work and hold no setting that decides an answer, so their type is all that counts.
 _PLUMBING = (
@@ -54,23 +55,23 @@ _THIS_PROCESS = os.urandom(16).hex()
 
 _recent: collections.deque[Any] = collections.deque(maxlen=16)
 _as_loaded: list[list[tuple[Any, str]]] = []
-# For each state that a sweep left a callable in: the digest from before the sweep, and the objects of that
-# state, which are kept so that their ids are not reused.
-_before_own_changes: dict[tuple[str, frozenset[int]], tuple[str, object]] = {}
+# For each state that a sweep left a callable in: the digest from before the sweep, the number of edits until
+# then, and the objects of that state, which are kept so that their ids are not reused.
+_before_own_changes: dict[tuple[str, frozenset[int]], tuple[str, int, object]] = {}
 _unreadable: dict[int, object] = {}
 
 
 class Held:
     """A digest of a callable's code and of every value that it can reach, private and slotted ones too.
 
-    `mentions`, `imported` and `folders` lead to what it may still read or import when it is called.
+    `files` hold its code, `words` may name variables, and `imported` names what it may import when it is called.
     `unreadable` names the kinds of object whose state cannot be seen. Each equals only itself.
     """
 
     def __init__(self, function: Any) -> None:
-        self.mentions = Mentions()
+        self.words: set[str] = set()
         self.imported: set[str] = set()
-        self.folders: set[Path] = set()
+        self.files: set[str] = set()
         self.unreadable: set[str] = set()
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, Any]] = {}
@@ -79,6 +80,7 @@ class Held:
         self._modules: dict[ModuleType, set[str]] = {}
         self._add_all(function)
         self._add_module_attributes()
+        self.words |= self._used_names
 
     @property
     def state(self) -> tuple[str, frozenset[int]]:
@@ -87,7 +89,12 @@ class Held:
     @property
     def digest(self) -> str:
         """The digest, without what the callable's own calls have added to a counter or a cache."""
-        return _before_own_changes.get(self.state, self.state)[0]
+        return self.state[0] if self.may_be_stale else _before_own_changes.get(self.state, self.state)[0]
+
+    @property
+    def may_be_stale(self) -> bool:
+        """Whether a file has been edited since the callable's calls stored something, such as that file."""
+        return self.state in _before_own_changes and _before_own_changes[self.state][1] < len(observe.edits)
 
     def _add_all(self, value: Any) -> None:
         waiting = [value]
@@ -107,12 +114,10 @@ class Held:
     def _plain(self, value: Any) -> str | None:
         """The text of a value that has no parts."""
         kind = type(value)
-        if kind is str or issubclass(kind, PurePath):
-            if len(self.mentions.words) < MAX_MENTIONED_VALUES:
-                self.mentions.add(str(value))
-            return f"{kind.__name__} {mask(str(value))}"
-        if kind is _Label:
-            return str(value)
+        if kind in (str, _Label) or issubclass(kind, PurePath):
+            text = str(value) if kind is _Label else f"{kind.__name__} {mask(str(value))}"
+            self.words.update(WORD.findall(text[:300]) if len(self.words) < MAX_WORDS else ())
+            return text
         if kind is bytes and value.isascii():  # Such as a header.
             return f"bytes {mask(value.decode())}"
         if kind in (bytes, bytearray, pickle.PickleBuffer):
@@ -128,17 +133,16 @@ class Held:
         if kind is FunctionType:
             return self._of_function(value)
         if kind is CodeType:
-            return [
-                value.co_code,
-                _Label((value.co_names, value.co_varnames)),
-                *map(_constant, value.co_consts),
-            ]
+            return [value.co_code, _Label((value.co_names, value.co_varnames)), *value.co_consts]
         if issubclass(kind, ModuleType):
             if _is_users_module(value):
                 self._modules.setdefault(value, set())
             return [_Label(value.__name__)]
         if issubclass(kind, type):
             return self._of_class(value)
+        if kind is functools._lru_cache_wrapper:  # Only the garbage collector can see its entries.
+            self._keep([value])
+            return [part for part in gc.get_referents(value) if type(part).__module__ != "functools"]
         if kind is property:
             return [value.fget]
         if kind in (staticmethod, classmethod):
@@ -155,7 +159,7 @@ class Held:
         if isinstance(value, set | frozenset):
             return sorted(value, key=lambda item: self._plain(item) or Held(item).state[0])
         if isinstance(value, dict | MappingProxyType):
-            return [part for key, item in list(value.items()) for part in (_constant(key), item)]
+            return [part for pair in list(value.items()) for part in pair]
         return list(value)
 
     def _of_function(self, function: FunctionType) -> list[Any]:
@@ -168,7 +172,7 @@ class Held:
         code = function.__code__
         if is_installed(code.co_filename):
             return [_Label(f"{function.__module__}.{function.__qualname__}"), *cells]
-        self._note_mentions(code)
+        self.files.add(real_path(code.co_filename))
         parts = [code, cells, function.__defaults__, function.__kwdefaults__, vars(function)]
         namespace = function.__globals__
         for inner in _with_inner_code(code):
@@ -181,7 +185,11 @@ class Held:
                 elif step.opname == "IMPORT_NAME":
                     level, names = [s.argval for s in steps[:at] if s.opname != "EXTENDED_ARG"][-2:]
                     module = absolute_name("." * level + step.argval, namespace.get("__package__") or "")
-                    self.imported.update([module, *(f"{module}.{name}" for name in names or ())])
+                    for name in [module, *(f"{module}.{name}" for name in names or ())]:
+                        if _is_users_module(loaded := sys.modules.get(name)) and not _was_observed(loaded):
+                            parts.append(loaded)
+                        else:
+                            self.imported.add(name)
         return parts
 
     def _keep(self, values: list[Any]) -> None:
@@ -189,21 +197,6 @@ class Held:
         for value in values:
             if type(value) in (list, dict, set) or type(value).__module__ != "builtins":
                 self.instances[id(value)] = value
-
-    def _note_mentions(self, code: CodeType) -> None:
-        if os.path.isfile(code.co_filename):
-            self.folders.add(Path(code.co_filename).resolve().parent)
-        nodes = None
-        if code.co_name != "<lambda>":  # Its lines may hold much else, such as the call of run_sweep.
-            with contextlib.suppress(OSError, SyntaxError):
-                nodes = nodes_of(textwrap.dedent(inspect.getsource(code)))
-        self.mentions |= mentions_in(nodes or [])
-        for inner in _with_inner_code(code):
-            self.mentions.names.update(inner.co_names)
-            for constant in inner.co_consts:
-                for text in constant if isinstance(constant, tuple) else [constant]:
-                    if isinstance(text, str):
-                        self.mentions.add(text, as_key=nodes is not None)
 
     def _of_class(self, kind: type) -> list[Any]:
         module = sys.modules.get(kind.__module__)
@@ -234,7 +227,7 @@ class Held:
             self.unreadable.add(kind.__name__)
             saved = _Label(f"{_THIS_PROCESS} {id(_unreadable.setdefault(id(value), value))}")
         is_data = saved is not None and kind.__module__.partition(".")[0] in _DATA_LIBRARIES
-        return [kind, None if is_data else attributes, _constant(saved)]
+        return [kind, None if is_data else attributes, saved]
 
     def _add_module_attributes(self) -> None:
         """Of a module of the user's, add what the code refers to by name. That may bring in more code."""
@@ -254,11 +247,7 @@ class Held:
 
 
 class _Label(str):
-    """Text that counts in the digest, and names no file."""
-
-
-def _constant(value: Any) -> Any:
-    return _Label(f"str {mask(value)}") if type(value) is str else value
+    """A name, which counts in the digest as it is."""
 
 
 def _with_inner_code(code: CodeType) -> Iterator[CodeType]:
@@ -271,6 +260,10 @@ def _is_users_module(module: ModuleType | None) -> bool:
     names = vars(module) if module else {}
     place = names.get("__file__") or next(iter(names.get("__path__") or ()), None)
     return bool(place and not is_installed(place)) or names.get("__name__") == "__main__"
+
+
+def _was_observed(module: ModuleType | None) -> bool:
+    return real_path(getattr(module, "__file__", None) or "") in observe.imported
 
 
 def _attributes(value: Any) -> dict[str, Any] | None:
@@ -303,6 +296,7 @@ def ignoring_own_changes() -> Iterator[None]:
 
     A change that the user makes between sweeps does. Callables of recent sweeps may share those objects.
     """
+    edits = observe.count_edits()
     loaded = [(function, Held(function).digest) for function in _recent]
     _as_loaded.append(loaded)
     try:
@@ -311,4 +305,4 @@ def ignoring_own_changes() -> Iterator[None]:
         _as_loaded[:] = [other for other in _as_loaded if other is not loaded]
         for function, before in {id(function): (function, digest) for function, digest in loaded}.values():
             if (after := Held(function)).state[0] != before:
-                _before_own_changes[after.state] = before, after.instances
+                _before_own_changes[after.state] = before, edits, after.instances

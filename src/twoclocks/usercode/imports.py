@@ -5,17 +5,25 @@ import contextlib
 import functools
 import importlib.util
 import os
+import re
+import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+import warnings
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from twoclocks.usercode.mentions import Mentions, mentions_in, nodes_of
+WORD = re.compile(r"(?<![\w./-])[\w./-]+\.(?:parquet|arrow|csv|duckdb|faiss|index|h5|onnx|gguf)\b|\w+")
+"""A word, or the name of a data file that a compiled library may open where Python does not see it."""
 
 _NOT_THE_USERS = [
     Path(__file__).resolve().parents[1],
     *(Path(sysconfig.get_path(kind)).resolve() for kind in ("stdlib", "platstdlib", "purelib", "platlib")),
 ]
+
+
+@functools.cache
+def real_path(file: str) -> str:
+    return os.path.realpath(file)
 
 
 @functools.cache
@@ -26,108 +34,82 @@ def is_installed(file: str | Path) -> bool:
     return in_packages or str(file).startswith("<frozen") or any(map(path.is_relative_to, _NOT_THE_USERS))
 
 
+def loaded_modules() -> dict[str, str]:
+    """The source file of each of the user's modules that this process has imported."""
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
+    }
+    return {
+        n: real_path(file)
+        for n, file in files.items()
+        if str(file).endswith(".py") and not is_installed(file)
+    }
+
+
 class Imports:
     """A growing set of modules, each with all that it imports, at its top or inside a function.
 
-    `modules` has their files by name. `late` holds the names that are imported inside a function.
+    `modules` has their files by name. `late` holds the names that are imported inside a function, and `words`
+    the words of their code and strings. `own_package` is followed even if it is installed.
     """
 
     def __init__(self, own_package: str = "") -> None:
-        """`own_package` is followed even if it is installed."""
-        self.modules: dict[str, Path] = {}
-        self.files: set[Path] = set()
+        self.modules: dict[str, str] = {}
+        self.files: set[str] = set()
         self.late: set[str] = set()
-        self.mentions = Mentions()
+        self.words: set[str] = set()
         self._own_package = own_package
-        self._tried: set[tuple[str, Path | None]] = set()
-        self._waiting: list[tuple[Path, str]] = []
 
-    @property
-    def reloadable(self) -> dict[str, Path]:
-        """Installed packages and compiled modules may not survive a second import."""
-        return {
-            n: file for n, file in self.modules.items() if file.suffix == ".py" and not is_installed(file)
-        }
-
-    def add_file(self, file: Path) -> None:
-        self._waiting.append((file.resolve(), ""))
-        self._follow()
-
-    def add_modules(self, names: Iterable[str]) -> None:
-        for name in names:
-            self._find(name, None)
-        self._follow()
-
-    def _follow(self) -> None:
-        while self._waiting:
-            file, package = self._waiting.pop()
-            if file in self.files:
-                continue
-            self.files.add(file)
-            nodes = (file.suffix == ".py" and nodes_of(file.read_bytes())) or []
-            self.mentions |= (mentions := mentions_in(nodes))
-            for name in [*imported_by(nodes, package), *imported_by_string(mentions, package)]:
-                self._find(name, file.parent)
-            for function in (n for n in nodes if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)):
-                self.late.update(imported_by(ast.walk(function), package))
-
-    def _find(self, dotted: str, importers_folder: Path | None) -> None:
-        """Note each package on the way to the module. A last part of `*` stands for every module in it."""
-        if (dotted, importers_folder) in self._tried:
+    def add_file(self, file: str, package: str = "") -> None:
+        if file in self.files:
             return
-        self._tried.add((dotted, importers_folder))
+        self.files.add(file)
+        tree = ast.Module([], [])
+        with contextlib.suppress(OSError, SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(Path(file).read_bytes())
+        for node in ast.walk(tree):
+            for _, value in ast.iter_fields(node):
+                self.words.update(WORD.findall(value) if isinstance(value, str) else ())
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                self.late.update(_imported_in(node, package))
+        for name in _imported_in(tree, package):
+            self.add_module(name)
+
+    def add_module(self, dotted: str) -> None:
+        """Add each package on the way to the module too."""
         name, folders = "", list[str]()
         for part in dotted.split("."):
-            if part == "*":
-                for file in (file for folder in folders for file in Path(folder).glob("*.py")):
-                    self._find(f"{name}.{file.stem}", importers_folder)
-                return
             spec = None
             with contextlib.suppress(ImportError, ValueError):
                 spec = PathFinder.find_spec(part, folders) if name else importlib.util.find_spec(part)
-            if spec is None and not name and importers_folder:  # The code may add it to sys.path as it runs.
-                spec = PathFinder.find_spec(part, [str(importers_folder)])
             if spec is None or part == "__main__":
                 return
             name = f"{name}.{part}".lstrip(".")
-            folders = _package_folders(spec.submodule_search_locations, part, folders)
+            # Python works out a namespace package's folders from its imported parent, which we may not have.
+            inside = spec.submodule_search_locations
+            folders = (
+                [] if inside is None else [os.path.join(above, part) for above in folders] or list(inside)
+            )
             if spec.has_location and spec.origin:
-                foreign = is_installed(spec.origin) and name.partition(".")[0] != self._own_package
-                if foreign or not os.path.isfile(spec.origin):
+                if is_installed(spec.origin) and name.partition(".")[0] != self._own_package:
                     return
-                self.modules[name] = file = Path(spec.origin).resolve()
-                self._waiting.append((file, name if folders else name.rpartition(".")[0]))
+                self.modules[name] = real_path(spec.origin)
+                self.add_file(self.modules[name], name if folders else name.rpartition(".")[0])
 
 
-def _package_folders(locations: Iterable[str] | None, part: str, parents: list[str]) -> list[str]:
-    """Python works out a namespace package's folders from its imported parent, which we may not have."""
-    if locations is not None and parents:
-        return [os.path.join(parent, part) for parent in parents]
-    return list(locations or ())
-
-
-def imported_by(nodes: Iterable[ast.AST], package: str) -> Iterator[str]:
+def _imported_in(tree: ast.AST, package: str) -> list[str]:
     """The full names in import statements. `from a import b` gives `a.b`, which may be no module."""
-    for node in nodes:
+    names = []
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             module = absolute_name("." * node.level + (node.module or ""), package)
-            yield from [module, *(f"{module}.{alias.name}" for alias in node.names)]
-
-
-def imported_by_string(mentions: Mentions, package: str) -> list[str]:
-    """The names that code may give to `import_module`."""
-    if not mentions.names & {"import_module", "__import__"}:
-        return []
-    spelt = (word.partition(":")[0] for word in mentions.words | mentions.templates)
-    return [
-        absolute_name(word, package) for word in spelt if word.strip(".*").replace(".", "").isidentifier()
-    ]
+            names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
+    return names
 
 
 def absolute_name(name: str, package: str) -> str:
-    try:
+    with contextlib.suppress(ImportError):
         return importlib.util.resolve_name(name, package)
-    except ImportError:
-        return name.lstrip(".")
+    return name.lstrip(".")

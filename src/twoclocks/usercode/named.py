@@ -1,103 +1,69 @@
 """Loading a function that is named by its file or module, so that what runs is what the files say now."""
 
-import contextlib
 import hashlib
 import importlib
-import importlib.util
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
-import psutil
+from twoclocks.usercode import observe
+from twoclocks.usercode.digests import variables
+from twoclocks.usercode.imports import Imports, loaded_modules
 
-from twoclocks.usercode.dependencies import Dependencies, dependencies_of
-from twoclocks.usercode.files import Watching
-from twoclocks.usercode.imports import Imports
-from twoclocks.usercode.written import noting_writes
+FILE_MODULE = "_twoclocks_"
 
-# What this process has loaded for the user: each module's file, and what each file, variable and function
-# was at the time.
-_modules: dict[str, Path] = {}
+# What the modules in memory were loaded with: the number of edits, and each function's variables and `watch`.
 _loaded_with: dict[object, object] = {}
 _added_to_path: set[str] = set()
 
 
-class Named:
-    """A loaded module, from `place`: `file.py` or `package.module`. Both are under `root` unless installed."""
-
-    def __init__(self, place: str, root: Path, watching: Watching) -> None:
-        self._place, self._root, self._watching = place, root, watching
-        self._file = (root / place).resolve() if place.endswith(".py") else None
-        _search(self._file.parent if self._file else root.resolve())
-        self._scan()
-        forget_if_edited(self._imports, self.dependencies, (self._file or place, watching))
-        with noting_writes(lambda file: True):
-            self.module = _run_file(self._file) if self._file else importlib.import_module(place)
-        self._scan()  # The module may have changed sys.path and the environment, and written files.
-        remember(self._imports, self.dependencies, (self._file or place, watching))
-
-    def _scan(self) -> None:
-        package = self._place.partition(".")[0]
-        self._imports = Imports(
-            "" if self._file or package in (*sys.stdlib_module_names, "twoclocks") else package
-        )
-        if self._file:
-            self._imports.add_file(self._file)
-        else:
-            self._imports.add_modules([self._place])
-        self.dependencies = dependencies_of(self._imports, self._root, self._watching, set())
-
-    def check_late_imports(self) -> None:
-        """Python has one module of each name, so another folder's may have taken the place of this one's."""
-        for name in self._imports.late & self._imports.modules.keys():
-            if (other := _modules.get(name)) and other != self._imports.modules[name]:
-                raise ImportError(
-                    f"`import {name}` inside a function would give {other}, which another function uses. "
-                    "Import it at the top of the file, or rename one of the two."
-                )
+def load_module(place: str, root: Path, watched: object) -> tuple[ModuleType, Imports]:
+    """Import `file.py` or `package.module`, which is under `root` unless it is installed."""
+    file = (root / place).resolve() if place.endswith(".py") else None
+    _search(file.parent if file else root.resolve())
+    imports = _scan(place, file)
+    forget_if_changed({"edits": observe.count_edits(), file or place: (variables(imports.words), watched)})
+    # Nobody saw what these read when the user's own program imported them.
+    unseen = {name for name, source in loaded_modules().items() if source in imports.files - observe.imported}
+    _forget(unseen & imports.modules.keys())
+    with observe.observing(place):
+        module = _run_file(file) if file else importlib.import_module(place)
+    imports = _scan(place, file)  # The module may have changed sys.path and the environment.
+    _loaded_with[file or place] = variables(imports.words), watched
+    return module, imports
 
 
-def forget_if_edited(imports: Imports, dependencies: Dependencies, function: object) -> None:
-    """After any edit, drop all the user's modules: one that is unchanged may hold names from one that is not."""
-    now = _state(dependencies, function)
-    edited = any(_loaded_with.get(name, value) != value for name, value in now.items())
-    if imports.reloadable.keys() & sys.modules.keys() - _modules.keys():
-        # The user's program imported them, at a time that we do not know.
-        started = psutil.Process().create_time()
-        edited |= any(file.stat().st_mtime > started for file in dependencies.files if file.exists())
-    if edited:
-        _forget(imports.reloadable)
-    for file in imports.files:
-        _drop_stale_bytecode(file)
+def _scan(place: str, file: Path | None) -> Imports:
+    package = place.partition(".")[0]
+    imports = Imports("" if file or package in (*sys.stdlib_module_names, "twoclocks") else package)
+    if file:
+        imports.add_file(str(file))
+    else:
+        imports.add_module(place)
+    return imports
 
 
-def remember(imports: Imports, dependencies: Dependencies, function: object) -> None:
-    _modules.update(imports.reloadable)
-    _loaded_with.update(_state(dependencies, function))
+def forget_if_changed(now: dict[object, object]) -> None:
+    """After any edit, drop all the modules: one that is unchanged may hold names from one that is not."""
+    if any(_loaded_with.get(name, value) != value for name, value in now.items()):
+        _forget_all()
+    _loaded_with.update(now)
 
 
-def _state(dependencies: Dependencies, function: object) -> Mapping[object, object]:
-    whole = dependencies.files, dependencies.variables
-    return dict([*dependencies.files.items(), *dependencies.variables.items(), (function, whole)])
+def _forget_all() -> None:
+    _forget(
+        name for name, file in loaded_modules().items() if file in observe.imported and name != "__main__"
+    )
+    observe.imported.clear()
 
 
-def _forget(others: Iterable[str] = ()) -> None:
-    for name in [*_modules, *others]:
+def _forget(names: Iterable[str]) -> None:
+    for name in names:
         while name:  # A namespace package has no file, but holds its modules too.
             sys.modules.pop(name, None)
             name = name.rpartition(".")[0]
-    _modules.clear()
-    _loaded_with.clear()
-
-
-def _drop_stale_bytecode(file: Path) -> None:
-    """Python trusts cached bytecode after an edit that keeps the file's size and its second."""
-    with contextlib.suppress(OSError):
-        cached = Path(importlib.util.cache_from_source(str(file)))
-        if cached.stat().st_mtime_ns <= file.stat().st_mtime_ns:
-            cached.unlink()
 
 
 def _search(folder: Path) -> None:
@@ -109,19 +75,18 @@ def _search(folder: Path) -> None:
         earlier = [other for other in sys.path if other in _added_to_path and other != entry]
         sys.path[:] = [*(other for other in sys.path if other not in _added_to_path), entry, *earlier]
     importlib.invalidate_caches()
-    for name, file in _modules.items():
+    for name, file in loaded_modules().items():
         top = name.partition(".")[0]
-        spec = PathFinder.find_spec(top, [entry])
+        spec = PathFinder.find_spec(top, [entry]) if file in observe.imported else None
         is_here = spec and (
             spec.has_location or folder.joinpath(*name.split(".")).with_suffix(".py").exists()
         )
-        if is_here and not file.is_relative_to(folder / top) and file != folder / f"{top}.py":
-            _forget([top])
-            return
+        if is_here and not file.startswith((f"{folder / top}/", f"{folder / top}.py")):
+            _forget_all()
 
 
 def _run_file(path: Path) -> ModuleType:
-    name = f"_twoclocks_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
+    name = FILE_MODULE + hashlib.sha256(bytes(path)).hexdigest()[:16]
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
@@ -130,5 +95,5 @@ def _run_file(path: Path) -> ModuleType:
         except BaseException:
             del sys.modules[name]
             raise
-        _modules[name] = path
+        observe.imported.add(module.__file__)
     return sys.modules[name]

@@ -7,7 +7,7 @@ import inspect
 import os
 import threading
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -17,7 +17,25 @@ _on_callers_loop: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 async def run_function(function: Callable[..., Any], *args: Any) -> Any:
-    """The result of a plain or async function. Whatever it raises is an ordinary exception."""
+    """The result of a plain or async function, with a stream of text joined. It raises only ordinary exceptions."""
+    result = await _result(function, *args)
+    if isinstance(result, AsyncIterator):
+        return await _on_lasting_loop(_joined_async(result))
+    return await on_own_thread(_joined, result) if isinstance(result, Iterator) else result
+
+
+def _joined(stream: Iterable[Any]) -> str:
+    pieces = list(stream)
+    if others := [type(piece).__name__ for piece in pieces if not isinstance(piece, str)]:
+        raise TypeError(f"the function yielded a {others[0]}. Yield only text, or return a list")
+    return "".join(pieces)
+
+
+async def _joined_async(stream: AsyncIterator[Any]) -> str:
+    return _joined([piece async for piece in stream])
+
+
+async def _result(function: Callable[..., Any], *args: Any) -> Any:
     if not inspect.iscoroutinefunction(function):
         result = await on_own_thread(function, *args)
         return await _on_lasting_loop(result) if inspect.isawaitable(result) else result

@@ -1,15 +1,24 @@
 """The variant that is a Python function."""
 
 import copy
+import dataclasses
+import datetime
+import enum
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import PurePath
 from typing import Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.values import as_text, listed, variable
 from twoclocks.errors import BadInput
 from twoclocks.ledger.sweeps import Error
-from twoclocks.masking import mask
+from twoclocks.masking import in_each_text, mask, mask_output
 from twoclocks.providers.exchange import Ask
 from twoclocks.providers.thinking import split_thinking
 from twoclocks.scrub import describe_error
@@ -68,9 +77,12 @@ class FunctionVariant(App):
     async def answer(self, case: Case, repeat: int, ask: Ask) -> Transcript:
         try:
             value = await self.function.call(copy.deepcopy(self.argument(case)))
-            if isinstance(value, str):
-                return Transcript(*split_thinking(mask(value)))
-            return Transcript(mask(json.dumps(value, ensure_ascii=False, default=_plain)))
+            if not isinstance(value, str | Decimal):
+                value = json.loads(json.dumps(value, default=_plain))
+            if isinstance(value, str | Decimal):
+                text = value.value if isinstance(value, enum.Enum) else str(value)
+                return Transcript(*split_thinking(mask_output(text)))
+            return Transcript(mask(json.dumps(in_each_text(mask_output, value), ensure_ascii=False)))
         except Exception as error:
             raise NoAnswer(Error.FUNCTION_ERROR, describe_error(error)) from None
 
@@ -83,5 +95,24 @@ class FunctionVariant(App):
 
 
 def _plain(value: Any) -> Any:
-    """NumPy values as lists and numbers, and anything else as its text."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    """One step towards JSON. The `str()` of an unknown object would be scored as if it were the answer."""
+    match value:
+        case BaseModel():
+            return value.model_dump(by_alias=True)
+        case enum.Enum():
+            return value.value
+        case Decimal():
+            return int(value) if value == value.to_integral() else float(value)
+        case Mapping():
+            return dict(value)
+        case set() | frozenset():
+            return sorted(value, key=str)
+        case bytes():
+            return value.decode()
+        case datetime.date() | datetime.time() | datetime.timedelta() | UUID() | PurePath():
+            return str(value)
+        case _ if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        case _ if hasattr(value, "tolist"):
+            return value.tolist()
+    raise TypeError(f"the function returned a {type(value).__name__}. Return text, or what JSON can hold")
