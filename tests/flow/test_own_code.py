@@ -49,7 +49,7 @@ HERE = Path(__file__).parent
 # What the function returns, the file or $variable that is edited, its text, and the rest of the app.
 WAYS = {
     "suffix": ("Path(__file__).with_suffix('.txt').read_text()", "suffix.txt", "%s", ""),
-    "resource": ("files('texts').joinpath('a.txt').read_text()", "texts/a.txt", "%s", ""),
+    "packaged": ("files('texts').joinpath('a.txt').read_text()", "texts/a.txt", "%s", ""),
     "values": ("SET['STYLE']", ".env", "STYLE=%s", "SET = dotenv.dotenv_values(HERE / '.env')"),
     "path": ("sys.path.insert(0, str(HERE / 'src')) or __import__('core').X", "src/core.py", "X = '%s'", ""),
     "plugin": (

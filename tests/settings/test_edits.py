@@ -255,6 +255,9 @@ def test_two_folders_with_modules_of_one_name_get_their_own(tmp_path):
     codes = [loaded(f"{n}/lazy.py:late", tmp_path) for n in "12"]
     with pytest.raises(ImportError, match="rename one of the two"):
         called(codes[0], 0)
+    del sys.modules["twin"]
+    with pytest.raises(ImportError, match="rename one of the two"):
+        called(codes[0], 0)
 
 
 def test_a_package_elsewhere_on_the_path_is_followed(tmp_path):

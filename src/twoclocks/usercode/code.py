@@ -6,7 +6,6 @@ import hashlib
 import inspect
 import os
 import re
-import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from twoclocks.settings import Settings
 from twoclocks.usercode import observe
 from twoclocks.usercode.digests import counted_digest, digest_of, variables
 from twoclocks.usercode.held import load_held
-from twoclocks.usercode.imports import Imports, real_path
+from twoclocks.usercode.imports import Imports
 from twoclocks.usercode.named import forget_if_changed, load_module
 from twoclocks.usercode.reads import Reads
 from twoclocks.usercode.threads import run_function
@@ -203,23 +202,13 @@ class UserCode(Settings):
     async def call(self, *args: Any) -> Any:
         if (function := self._function or self.given) is None:
             raise RuntimeError(f"{self.ref} is not loaded")
-        self._check_late_imports()
+        self._imports.check_late()
         try:
             with observe.observing(self.ref):
                 return await run_function(function, *args)
         finally:
             if self._reads:
                 await self._reads.record()
-
-    def _check_late_imports(self) -> None:
-        """Python has one module of each name, so another folder's may have taken the place of this one's."""
-        for name in self._imports.late & self._imports.modules.keys():
-            other = getattr(sys.modules.get(name), "__file__", None)
-            if other and real_path(other) != self._imports.modules[name]:
-                raise ImportError(
-                    f"`import {name}` inside a function would give {other}, which another function uses. "
-                    "Import it at the top of the file, or rename one of the two."
-                )
 
 
 @functools.lru_cache(maxsize=64)

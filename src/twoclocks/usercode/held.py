@@ -115,7 +115,7 @@ class Held:
         """The text of a value that has no parts."""
         kind = type(value)
         if kind in (str, _Label) or issubclass(kind, PurePath):
-            text = str(value) if kind is _Label else f"{kind.__name__} {mask(str(value))}"
+            text = str(value) if isinstance(value, _Label) else f"{kind.__name__} {mask(str(value))}"
             self.words.update(WORD.findall(text[:300]) if len(self.words) < MAX_WORDS else ())
             return text
         if kind is bytes and value.isascii():  # Such as a header.
@@ -142,14 +142,14 @@ class Held:
             return self._of_class(value)
         if kind is functools._lru_cache_wrapper:  # Only the garbage collector can see its entries.
             self._keep([value])
-            return [part for part in gc.get_referents(value) if type(part).__module__ != "functools"]
+            return gc.get_referents(value)
         if kind is property:
             return [value.fget]
         if kind in (staticmethod, classmethod):
             return [value.__func__]
         if inspect.ismethod(value):
             return [value.__func__, value.__self__]
-        if issubclass(kind, _PLUMBING) or kind is object:
+        if issubclass(kind, _PLUMBING) or kind is object or kind.__name__ == "_lru_list_elem":
             return []
         if issubclass(kind, io.IOBase) and hasattr(value, "name"):
             return [] if value.closed or value.writable() else [value.name]

@@ -96,6 +96,16 @@ class Imports:
                 self.modules[name] = real_path(spec.origin)
                 self.add_file(self.modules[name], name if folders else name.rpartition(".")[0])
 
+    def check_late(self) -> None:
+        """Python has one module of each name, so another folder's may have taken the place of this one's."""
+        for name in {*self.late, *(name.partition(".")[0] for name in self.late)} & self.modules.keys():
+            spec = importlib.util.find_spec(name) if name in sys.modules or "." not in name else None
+            if spec and spec.origin and real_path(spec.origin) != self.modules[name]:
+                raise ImportError(
+                    f"`import {name}` inside a function would give {spec.origin}, which another function uses. "
+                    "Import it at the top of the file, or rename one of the two."
+                )
+
 
 def _imported_in(tree: ast.AST, package: str) -> list[str]:
     """The full names in import statements. `from a import b` gives `a.b`, which may be no module."""

@@ -95,7 +95,7 @@ def _listen() -> None:
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
     if event not in _EVENTS or not _running:
         return
-    readers, innermost = set(), sys._getframe(1).f_globals.get("__name__", "")
+    readers, innermost = set[str](), sys._getframe(1).f_globals.get("__name__", "")
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
         if (module := str(frame.f_globals.get("__name__"))).startswith("twoclocks."):
             if not readers and module not in _CALLERS:
