@@ -76,7 +76,7 @@ def make_plan(
     cases = load_cases(spec.cases, root) if cases is None else cases
     _check_size(len(cases[: spec.limit]) * len(spec.variants) * spec.repeats)
     order = sorted(cases, key=lambda case: keys.shuffle_rank(spec.seed, case))[: spec.limit]
-    variants = {name: make_variant(spec, name, root) for name in spec.variants}
+    variants = {name: make_variant(spec, name, root, ledger) for name in spec.variants}
     scorer, judge = spec.scorer, None
     if isinstance(scorer, QuestionReader):
         scorer = scorer.with_prompt_columns(_prompt_columns(spec, variants))
