@@ -28,6 +28,10 @@ class EndpointBlock(Block):
         None, description="With no key here: the worker's variable that holds it."
     )
     id: str | None = Field(None, description="A lasting name for an endpoint whose URL changes.")
+    account: str | None = Field(None, description="Keeps the limits of two accounts at one URL apart.")
+    headers: dict[str, str] | None = Field(
+        None, description="Sent with each call. Write a secret as ${VAR}, a variable of the worker."
+    )
     api: Literal["openai", "anthropic"] | None = Field(None, title="API")
     cap_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     reset_zone: str | None = Field(None, description="The time zone in which the provider's day begins.")
@@ -58,6 +62,7 @@ async def resolve(endpoint: Endpoint) -> Endpoint:
         raise BadInput(f"The endpoint block {endpoint.block!r} needs a URL or a provider.")
     own = endpoint.model_dump(exclude_unset=True, exclude={"url", "provider"})
     merged = own | saved | {"limits": own.get("limits", {}) | limits}
+    merged["headers"] = endpoint.headers | (block.headers or {})
     return validated(Endpoint, merged, f"The endpoint block {endpoint.block!r}")
 
 

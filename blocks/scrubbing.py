@@ -35,6 +35,7 @@ async def scrub_saved_secrets(endpoint: Endpoint | None) -> Endpoint | None:
     masking.remember(value for value in values if isinstance(value, str) and len(value) >= _SHORTEST)
     if endpoint:
         endpoint = await resolve(endpoint)
+        masking.remember(variables=endpoint.variables)
         with contextlib.suppress(BadInput):  # It may be set on the workers alone.
             masking.remember([endpoint.key() or ""])
     return endpoint

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import http.client
 import os
 import socket
@@ -113,14 +114,15 @@ def test_the_service_needs_the_secret_and_cannot_delete(service):
 
 
 @contextlib.contextmanager
-def answering(status):
+def answering(status, body=b""):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.rfile.read(int(self.headers.get("content-length", 0)))
             self.send_response(status)
             self.send_header("etag", '"1"')
-            self.send_header("content-length", "0")
+            self.send_header("content-length", str(len(body)))
             self.end_headers()
+            self.wfile.write(body)
 
         do_PUT = do_GET
 
@@ -156,6 +158,35 @@ def test_s3_tells_an_outage_from_a_refusal():
         s3_at(url).get("a")
     with answering(403) as url, pytest.raises(LedgerError, match="Check the bucket"):
         s3_at(url).list("a")
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "exit_status", "named"),
+    [
+        (301, "PermanentRedirect", 2, "AWS_REGION"),
+        (400, "AuthorizationHeaderMalformed: the region 'us-east-1' is wrong", 2, "AWS_REGION"),
+        (400, "RequestTimeout", 75, "cannot be reached"),
+        (501, "NotImplemented", 2, "no conditional put"),
+        (400, "NotImplemented", 2, "no conditional put"),
+    ],
+)
+def test_s3_names_the_cause(status, code, exit_status, named):
+    with (
+        answering(status, f"<Error><Code>{code}</Code></Error>".encode()) as url,
+        pytest.raises(LedgerError, match=named) as failure,
+    ):
+        s3_at(url).create("sweeps/a/1", b"x")
+    assert failure.value.exit_status == exit_status
+
+
+def test_a_folder_without_hard_links_names_the_cause(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", refuse)
+    with pytest.raises(LedgerError, match="no hard links") as failure:
+        open_store(tmp_path / "fat").create("a", b"x")
+    assert (failure.value.exit_status, os.listdir(tmp_path / "fat")) == (2, [])
 
 
 def test_s3_without_keys_is_refused_before_any_request(monkeypatch):

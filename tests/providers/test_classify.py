@@ -416,3 +416,49 @@ def test_both_rerank_shapes_give_indices_best_first():
     for broken in ([], results + results, [{"index": 0, "score": None}], [{"index": -1, "score": 1}]):
         assert read({"results": broken}, request=asked).kind is Kind.SERVER_ERROR
     assert read(results).kind is Kind.SERVER_ERROR, "a ranking is no answer to a chat call"
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "kind", "detail"),
+    [
+        (
+            500,
+            {"message": "Context size has been exceeded.", "type": "server_error"},
+            "server_error",
+            "crowded",
+        ),
+        (400, "Context size has been exceeded.", "server_error", "crowded"),
+        (
+            500,
+            {"message": "Context size has been exceeded.", "type": "exceed_context_size_error"},
+            "case_rejected",
+            "size",
+        ),
+        (400, {"message": "Content Exists Risk", "type": "invalid_request_error"}, "case_rejected", ""),
+        (429, "You have used up your daily free allocation of 10,000 neurons", "quota", "day"),
+        (
+            429,
+            "Request too large on output tokens per minute (OTPM): Limit 1000, Used 300, Requested 920.",
+            "throttled",
+            "",
+        ),
+        (400, "property 'max_completion_tokens' is unsupported", "misconfigured", "cap"),
+    ],
+)
+def test_refusals_that_read_like_another_kind(status, error, kind, detail):
+    reply = classify(status, {}, json.dumps({"error": error}).encode(), 0)
+    assert (reply.kind, reply.quota_period or reply.cause, reply.allowances) == (kind, detail, ())
+
+
+@pytest.mark.parametrize(
+    ("finish", "kind"),
+    [
+        ("schema_enforcement_failed", "case_rejected"),
+        ("MODEL_ARMOR", "case_rejected"),
+        ("CONTINUATION", "truncated"),
+        ("PUP_LIMITED_DISABLED", "misconfigured"),
+    ],
+)
+def test_finish_reasons_that_official_sdks_list(finish, kind):
+    body = {"choices": [{"message": {"content": "8"}, "finish_reason": finish}]}
+    assert classify(200, {}, json.dumps(body).encode(), 0).kind == kind

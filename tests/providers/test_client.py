@@ -106,6 +106,7 @@ def test_a_drip_ends_at_the_deadline():
 
     reply, seen = call(drip, timeout_s=2)
     assert (reply.kind, reply.may_have_run, len(seen)) == (Kind.TIMEOUT, True, 1)
+    assert "--timeout" in reply.message
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -237,7 +238,7 @@ def test_a_placeholder_key_never_alters_an_answer(key):
         (401, "No.", "environment variable MY_KEY"),
         (404, "Not Found", "/v1."),
         (404, "The model `m` does not exist.", "model name 'm'"),
-        (400, "Unsupported parameter: 'max_tokens'.", "cap_field: max_completion_tokens"),
+        (400, "Unsupported parameter: 'max_tokens'.", "The call is made again"),
         (413, "Request too large: Limit 1000, Requested 1030", "Lower max_tokens"),
         (
             400,

@@ -61,6 +61,8 @@ class Account:
         self.health: dict[str, Health] = defaultdict(Health)
         per_minute = meter.state.settings["limits"].get(ALL_MODELS, {}).get("requests_per_minute")
         self.pacer = Pacer(meter.state.learnt, per_minute / 60 if per_minute else None)
+        self.misconfigured: Deferral | None = None
+        """The latest fault in the configuration that a reply has shown."""
         self._transport = transport
         self._lease = lease
         self._clock = lease.clock
@@ -172,7 +174,10 @@ class Account:
         deferral = Deferral(
             _REASONS[reply.kind], f"{model} at {call.endpoint.url}: {reply.message}", not_before
         )
-        self.health[model].failed(reply.kind, deferral, reply.wait_s, sent_at, self._clock.monotonic())
+        if reply.kind is Kind.MISCONFIGURED and not reply.adapted:
+            self.misconfigured = deferral
+        if not reply.adapted:
+            self.health[model].failed(reply.kind, deferral, reply.wait_s, sent_at, self._clock.monotonic())
         return deferral
 
     async def _pause(self, model: str, seconds: float) -> None:

@@ -49,7 +49,7 @@ class Caller:
         """The account that the endpoint's calls spend. Raises `BadInput` if the endpoint's key is missing."""
         meter = await self.meter(endpoint)
         if endpoint not in self._declared:
-            endpoint.key()
+            endpoint.secrets()
             await meter.declare(endpoint)
             self._declared.append(endpoint)
         if meter not in self.accounts:

@@ -79,6 +79,8 @@ class RecordedCalls:
         await committed
         if not self.sweep:
             await account.meter.settle()
+        if result.reply.adapted:
+            return await self._buy(call)
         if result.deferral:
             raise result.deferral
         return result.reply

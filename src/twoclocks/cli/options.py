@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import os
+import re
 import shlex
 import sys
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,13 @@ if TYPE_CHECKING:
     from twoclocks.providers.config import Endpoint
 
 LIMITS = ("requests_per_minute", "tokens_per_minute", "requests_per_day", "tokens_per_day", "tokens_total")
+_SETTINGS = {"endpoint_id": "id"} | {
+    name: name for name in ("api_key_env", "account", "api", "cap_field", "reset_zone")
+}
+"""The endpoint's setting that each flag gives."""
+ENDPOINT_FLAGS = ("url", "endpoint", "header", "model_limit", *_SETTINGS)
+"""The flags that `endpoint_settings` reads."""
+_HTTP_HEADER = re.compile(r"\s*([^\s,:]+)\s*:(?!,)(.*)", re.S)
 _PATH_FLAGS = ("--cases", "--ledger")
 _PROMPT_FLAGS = ("--prompt", "--system")
 _WORD_FLAGS = (
@@ -27,39 +35,86 @@ _WORD_FLAGS = (
     "--expected",
     "--derive",
     "--header",
+    "--provider",
+    "--account",
+    "--api",
+    "--reset-zone",
 )
 """Their values are no paths, even where a path is spelled the same."""
 
 
-def endpoint_arguments(parser: argparse.ArgumentParser) -> None:
+def endpoint_arguments(parser: argparse.ArgumentParser, header_also: str = "") -> None:
+    """`header_also` is the help for a command's own use of `--header`, with no colon."""
     group = parser.add_argument_group("endpoint")
-    address = group.add_mutually_exclusive_group()
-    address.add_argument("--url", help="an OpenAI-style base URL, such as http://127.0.0.1:8080/v1")
-    address.add_argument("--endpoint", metavar="NAME", help="a provider, such as groq, or a saved block")
+    group.add_argument("--url", help="an OpenAI-style base URL, such as http://127.0.0.1:8080/v1")
+    group.add_argument(
+        "--endpoint", "--provider", metavar="NAME", help="a provider, such as groq, or a saved block"
+    )
     group.add_argument("--api-key-env", metavar="VAR", help="the environment variable that holds the key")
     group.add_argument("--endpoint-id", metavar="ID", help="a lasting name for an endpoint whose URL changes")
+    group.add_argument(
+        "--header",
+        action="append",
+        metavar="'NAME: VALUE'",
+        help=f"an HTTP header, with a secret written as ${{VAR}}; repeat it for more{header_also}",
+    )
+    group.add_argument("--account", metavar="NAME", help="keeps the limits of two accounts at one URL apart")
+    group.add_argument("--api", choices=("openai", "anthropic"), help="the dialect (default: openai)")
+    group.add_argument(
+        "--cap-field", choices=("max_tokens", "max_completion_tokens"), help="the output cap's name"
+    )
+    group.add_argument("--reset-zone", metavar="ZONE", help="where the provider's day ends (default: UTC)")
     group.add_argument("--timeout", metavar="TIME", help="the deadline of one call (default: 180s)")
     group.add_argument("--label", help="a word for these calls' charges in `twoclocks spend`")
-    limits = parser.add_argument_group("limits (remembered for the endpoint and key; `unlimited` lifts one)")
+    limits = parser.add_argument_group(
+        "limits (remembered for the endpoint and account; `unlimited` lifts one)"
+    )
     for name in LIMITS:
         limits.add_argument(f"--{name.replace('_', '-')}", metavar="N")
+    limits.add_argument(
+        "--model-limit",
+        action="append",
+        metavar="MODEL:LIMIT=N",
+        help="a limit for one model, such as small:requests_per_day=20",
+    )
+
+
+def take_column_names(args: argparse.Namespace) -> str | None:
+    """Take out of `--header` the value that is no HTTP header, and so names a case file's columns."""
+    names = [value for value in args.header or () if not _HTTP_HEADER.fullmatch(value)]
+    args.header = [value for value in args.header or () if value not in names] or None
+    return names[-1] if names else None
 
 
 def endpoint_settings(args: argparse.Namespace, written: Any = None) -> Any:
-    """The endpoint's address and key from the flags, over the one `written` in a file.
+    """The endpoint's settings from the flags, over the one `written` in a file.
 
     A new address starts afresh, so that the file's key never goes to another host.
     """
     settings = {"url": args.url} if args.url is not None else args.endpoint or written
-    flags = {"api_key_env": args.api_key_env, "id": args.endpoint_id}
-    if not (given := {name: value for name, value in flags.items() if value is not None}):
+    if args.url is not None and args.endpoint:
+        settings["provider"] = args.endpoint
+    given = {name: value for flag, name in _SETTINGS.items() if (value := getattr(args, flag)) is not None}
+    if not (given or args.header or args.model_limit):
         return settings
     if settings is None:
-        raise BadInput("--api-key-env and --endpoint-id need an endpoint: give --url or --endpoint.")
+        raise BadInput("Flags such as --api-key-env and --header need an endpoint: give --url or --endpoint.")
     from twoclocks.providers.config import Endpoint
+    from twoclocks.settings.numbers import whole_number
     from twoclocks.settings.validation import validated
 
-    return validated(Endpoint, settings, "The endpoint").model_dump(exclude_unset=True) | given
+    settings = validated(Endpoint, settings, "The endpoint").model_dump(exclude_unset=True) | given
+    for header in args.header or ():
+        if not (parts := _HTTP_HEADER.fullmatch(header)):
+            raise BadInput("Write --header as 'NAME: VALUE', in single quotes.")
+        settings.setdefault("headers", {})[parts[1].lower()] = parts[2]
+    for limit in args.model_limit or ():
+        if not (parts := re.fullmatch(r"(.+):([\w-]+)=(.+)", limit)):
+            raise BadInput("Write --model-limit as MODEL:LIMIT=N, such as small:requests_per_day=20.")
+        of_model = settings.setdefault("model_limits", {}).setdefault(parts[1], {})
+        of_model[parts[2].replace("-", "_")] = whole_number(parts[3])
+    validated(Endpoint, settings, "The endpoint's flags")  # Here, so that no file is blamed for a flag.
+    return settings
 
 
 def with_limits(args: argparse.Namespace, endpoint: "Endpoint") -> "Endpoint":

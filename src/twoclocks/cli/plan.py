@@ -14,7 +14,7 @@ from twoclocks.cli.sweepfile import (
     users_output_to_stderr,
 )
 from twoclocks.clock import Clock
-from twoclocks.errors import BadInput, Deferral, Exit
+from twoclocks.errors import BadInput, Exit
 from twoclocks.ledger.store import open_store
 
 
@@ -28,31 +28,27 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.calls.lease import Lease
     from twoclocks.control.sweeps import plan_alone
     from twoclocks.sweep.feasibility import Feasibility, assess
-    from twoclocks.sweep.preflight import misconfigured, preflight
+    from twoclocks.sweep.preflight import preflight
     from twoclocks.sweep.run import SweepRun
 
     options = run_options(args)
     options.check_margin()
     spec, root = read_sweep(args)
 
-    async def measure() -> tuple[Feasibility, list[Deferral]]:
+    async def measure() -> tuple[Feasibility, list[str]]:
         store, lease = open_store(args.ledger), Lease(Clock(), margin_s=options.margin)
         async with calling(store, lease, label=options.label, concurrency=options.concurrency) as caller:
             sweep_run = await SweepRun(plan, options, caller).open()
-            faults = await preflight(sweep_run)
-            if fault := misconfigured(faults):
+            preflights = await preflight(sweep_run)
+            if fault := preflights.misconfigured:
                 raise BadInput(fault.message)
             # The lease is the sweep's, not this command's, so even a short one leaves time for the preflight.
             sweep_run.lease = Lease(lease.clock, PROCESS_START + (options.lease or math.inf), options.margin)
-            return assess(sweep_run), faults
+            return assess(sweep_run), preflights.warnings()
 
     with users_output_to_stderr():
         plan = plan_alone(spec, root, open_store(args.ledger))
-        feasibility, faults = asyncio.run(measure())
-    # Without these, an endpoint that is down or out of quota would seem to fit any lease.
-    warnings = list(
-        dict.fromkeys(f"The preflight call got no answer ({f.reason}): {f.message}" for f in faults)
-    )
+        feasibility, warnings = asyncio.run(measure())
     result = {"sweep": spec.name, **feasibility.as_json(), "warnings": warnings}
     emit_result(args.json, result, "\n".join([f"{spec.name}: {feasibility.explain()}", *warnings]))
     return Exit.DONE if feasibility.fits or spec.runs_partly(options) else Exit.BAD_INPUT

@@ -9,7 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from twoclocks.cli.options import LIMITS, endpoint_arguments, endpoint_settings, with_limits
+from twoclocks.cli.options import (
+    ENDPOINT_FLAGS,
+    LIMITS,
+    endpoint_arguments,
+    endpoint_settings,
+    take_column_names,
+    with_limits,
+)
 from twoclocks.cli.output import say
 from twoclocks.errors import BadInput
 from twoclocks.sweep.options import OPTIONS, RunOptions, checked_options
@@ -17,7 +24,6 @@ from twoclocks.sweep.options import OPTIONS, RunOptions, checked_options
 if TYPE_CHECKING:
     from twoclocks.sweep.spec import SweepSpec
 
-_ADDRESS = ("url", "endpoint", "api_key_env", "endpoint_id")
 _PROMPTING = ("prompt", "system", "max_tokens")
 
 
@@ -32,7 +38,6 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--expected", metavar="COLUMN", help="the column with the right answer")
     group.add_argument("--derive", metavar="EXPRESSION", help="works out the right answer from the columns")
     group.add_argument("--expected-as", choices=("list", "text"), help="is ['a', 'b'] two answers, or one?")
-    group.add_argument("--header", metavar="NAME,NAME", help="the columns of a file with no header row")
     group.add_argument("--encoding", help="the case file's, such as windows-1252 (default: UTF-8)")
     group.add_argument(
         "--quoting", choices=("true", "false"), help="false: a table's quotes are ordinary text"
@@ -55,7 +60,7 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="let `tests` run code as you, with no bubblewrap",
     )
-    endpoint_arguments(parser)
+    endpoint_arguments(parser, ". With no colon, as NAME,NAME: the columns of a file with no header row")
 
 
 def run_arguments(parser: argparse.ArgumentParser) -> None:
@@ -102,9 +107,12 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     data = (
         with_prompt_files({key: value for key, value in data.items() if key not in prompts}, root) | prompts
     )
+    column_names = take_column_names(args)
     if (endpoint := endpoint_settings(args, data.get("endpoint"))) is not None:
         data["endpoint"] = endpoint
-    columns = _given(args, "input", "expected", "derive", "expected_as", "header", "encoding", "quoting")
+    columns = _given(args, "input", "expected", "derive", "expected_as", "encoding", "quoting")
+    if column_names is not None:
+        columns["header"] = column_names
     if args.cases is not None:
         columns["file"] = str(Path(args.cases).expanduser().absolute())
     if columns:
@@ -112,7 +120,7 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
         data["cases"] = (written if isinstance(written, dict) else {"file": written}) | columns
     spec = file.validate(SweepSpec, data, "The flags") if file else validated(SweepSpec, data, "The flags")
     _check_reach(args, spec)
-    if not args.model:
+    if not args.model or args.model_limit:
         spec.check_model_limits()
     spec = spec.with_endpoints(lambda endpoint: with_limits(args, endpoint))
     if args.allow_unsandboxed and spec.scorer.type == "tests":
@@ -145,12 +153,12 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
         "prompt": [name for name, v in models.items() if v.prompt is None and not v.messages],
         "system": [name for name in chats if models[name].system is None],
         "max_tokens": chats,
-        **dict.fromkeys(_ADDRESS, at_the_endpoint),
+        **dict.fromkeys(ENDPOINT_FLAGS, at_the_endpoint),
         **{setting: list(models) for setting in ("timeout", *LIMITS)},
     }
     for setting in _given(args, *reach):
         flag = f"--{setting.replace('_', '-')}"
-        reaches_judge = spec.uses_its_endpoint if setting in _ADDRESS else spec.scorer.type == "judge"
+        reaches_judge = spec.uses_its_endpoint if setting in ENDPOINT_FLAGS else spec.scorer.type == "judge"
         if not reach[setting] and (setting in _PROMPTING or not reaches_judge):
             raise BadInput(
                 f"{flag} gives a setting that nothing would use: each variant in {args.source} has its own, "

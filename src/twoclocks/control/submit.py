@@ -73,6 +73,8 @@ async def submit(
         plan = make_plan(await with_blocks(spec), root, ledger=store)
         spec = portable(plan.spec, root, deployment.pull_steps or [])
         spec = await _with_saved_keys(spec, say) if share_keys else spec
+        if names := sorted({name for endpoint in spec.endpoints() for name in endpoint.variables}):
+            say(f"Set {', '.join(names)} on every worker: values for headers and URLs are never stored.")
         await store_sweep(store, dataclasses.replace(plan, spec=spec), options)
         options = dataclasses.replace(options, fresh=False, replace=False)  # Storing it has done both.
     runs = [await start_shard(spec.name, options, shard) for shard in range(options.shards)]

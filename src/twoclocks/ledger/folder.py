@@ -7,6 +7,7 @@ from pathlib import Path
 from twoclocks.errors import LedgerError, LedgerUnwritable
 
 _WRONG_PLACE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENOTSUP}
+_NO_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK}
 
 
 class FolderStore:
@@ -59,13 +60,25 @@ def _create(target: str, data: bytes) -> bool:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-            os.link(draft, target)
+            _link(draft, target)
         except FileExistsError:
             return False
         finally:
             os.unlink(draft)
     _sync(folder)
     return True
+
+
+def _link(draft: str, target: str) -> None:
+    try:
+        os.link(draft, target)
+    except OSError as error:
+        if error.errno not in _NO_LINKS:
+            raise
+        raise LedgerError(
+            f"{os.path.dirname(target)} is on a file system with no hard links, such as FAT, exFAT or a mounted cloud "
+            "drive. The ledger needs them to create each file whole and once. Choose another place with --ledger."
+        ) from error
 
 
 def _make_folder(folder: str) -> None:

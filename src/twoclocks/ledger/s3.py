@@ -22,6 +22,13 @@ _CREDENTIAL_SOURCES = (
     "metadata_endpoint",
 )
 _LASTING = re.compile(r"status code: (30\d|40[0-7]|501)")
+_PASSING = re.compile(r"<Code>(RequestTimeout|IncompleteBody|OperationAborted|SlowDown)</Code>")
+"""Faults of the moment, which some services send with a status that otherwise means a refusal."""
+_WRONG_REGION = re.compile(
+    r"incorrectly configured region|PermanentRedirect|IllegalLocationConstraint|InvalidRegion"
+    r"|region\b.{0,60} is wrong|status code: 301"
+)
+_NO_CONDITIONAL_PUT = re.compile(r"performing PUT.*(status code: 501|<Code>NotImplemented</Code>)", re.S)
 _CHECK_FILE = "_create-if-absent-check"
 
 
@@ -85,8 +92,22 @@ class S3Store:
             yield
         except (exceptions.BaseError, FileNotFoundError) as error:
             said = excerpt(str(error).partition("\n\nDebug source")[0], 400)
-            if not isinstance(error, exceptions.GenericError) or _LASTING.search(str(error)):
-                raise LedgerError(
-                    f"{self.address} refuses: {said} Check the bucket, region and keys."
-                ) from None
+            if remedy := _remedy(error):
+                raise LedgerError(f"{self.address} refuses: {said} {remedy}") from None
             raise StoreUnavailable(f"{self.address} cannot be reached: {said}") from None
+
+
+def _remedy(error: Exception) -> str | None:
+    """What to do about a failure that will last. None for an outage."""
+    said = str(error)
+    if _PASSING.search(said):
+        return None
+    if _WRONG_REGION.search(said):
+        return "The bucket is in another region: set AWS_REGION to the bucket's."
+    if _NO_CONDITIONAL_PUT.search(said):
+        return (
+            "This service has no conditional put (If-None-Match), which keeps two runs from losing each other's "
+            "records. Use one that has, a folder, or the ledger of `twoclocks up`."
+        )
+    lasting = not isinstance(error, exceptions.GenericError) or _LASTING.search(said)
+    return "Check the bucket, region and keys." if lasting else None

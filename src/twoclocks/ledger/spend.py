@@ -12,13 +12,17 @@ from twoclocks.ledger.store import Store
 
 
 class AccountDetail(TypedDict, total=False):
-    """`limits` are by model, with `""` for all. `merged` names the format 1 logs that the account took over."""
+    """`limits` are by model, with `""` for all. `merged` names the format 1 logs that the account took over.
+
+    `stated_caps` are the daily caps that replies to preflights have stated, by model.
+    """
 
     endpoint: str
     name: str | None
     reset_zone: str
     limits: dict[str, dict[str, int]]
     merged: list[str]
+    stated_caps: dict[str, dict[str, int]]
 
 
 @dataclass(kw_only=True, slots=True)

@@ -134,8 +134,10 @@ class PatchRun:
             return
         assert job.task and job.endpoint and job.model
         prompt = build_prompt(self._pinned, job.task, self.receipt["files"], job.allow, job.endpoint.key())
-        params = {"max_tokens": job.max_tokens}
-        request = chat_request(job.endpoint, job.model, [{"role": "user", "content": prompt}], params)
+        params = job.model_dump(include={"max_tokens"}, exclude_unset=True)
+        request = chat_request(
+            job.endpoint, job.model, [{"role": "user", "content": prompt}], params, job.max_tokens
+        )
         self.receipt["prompt_sha256"] = receipts.sha256(json.dumps(request.body, sort_keys=True).encode())
         calls = await calls_in(f"receipts/_calls/{self.receipt['run_id']}", self._caller, "patch")
         reply = await calls.ask(job.endpoint, request)

@@ -133,6 +133,8 @@ async def take_pairs(
         if call.deferral and call.deferral.reason is Reason.LEASE_ENDING:
             raise call.deferral  # Cut short by our own lease, which is no fault of the endpoint.
         share.learn(call.reply)
+        if call.reply.adapted:
+            return await live(number)
         return _sample(number, "live", call.reply, 0.0)
 
     async def replay(number: int) -> Sample:

@@ -16,7 +16,8 @@ _WINDOW = "|".join(_WINDOWS_S)
 _FIELDS = {"limit", "remaining", "reset"}
 _HEADER = re.compile(r"(x-|anthropic-)?rate-?limit-([a-z-]{1,60})")
 _STATED = re.compile(
-    rf"(requests|tokens) per ({_WINDOW})\b[^:.]{{0,12}}: limit:? ([0-9]{{1,12}})(?:, used:? ([0-9]{{1,12}}))?"
+    rf"(?<!output )(requests|tokens) per ({_WINDOW})\b[^:.]{{0,12}}"
+    r": limit:? ([0-9]{1,12})(?:, used:? ([0-9]{1,12}))?"
 )
 _GOOGLE = re.compile(
     r"quotaid: \S{0,80}?(requests|tokens)\S{0,20}?per(minute|day)\S* quotavalue: ([0-9]{1,12})"

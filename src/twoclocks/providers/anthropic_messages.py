@@ -9,7 +9,7 @@ from twoclocks.providers.envelope import mapping
 from twoclocks.providers.exchange import Request
 
 
-def headers(key: str | None) -> dict[str, str]:
+def headers(endpoint: Endpoint, key: str | None) -> dict[str, str]:
     return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
 

@@ -16,15 +16,20 @@ from twoclocks.providers.waits import server_now, stated_wait
 from twoclocks.providers.wire import read_body
 
 _FINISHES = (
-    (Kind.TRUNCATED, re.compile(r"length|max_(output_)?tokens|model_length|model_context_window_exceeded")),
+    (
+        Kind.TRUNCATED,
+        re.compile(r"length|max_(output_)?tokens|model_length|model_context_window_exceeded|continuation"),
+    ),
     (
         Kind.REJECTED,
         # Asked again, a paused turn would start over, so it is the case's own, like a call that is malformed.
         re.compile(
             r"content_filter|refusal|(image_)?(safety|recitation|prohibited)|blocklist|sensitive|guardrail|spii"
             r"|language|pause_turn|malformed_|unexpected_tool_call|too_many_tool_calls"
+            r"|schema_enforcement_failed|model_armor|escalation"
         ),
     ),
+    (Kind.MISCONFIGURED, re.compile(r"pup_limited_disabled")),
     (Kind.SERVER_ERROR, re.compile(r"\w*error|abort|cancel|timeout|insufficient_system_resource")),
 )
 # An empty reply is the model's answer only if it ended in one of these ways.
@@ -119,6 +124,7 @@ def _read_failure(
     message = redirect if status // 100 == 3 else error.message
     reply.message = f"HTTP {status}: {message or 'the reply holds no answer and no message'}"
     worked = found.usage or found.text or found.calls or found.thinking or "failed_generation" in words
+    worked = worked or rule.kind is Kind.TRUNCATED
     # A provider's own "overloaded" is a refusal. A gateway's 5xx says nothing of what ran behind it.
     overloaded = status in (498, 503, 529) and not isinstance(found.other, str)
     reply.may_have_run = bool(worked) or (rule.kind is Kind.SERVER_ERROR and not overloaded)

@@ -1,25 +1,30 @@
 """The HTTP client: one request, one deadline, one `Reply`, whatever happens on the way."""
 
-import asyncio
 import contextlib
 import json
+import logging
 import re
 import urllib.request
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import quote_plus
 
 import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from twoclocks.clock import Clock
+from twoclocks.deadline import deadline
 from twoclocks.durations import format_duration
 from twoclocks.errors import BadInput
+from twoclocks.providers.adaptation import Adaptation
 from twoclocks.providers.classify import classify
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Kind, Reply, Request
 from twoclocks.providers.redact import redact
-from twoclocks.providers.remedies import check_against_request
+from twoclocks.providers.remedies import add_remedy, check_against_request
+from twoclocks.providers.variables import filled_in
 from twoclocks.providers.wire import CHAT_DIALECTS
 
 MAX_REPLY_BYTES = 16 * 2**20
@@ -40,16 +45,28 @@ class Client:
     def __init__(self, clock: Clock | None = None) -> None:
         self._clock = clock or Clock()
         self._pools: dict[str, tuple[httpx.URL, AiohttpTransport]] = {}
+        self._adaptations: dict[tuple[str, str, str], Adaptation] = defaultdict(Adaptation)
 
     async def send(self, endpoint: Endpoint, request: Request, timeout_s: float) -> Reply:
         """Send once, never again, and return within `timeout_s`. A failure is a `Reply` too."""
         try:
-            key = endpoint.key()
+            key, secrets = endpoint.key(), endpoint.secrets()
         except BadInput as error:
             return Reply(Kind.MISCONFIGURED, message=str(error), may_have_run=False, cause="key")
-        headers = CHAT_DIALECTS[endpoint.api].headers(key)
-        reply = await self.post(endpoint.url + request.path, request.body, timeout_s, headers, request, key)
-        check_against_request(reply, endpoint, request)
+        headers = CHAT_DIALECTS[endpoint.api].headers(endpoint, key)
+        headers |= {name: filled_in(value) for name, value in endpoint.headers.items()}
+        query = f"?{filled_in(endpoint.query, quote_plus)}" if endpoint.query else ""
+        adaptation = self._adaptations[endpoint.url, endpoint.query, request.model]
+        sent = adaptation.applied(request)
+        reply = await self.post(
+            endpoint.url + sent.path + query, sent.body, timeout_s, headers, sent, secrets
+        )
+        check_against_request(reply, endpoint, sent)
+        if change := adaptation.learn(reply, endpoint, sent):
+            logging.getLogger("twoclocks").warning("%s at %s %s", request.model, endpoint.url, change)
+        # Another call in flight may have been the one that taught it.
+        reply.adapted = reply.kind is Kind.MISCONFIGURED and adaptation.applied(request) != sent
+        add_remedy(reply, endpoint, sent)
         return reply
 
     async def post(
@@ -59,9 +76,9 @@ class Client:
         timeout_s: float,
         headers: Mapping[str, str],
         request: Request | None = None,
-        key: str | None = None,
+        secrets: Sequence[str] = (),
     ) -> Reply:
-        """Post once to a full URL. `key`, or else the login among the headers, is hidden in the reply."""
+        """Post once to a full URL. `secrets`, or else the login among the headers, are hidden in the reply."""
         if timeout_s <= 0:
             return Reply(Kind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
         try:
@@ -77,10 +94,12 @@ class Client:
         started, status, first_byte_s = self._clock.monotonic(), None, None
         failure: Reply | None = None
         try:
-            async with asyncio.timeout(timeout_s):
-                async with contextlib.aclosing(await pool.handle_async_request(sent)) as response:
-                    status, first_byte_s = response.status_code, self._clock.monotonic() - started
-                    received = await _read(response)
+            async with (
+                deadline(timeout_s),
+                contextlib.aclosing(await pool.handle_async_request(sent)) as response,
+            ):
+                status, first_byte_s = response.status_code, self._clock.monotonic() - started
+                received = await _read(response)
         except Exception as error:  # httpx, aiohttp and the OS each have their own ways to fail.
             failure = _failure(error, target.netloc.decode(), timeout_s)
         latency_s = self._clock.monotonic() - started
@@ -88,7 +107,7 @@ class Client:
             response.status_code, dict(response.headers.multi_items()), received, self._clock.wall(), request
         )
         reply.status, reply.first_byte_s, reply.latency_s = status, first_byte_s, latency_s
-        if secret := key or sent.headers.get("authorization", "").rpartition(" ")[2]:
+        for secret in secrets or sent.headers.get("authorization", "").split()[-1:]:
             redact(reply, secret)
         return reply
 
@@ -107,7 +126,7 @@ def _open_pool(url: str) -> tuple[httpx.URL, AiohttpTransport]:
         target = httpx.URL(url)
         return target, AiohttpTransport(limits=_LIMITS, proxy=_proxy_for(target))
     except (httpx.InvalidURL, ValueError):  # The error's text may quote a proxy's login.
-        raise BadInput(f"{url} or its proxy is not a valid address. {_PROXIES}") from None
+        raise BadInput(f"{url.partition('?')[0]} or its proxy is not a valid address. {_PROXIES}") from None
     except OSError as error:
         raise BadInput(f"Cannot read certificates ({error}). Check SSL_CERT_FILE and SSL_CERT_DIR.") from None
 
@@ -157,7 +176,8 @@ def _failure(error: Exception, host: str, timeout_s: float) -> Reply:
         why = cause.os_error if isinstance(cause, aiohttp.ClientConnectorError) else "timed out"
         message = f"Cannot connect to {host} ({why}). Check the URL, and that the server is running."
     elif isinstance(cause, TimeoutError) and not isinstance(cause, aiohttp.ClientError):
-        return Reply(Kind.TIMEOUT, message=f"No whole reply came within {format_duration(timeout_s)}.")
+        message = f"No whole reply came within {format_duration(timeout_s)}."
+        return Reply(Kind.TIMEOUT, message=message, cause="timeout")
     elif isinstance(cause, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
         message = f"{host} is not a valid address. Check the endpoint's URL."
     else:

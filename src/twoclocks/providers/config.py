@@ -10,6 +10,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from twoclocks.errors import BadInput
 from twoclocks.providers.providers import PROVIDERS
+from twoclocks.providers.variables import VARIABLE, check_header, check_query, value_of
 from twoclocks.settings import Seconds, Settings
 
 Limit = Annotated[int, Field(gt=0)] | Literal["unlimited"] | None
@@ -26,9 +27,14 @@ class Limits(Settings):
 
 
 class Endpoint(Settings):
-    """Written as a mapping, or as text: a URL, a provider's name or the name of a saved block."""
+    """Written as a mapping, or as text: a URL, a provider's name or the name of a saved block.
+
+    A query that is written in the URL moves to `query`. That and `headers` hold each `${VAR}` as it was written.
+    """
 
     url: str = ""
+    query: str = ""
+    headers: dict[str, str] = Field(default_factory=dict)
     provider: str | None = None
     block: str | None = None
     id: str | None = None
@@ -55,6 +61,11 @@ class Endpoint(Settings):
             if name not in PROVIDERS:
                 raise ValueError(f"unknown provider {name!r}; choose from {', '.join(PROVIDERS)}")
             given = {**PROVIDERS[name], **given, "provider": name}
+            if name == "azure":
+                given["url"] = _azure_url(given.get("url"))
+        if isinstance(url := given.get("url"), str) and "?" in url and "#" not in url:
+            base, _, query = url.strip().partition("?")
+            given = given | {"url": base, "query": query}
         if not given.get("url") and not given.get("block"):
             raise ValueError("an endpoint needs a `url`, a `provider` or a `block`")
         return given
@@ -67,12 +78,25 @@ class Endpoint(Settings):
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("write the URL in full, such as http://127.0.0.1:8080/v1")
-        if parts.username or parts.password or parts.query or parts.fragment:
-            raise ValueError(
-                "a URL is stored in the ledger, so it may hold no login or query; use api_key_env"
-            )
+        if parts.username or parts.password or "#" in url:
+            raise ValueError("a URL is stored in the ledger, so it may hold no login or #; use api_key_env")
+        if VARIABLE.search(url):
+            raise ValueError("a ${VAR} is filled in only in the query, after the URL's ?")
         path = re.sub(r"/(chat/completions|messages|rerank)$", "", parts.path.rstrip("/"))
         return f"{parts.scheme}://{parts.netloc.lower()}{path}"
+
+    @field_validator("query")
+    @classmethod
+    def _storable_query(cls, query: str) -> str:
+        check_query(query)
+        return query
+
+    @field_validator("headers")
+    @classmethod
+    def _storable_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            check_header(name, value)
+        return {name.lower(): value.strip() for name, value in headers.items()}
 
     @field_validator("api_key_env")
     @classmethod
@@ -92,8 +116,29 @@ class Endpoint(Settings):
 
     @property
     def identity(self) -> str:
-        """What keys and limits know this endpoint by. An `id` lets its URL change."""
-        return self.id or self.url
+        """What keys and limits know this endpoint by. An `id` lets its URL change.
+
+        A query may choose what answers, so it counts, except for its secrets and the version of the API.
+        """
+        fields = [
+            f for f in self.query.split("&") if not (VARIABLE.search(f) or f.startswith("api-version="))
+        ]
+        return self.id or "?".join(filter(None, [self.url, "&".join(fields)]))
+
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that the headers and the query name. Their values are secrets."""
+        return sorted(set(VARIABLE.findall(" ".join([self.query, *self.headers.values()]))))
+
+    @property
+    def may_rename_cap(self) -> bool:
+        """Whether `cap_field` is a default of ours, in a dialect that has another name for it."""
+        ours = PROVIDERS.get(self.provider or "", {}).get("cap_field")
+        return self.api == "openai" and ("cap_field" not in self.model_fields_set or self.cap_field == ours)
+
+    def secrets(self) -> list[str]:
+        """The key and the values of `variables`. Raises `BadInput` if one is missing."""
+        return [secret for secret in (self.key(), *map(value_of, self.variables)) if secret]
 
     def key(self) -> str | None:
         """The API key, from the endpoint's block or else from the environment."""
@@ -108,3 +153,14 @@ class Endpoint(Settings):
                 f"The key for {self.url} holds a line break or a non-ASCII character. Copy it again."
             )
         return key or None
+
+
+def _azure_url(given: object) -> str:
+    """Each Azure resource has an address of its own, which its portal shows with no path."""
+    if not (url := str(given or os.environ.get("AZURE_OPENAI_ENDPOINT", "")).strip()):
+        raise ValueError(
+            "azure needs your resource's address, such as https://NAME.openai.azure.com: "
+            "give it as `url` (--url), or set AZURE_OPENAI_ENDPOINT"
+        )
+    parts = urlsplit(url)
+    return parts._replace(path="/openai/v1").geturl() if parts.path.strip("/") in ("", "openai") else url

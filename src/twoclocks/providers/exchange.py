@@ -27,6 +27,10 @@ class Request:
     max_tokens: int
     key: str = field(default="", compare=False)
     """What the ledger knows the call by, for a transport that records calls. A preflight has none."""
+    default_cap: bool = field(default=False, compare=False)
+    """Whether the cap is ours, since the user set none."""
+    added_plugin: bool = field(default=False, compare=False)
+    """Whether the last of the body's `plugins` is ours."""
 
     @functools.cached_property
     def _prompt(self) -> str:
@@ -83,7 +87,9 @@ class Reply:
     `message` is what the provider or the network said of a failure.
     `wait_s` is the stated wait. `may_have_run` is False when the call was definitely refused or never
     arrived, so that its tokens can be released. `quota_period` says which kind of quota is spent.
-    `cause` names what is at fault in a refusal, such as `key` or `model`, where that is known.
+    `cause` names what is at fault in a refusal, such as `key` or `model`, where that is known. It is `crowded`
+    where a server's calls in flight have used up the context that they share.
+    `adapted` marks a refusal that the transport will now avoid, so the same request is to be sent again at once.
     """
 
     kind: Kind
@@ -103,6 +109,7 @@ class Reply:
     provider_timings_s: Mapping[str, float] = field(default_factory=dict)
     quota_period: Period | None = None
     cause: str = ""
+    adapted: bool = False
 
 
 Ask = Callable[[Endpoint, Request], Awaitable[Reply]]

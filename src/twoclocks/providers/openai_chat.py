@@ -13,17 +13,23 @@ _TIMINGS = {f"{phase}_time": (phase, 1) for phase in ("queue", "prompt", "comple
 _TIMINGS |= {"prompt_ms": ("prompt", 1000), "predicted_ms": ("completion", 1000)}
 
 
-def headers(key: str | None) -> dict[str, str]:
-    return {"authorization": f"Bearer {key}"} if key else {}
+def headers(endpoint: Endpoint, key: str | None) -> dict[str, str]:
+    if not key:
+        return {}
+    # Azure's addresses with an api-version read a key from a header of their own.
+    azure = endpoint.provider == "azure" or "api-version=" in endpoint.query
+    return {"authorization": f"Bearer {key}"} | ({"api-key": key} if azure else {})
 
 
 def request(
     endpoint: Endpoint, model: str, messages: list[dict[str, str]], cap: int, extra: dict[str, Any]
 ) -> Request:
+    own_plugins, added = extra.get("plugins") or [], False
     if endpoint.provider == "openrouter" or urlsplit(endpoint.url).hostname == "openrouter.ai":
-        extra["plugins"] = _without_compression(extra.get("plugins") or [])
+        extra["plugins"] = _without_compression(own_plugins)
+        added = extra["plugins"] != own_plugins
     body = {"model": model, "messages": messages, endpoint.cap_field: cap, **extra}
-    return Request(model, "/chat/completions", body, cap)
+    return Request(model, "/chat/completions", body, cap, added_plugin=added)
 
 
 def _without_compression(plugins: Any) -> list[Any]:

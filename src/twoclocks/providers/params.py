@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from twoclocks.errors import BadInput
-from twoclocks.providers.exchange import DEFAULT_MAX_TOKENS
 
 CAP_FIELDS = ("max_tokens", "max_completion_tokens")
 _OTHER_CAPS = ("max_output_tokens", "max_new_tokens", "n_predict", "num_predict")
@@ -19,18 +18,18 @@ _NUMBERS = (
 )
 
 
-def for_chat(params: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
-    """A chat call's output cap, and its other params."""
+def for_chat(params: Mapping[str, Any]) -> tuple[int | None, dict[str, Any]]:
+    """A chat call's output cap, if it has one, and its other params."""
     extra = checked(params, _NOT_FOR_CHAT)
     for name in ("n", "best_of"):
         if extra.get(name) not in (None, 1):
             raise BadInput(f"params: {name} must be 1, since a call has one answer. Use `repeats` for more.")
-    caps = [cap for name in CAP_FIELDS if (cap := extra.pop(name, None)) is not None] or [DEFAULT_MAX_TOKENS]
+    caps = [cap for name in CAP_FIELDS if (cap := extra.pop(name, None)) is not None]
     if not all(type(cap) in (int, float) and cap >= 1 and cap == int(cap) for cap in caps):
         raise BadInput("params: max_tokens must be a whole number above 0, since every call reserves it.")
     if len(set(caps)) > 1:
         raise BadInput("params: max_tokens and max_completion_tokens differ. Keep one; either name works.")
-    return int(caps[0]), extra
+    return int(caps[0]) if caps else None, extra
 
 
 def checked(params: Mapping[str, Any], refused: Mapping[str, str]) -> dict[str, Any]:

@@ -40,7 +40,10 @@ _MODEL = (
     r"|not_found_error.{0,20}model"
 )
 _CAP = r"max_(completion_)?tokens"
-_CAP_NAME = rf"(unsupported|unrecogni[sz]ed|unknown|extra_forbidden).{{0,80}}{_CAP}"
+_CAP_NAME = (
+    rf"(unsupported(?![ _]value)|unrecogni[sz]ed|unknown|extra_forbidden).{{0,80}}{_CAP}|use \W?{_CAP}\W? instead"
+    rf"|{_CAP}\W{{1,3}}(is )?(not (supported|allowed|permitted)|unsupported|extra inputs)"
+)
 _BAD_FIELD = (
     r"(unsupported|unknown|unrecogni[sz]ed)[ _](parameter|value|name|field|request argument)|extra_forbidden"
     rf"|{_CAP}\W{{1,3}}(must be (less|at most)|\d+ > \d+)"
@@ -51,10 +54,12 @@ _OVERFLOW = (
     r"|reduce the length|tokens_limit_reached|above_max_length|must have less than \d+ (tokens|char)"
     r"|max_new_tokens` must be <=|exceeded model token limit|too many (input )?tokens(?!.{0,40}(per|wait))"
 )
+_CROWDED = r"^(?!.*exceed_context_size_error).*context size has been exceeded"
 _FILTER = (
     r"content[ _-]?(filter|policy|management|moderation)|prohibited_content|invalid_prompt|flagged_input"
     r"|(input|prompt|content|message) (was |is |has been )?flagged|moderation|inappropriate content"
     r"|safety (system|filter|reasons)|responsibleaipolicy|error_type: refusal|\b(reasons|patterns): "
+    r"|content exists risk"
 )
 _THIS_CASE = (
     r"failed_generation|json_validate_failed|tool_use_failed|surrogate|tokeni[sz]ation error"
@@ -66,7 +71,7 @@ _CREDIT = (
     r"|blocked_api_access|(out of|no|more|not enough) credits|credits? (are |is )?(depleted|exhausted)"
     r"|payment[ _]required|key limit exceeded"
 )
-_SPENT = r"(?=.*(limit|quota|allowance|exceed|credits|budget))"
+_SPENT = r"(?=.*(limit|quota|allowance|allocation|used up|exceed|credits|budget))"
 _MONTH = rf"^{_SPENT}.*(monthly|per[ _-]?month|(this|/ ?)month|spend[ _]limit|usage_limit_exceeded)"
 _DAY = rf"^{_SPENT}.*(daily|(per|by)[ _-]?(1 )?day|/ ?day|\b[rt]pd\b|per 86400|for today|per 24 ?h)"
 _MINUTE = r"(per|by)[ _-]?(min|sec)|\b[rt]p[ms]\b"
@@ -77,9 +82,13 @@ _ZERO = Rule(Kind.MISCONFIGURED, (403, 429), r"\blimit:? 0(?![.,]?\d)|quotavalue
 _TOO_BIG = Rule(Kind.REJECTED, _CLIENT, r"request[ _]too[ _]large|context_length_exceeded", "size")
 _DAILY = Rule(Kind.QUOTA, (402, 403, 429), _DAY, period="day")
 _MONTHLY = Rule(Kind.QUOTA, _LIMITED, _MONTH, period="month")
+_THROTTLED = Rule(Kind.THROTTLED, (429,))
 _LONG_WAIT = Rule(Kind.QUOTA, (403, 429), r"usage limit|weekly|per week", period="unstated")
 
 RULES = (
+    # These read like a refusal of the request, and are none.
+    Rule(Kind.TRUNCATED, (400,), r"max_tokens or model output limit was reached"),
+    Rule(Kind.SERVER_ERROR, (400, 500), _CROWDED, "crowded"),
     # Every case would fail alike.
     Rule(Kind.MISCONFIGURED, range(300, 400), cause="redirect"),
     Rule(Kind.MISCONFIGURED, (401,), cause="key"),
@@ -104,7 +113,7 @@ RULES = (
     Rule(Kind.QUOTA, (402,), period="credit"),
     Rule(Kind.THROTTLED, (403, 429), _MINUTE),
     _LONG_WAIT,
-    Rule(Kind.THROTTLED, (429,)),
+    _THROTTLED,
     Rule(Kind.QUOTA, (400, 403), _SOME_QUOTA, period="unstated"),
     Rule(Kind.THROTTLED, (400, 403), _THROTTLE),
     # What is left goes by its status.
@@ -136,6 +145,8 @@ def matching_rule(status: int, words: str, allowances: Iterable[Allowance], wait
     if status in (413, 429) and asked and 0 < int(asked[1]) < int(asked[2]):
         return _TOO_BIG
     rule = next(rule for rule in RULES if status in rule.statuses and re.search(rule.pattern, words))
+    if rule is _TOO_BIG and status == 429 and asked and "used" in asked[0]:  # It fits once there is room.
+        rule = _DAILY if re.search(_DAY, words) else _THROTTLED
     if rule.kind is not Kind.THROTTLED:
         return rule
     for each in allowances:

@@ -6,13 +6,14 @@ buys answers again.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from twoclocks.providers import anthropic_messages, openai_chat, rerank
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.contents import Contents
 from twoclocks.providers.envelope import events, is_stream, mapping, parsed
-from twoclocks.providers.exchange import Request
+from twoclocks.providers.exchange import DEFAULT_MAX_TOKENS, Request
 from twoclocks.providers.params import for_chat
 from twoclocks.providers.rerank import rerank_request as rerank_request
 
@@ -20,11 +21,18 @@ CHAT_DIALECTS = {"openai": openai_chat, "anthropic": anthropic_messages}
 
 
 def chat_request(
-    endpoint: Endpoint, model: str, messages: list[dict[str, str]], params: Mapping[str, Any]
+    endpoint: Endpoint,
+    model: str,
+    messages: list[dict[str, str]],
+    params: Mapping[str, Any],
+    default_cap: int = DEFAULT_MAX_TOKENS,
 ) -> Request:
     """A chat call in the endpoint's dialect, with one answer and an output cap."""
-    request: Request = CHAT_DIALECTS[endpoint.api].request(endpoint, model, messages, *for_chat(params))
-    return request
+    cap, extra = for_chat(params)
+    request: Request = CHAT_DIALECTS[endpoint.api].request(
+        endpoint, model, messages, cap or default_cap, extra
+    )
+    return replace(request, default_cap=cap is None)
 
 
 def read_body(body: bytes, request: Request | None) -> Contents:

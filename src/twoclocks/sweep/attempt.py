@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from twoclocks.calls.account import Call
 from twoclocks.calls.recorded import RecordedCalls
 from twoclocks.calls.reservation import Hold
+from twoclocks.deadline import deadline
 from twoclocks.durations import format_duration
 from twoclocks.errors import Deferral, LastingDeferral, LedgerError, Reason
 from twoclocks.ledger.sweeps import (
@@ -112,6 +113,10 @@ class Attempt:
         run, unit = self._run, self._unit
         call = Call(endpoint, replace(request, key=unit.key), "case", run.plan.spec.name)
         result = await run.accounts[unit.variant].send(call, self._intend)
+        if result.reply.adapted and result.deferral:
+            await run.commit([run.deferred(unit, result.deferral, tokens=result.tokens, **self._intent)])
+            self._number, self._intent = self._number + 1, {}
+            return await self._only_call(endpoint, request)
         self._cost = {"tokens": result.tokens, "latency_s": result.reply.latency_s}
         if result.deferral:
             raise result.deferral
@@ -139,7 +144,7 @@ class Attempt:
                 ) from None
         began, timeout_s = run.clock.monotonic(), self._time_for(app)
         try:
-            async with asyncio.timeout(timeout_s):
+            async with deadline(timeout_s):
                 transcript = await app.answer(unit.case, unit.repeat, self._recorded_calls("case").ask)
         except TimeoutError:
             reason = Reason.TIMEOUT if timeout_s == app.timeout_s else Reason.LEASE_ENDING
@@ -163,14 +168,14 @@ class Attempt:
 
     async def _scored(self, transcript: Transcript, answered_at: float) -> TerminalRecord:
         answer, usable_s = _columns(transcript, answered_at), self._run.lease.usable_s
-        deadline = asyncio.timeout(usable_s) if self._run.plan.scorer.slow and usable_s != math.inf else None
+        limit = asyncio.timeout(usable_s) if self._run.plan.scorer.slow and usable_s != math.inf else None
         try:
-            async with deadline or contextlib.nullcontext():
+            async with limit or contextlib.nullcontext():
                 score = await self._score(transcript)
         except (Deferral, LastingDeferral, LedgerError):
             raise
         except Exception as error:
-            if deadline and deadline.expired():
+            if limit and limit.expired():
                 raise Deferral(Reason.LEASE_ENDING, "The lease ended before the answer was scored.") from None
             return self._record(
                 TerminalRecord, **answer, reason=Error.SCORER_ERROR, message=describe_error(error)

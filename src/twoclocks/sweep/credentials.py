@@ -21,7 +21,8 @@ def remember_keys(spec: SweepSpec) -> None:
     endpoints = spec.endpoints()
     masking.remember(
         values=[endpoint.api_key.get_secret_value() for endpoint in endpoints if endpoint.api_key],
-        variables=[endpoint.api_key_env for endpoint in endpoints if endpoint.api_key_env],
+        variables=[endpoint.api_key_env for endpoint in endpoints if endpoint.api_key_env]
+        + [name for endpoint in endpoints for name in endpoint.variables],
     )
 
 
@@ -34,6 +35,20 @@ def check_params(spec: SweepSpec) -> None:
                 "endpoint's key with api_key_env. If the request's body needs this value, also set it in a "
                 "variable whose name ends in _KEY: the ledger then holds only that name."
             )
+
+
+def check_headers(spec: SweepSpec) -> None:
+    """Refuse variants of one model that headers alone send to different places: they would share answers."""
+    seen: dict[tuple[str, str], tuple[str, object]] = {}
+    for name, variant in spec.variants.items():
+        if variant.model and (endpoint := variant.endpoint or spec.endpoint):
+            sent = endpoint.headers, endpoint.query
+            first, first_sent = seen.setdefault((endpoint.identity, variant.model), (name, sent))
+            if sent != first_sent:
+                raise BadInput(
+                    f"The endpoints of {first!r} and {name!r} differ only in their headers or query, which do "
+                    "not tell their answers apart. Give each endpoint an `id` of its own."
+                )
 
 
 def masked_settings(spec: SweepSpec) -> Any:

@@ -17,7 +17,7 @@ from twoclocks.sweep.dispatch import dispatch
 from twoclocks.sweep.feasibility import assess
 from twoclocks.sweep.job import Job, RunResult
 from twoclocks.sweep.plan import Unit
-from twoclocks.sweep.preflight import misconfigured, preflight
+from twoclocks.sweep.preflight import preflight, try_first_cases
 from twoclocks.sweep.reconcile import reconcile
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
@@ -69,8 +69,10 @@ async def work_on(job: Job, caller: Caller, steps: Steps) -> tuple[SweepRun, Def
         )
     finished = [unit for unit in run.units if run.status(unit).phase is Phase.DONE]
 
-    refusal = await steps.run("preflight_probe", lambda: _preflight(run))
+    preflights = await steps.run("preflight_probe", lambda: preflight(run))
+    refusal = preflights.misconfigured
     refusal = refusal or await steps.run("feasibility_check", lambda: _check_feasibility(run, steps.say))
+    refusal = refusal or await try_first_cases(run, preflights, lambda units: steps.attempt(run, units))
     if refusal:
         undispatched = await run.commit([run.deferred(unit, refusal) for unit in run.unfinished()])
     else:
@@ -88,10 +90,6 @@ async def _claim(job: Job, caller: Caller) -> SweepRun:
     run = await SweepRun(job.plan, job.options, caller).open()
     await run.claim(job.origin, job.flow_run, job.host)
     return run
-
-
-async def _preflight(run: SweepRun) -> Deferral | None:
-    return misconfigured(await preflight(run))
 
 
 async def _check_feasibility(run: SweepRun, say: Callable[[str], None]) -> Deferral | None:

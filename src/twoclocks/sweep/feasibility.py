@@ -11,6 +11,7 @@ from twoclocks.calls.account import Account
 from twoclocks.calls.latency import Latency
 from twoclocks.calls.rates import RATE_HEADROOM
 from twoclocks.durations import format_duration
+from twoclocks.sweep.preflight_share import SHARE
 from twoclocks.sweep.run import SweepRun
 from twoclocks.text import count
 from twoclocks.variants.model import ModelVariant
@@ -212,7 +213,7 @@ def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Dema
             sums.append(f"{label}: {left:,} left, about {need:,.0f} needed")
             if need > left:
                 preflights = len({d.model for d in under}) if limit == "requests_per_day" else 0
-                daily = 0 if limit == "tokens_total" else ceiling - preflights
+                daily = 0 if limit == "tokens_total" else ceiling - min(preflights, int(SHARE * ceiling))
                 days = max(days, 1 + math.ceil((need - left) / daily) if daily > 0 else math.inf)
                 if left / need < share:
                     share, budget = left / need, limit

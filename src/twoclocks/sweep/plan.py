@@ -18,7 +18,7 @@ from twoclocks.scoring.base import QuestionReader, Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.python import Python
 from twoclocks.sweep import keys
-from twoclocks.sweep.credentials import check_params, remember_keys
+from twoclocks.sweep.credentials import check_headers, check_params, remember_keys
 from twoclocks.sweep.make_variant import Variant, make_variant
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.variants.model import ModelVariant
@@ -73,6 +73,7 @@ def make_plan(
     checked_name(spec.name)
     remember_keys(spec)
     check_params(spec)
+    check_headers(spec)
     cases = load_cases(spec.cases, root) if cases is None else cases
     _check_size(len(cases[: spec.limit]) * len(spec.variants) * spec.repeats)
     order = sorted(cases, key=lambda case: keys.shuffle_rank(spec.seed, case))[: spec.limit]

@@ -64,7 +64,8 @@ class TriageRun:
         question = self.question
         assert question is not None, "the ladder has ended"
         model, messages = self.settings.models[question.model], [{"role": "user", "content": question.prompt}]
-        request = chat_request(self.endpoint, model, messages, {"max_tokens": self.settings.max_tokens})
+        params = self.settings.model_dump(include={"max_tokens"}, exclude_unset=True)
+        request = chat_request(self.endpoint, model, messages, params)
         step = len(self._log.state.steps) + 1
         calls = await calls_in(f"{self._log.files.folder}/_calls", caller, "triage", step)
         try:
