@@ -62,7 +62,7 @@ async def resolve(endpoint: Endpoint) -> Endpoint:
         raise BadInput(f"The endpoint block {endpoint.block!r} needs a URL or a provider.")
     own = endpoint.model_dump(exclude_unset=True, exclude={"url", "provider"})
     merged = own | saved | {"limits": own.get("limits", {}) | limits}
-    merged["headers"] = endpoint.headers | (block.headers or {})
+    merged["headers"] = endpoint.headers | saved.get("headers", {})
     return validated(Endpoint, merged, f"The endpoint block {endpoint.block!r}")
 
 
