@@ -36,7 +36,7 @@ def test_six_concurrent_calls_of_300_under_a_cap_of_1000(witness):
 def test_a_cap_holds_for_other_sweeps_until_it_is_lifted(witness):
     sweep(plan_of(limited(witness, requests_per_day=12), name="first"))
     summary = sweep(plan_of(witness.url))
-    assert (witness.stats()["served"], summary["variants"]["a"]["deferrals"]) == (12, {"budget": 6})
+    assert (witness.stats()["served"], summary["variants"]["a"]["deferrals"]) == (12, {"budget": 4})
     assert summary["not_before"] == next_day(time.time(), "UTC")
     assert sweep(plan_of(limited(witness, requests_per_day="unlimited")))["complete"]
 
@@ -50,13 +50,13 @@ def test_a_cap_outlives_its_key_and_a_missing_key_is_named(witness, monkeypatch)
     monkeypatch.setenv("MY_KEY", "second-key")
     assert list(sweep(plan_of(endpoint | {"limits": {}}, name="rotated"))["deferrals"]) == ["budget"]
     assert sweep(plan_of(endpoint | {"account": "team"}, name="other"))["complete"]
-    assert [(row["account"], row["used"]) for row in spend()["limits"]] == [("default", 9), ("team", 9)]
+    assert [(row["account"], row["used"]) for row in spend()["limits"]] == [("default", 9), ("team", 8)]
 
 
 def test_a_models_own_limit_leaves_the_others_free(witness):
     endpoint = {"url": witness.url, "model_limits": {"a": {"requests_per_day": 4}}}
     variants = sweep(plan_of(endpoint, variants={"a": "a", "b": "b"}))["variants"]
-    assert (variants["a"]["terminal"], variants["b"]["terminal"]) == (3, 8)
+    assert (variants["a"]["terminal"], variants["b"]["terminal"]) == (4, 8)
 
 
 def test_sweeps_that_share_a_pool_never_pass_it_and_use_most_of_it(witness, monkeypatch):

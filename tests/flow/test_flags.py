@@ -85,12 +85,22 @@ def test_one_variants_cap_is_raised_without_calling_the_other(cli, witness):
         assert message in cli(*words, "--max-tokens", wrong, status=2).err
 
 
-def test_a_plan_counts_each_days_preflight_and_names_one_that_is_refused(bare_cli, witness):
-    bare_cli.cases(3)
-    words = ["plan", "cases.jsonl", "--url", witness.url, "--model", "a", "--requests-per-day", "2", "--json"]
+def test_a_plan_counts_each_days_preflights_and_says_when_it_makes_none(bare_cli, witness):
+    bare_cli.cases(79)
+    words = [
+        "plan",
+        "cases.jsonl",
+        "--url",
+        witness.url,
+        "--model",
+        "a",
+        "--requests-per-day",
+        "40",
+        "--json",
+    ]
     plans = [bare_cli(*words).json for _ in range(3)]
     assert (plans[0]["days"], plans[0]["warnings"]) == (3, [])
-    assert "no answer (budget)" in plans[2]["warnings"][0]
+    assert "No preflight call was made" in plans[2]["warnings"][0]
 
 
 def test_a_dataframe_keeps_its_named_index_and_the_spelling_of_its_floats():
