@@ -10,7 +10,7 @@ from pydantic import Field, SecretStr
 
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint, Limits
-from twoclocks.providers.providers import PROVIDERS
+from twoclocks.providers.named import PROVIDERS
 from twoclocks.settings.validation import validated
 from twoclocks.sweep.spec import SweepSpec
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from twoclocks.calls.pacer import Pacer
-from twoclocks.providers.exchange import Allowance, Kind, Reply, Usage
+from twoclocks.providers.exchange import Allowance, Reply, ReplyKind, Usage
 
 LATENCIES_S = (0.001, 0.02, 0.2, 0.7, 2.0)
 IN_FLIGHT, ATTEMPTS = 32, 5
@@ -58,9 +58,9 @@ class Limit:
         stated = Allowance(self.of, self.limit, math.floor(self.size - self.used), reset, window)
         allowances = (stated,) if self.headers and (wait or self.headers != "on refusal") else ()
         if not wait:
-            return Reply(Kind.ANSWER, usage=Usage(tokens, 0, tokens), allowances=allowances)
+            return Reply(ReplyKind.ANSWER, usage=Usage(tokens, 0, tokens), allowances=allowances)
         wait_s = {"exact": wait, "rounded": math.ceil(wait), "none": None}[self.wait]
-        return Reply(Kind.THROTTLED, wait_s=wait_s, allowances=allowances)
+        return Reply(ReplyKind.THROTTLED, wait_s=wait_s, allowances=allowances)
 
 
 @dataclass
@@ -113,10 +113,10 @@ def simulate(limit, units, seed, *, busy=0.0, hard=0.0, remembered=None, pacers=
             yield rng.uniform(0.002, 0.03)
             tries[unit] += 1
             if rng.random() < busy or (tries[unit] == 1 and rng.random() < hard):
-                reply = Reply(Kind.THROTTLED, wait_s=1)
+                reply = Reply(ReplyKind.THROTTLED, wait_s=1)
             else:
-                reply = limit.reply(now, sizes[unit]) if limit else Reply(Kind.ANSWER)
-            refused = reply.kind is Kind.THROTTLED
+                reply = limit.reply(now, sizes[unit]) if limit else Reply(ReplyKind.ANSWER)
+            refused = reply.kind is ReplyKind.THROTTLED
             if not refused:
                 served.append(now)
             yield (min(latency_s, 0.05) if refused else latency_s) * rng.uniform(0.8, 1.2)

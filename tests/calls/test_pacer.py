@@ -4,10 +4,10 @@ import pytest
 
 from limiters import Limit, simulate, units_for
 from twoclocks.calls.pacer import Pacer
-from twoclocks.providers.exchange import Allowance, Kind, Reply
+from twoclocks.providers.exchange import Allowance, Reply, ReplyKind
 
 SHAPES = ["fixed", "sliding", "bucket"]
-ANSWER = Reply(Kind.ANSWER)
+ANSWER = Reply(ReplyKind.ANSWER)
 
 
 def runs(*settings, seeds=5, **options):
@@ -76,7 +76,7 @@ def test_headers_spare_refusals(shape, limit, of, headers, most):
 def test_a_stated_rate_is_remembered_and_a_daily_quota_is_not():
     pacer = Pacer()
     stated = (Allowance("requests", 1000, 0, 90, 86_400), Allowance("tokens", 6000, 5900, 1, 60))
-    pacer.replied(pacer.sent(0, 100), 0.1, Reply(Kind.ANSWER, allowances=stated))
+    pacer.replied(pacer.sent(0, 100), 0.1, Reply(ReplyKind.ANSWER, allowances=stated))
     assert pacer.delay(0.1, 100) == 0
     assert Pacer(pacer.memory()).per_s == 1
     assert Pacer(pacer.memory(), declared_per_s=0.5).per_s == 0.5
@@ -84,7 +84,9 @@ def test_a_stated_rate_is_remembered_and_a_daily_quota_is_not():
 
 def test_a_withdrawn_call_gives_back_its_allowance():
     pacer = Pacer()
-    pacer.replied(pacer.sent(0, 1), 0, Reply(Kind.ANSWER, allowances=(Allowance("requests", 2, 1, 60, 60),)))
+    pacer.replied(
+        pacer.sent(0, 1), 0, Reply(ReplyKind.ANSWER, allowances=(Allowance("requests", 2, 1, 60, 60),))
+    )
     ticket = pacer.sent(1, 1)
     assert pacer.delay(1, 1) > 50
     pacer.withdrawn(ticket)
@@ -110,7 +112,7 @@ def test_an_endpoint_that_refuses_nearly_half_at_any_pace_is_not_slowed_without_
 
 
 def test_a_throttle_pauses_the_endpoint_for_the_stated_wait():
-    calls, delay = calls_until_paused(Pacer(), Reply(Kind.THROTTLED, wait_s=45))
+    calls, delay = calls_until_paused(Pacer(), Reply(ReplyKind.THROTTLED, wait_s=45))
     assert 1 < calls <= 10 and delay == pytest.approx(45)
 
 
@@ -119,7 +121,7 @@ def test_an_endpoint_that_refuses_everything_draws_few_calls(wait_s):
     pacer, now, calls = Pacer(), 0.0, 0
     while (now := now + 0.02) < 120:
         if not pacer.delay(now, 10):
-            pacer.replied(pacer.sent(now, 10), now, Reply(Kind.THROTTLED, wait_s=wait_s))
+            pacer.replied(pacer.sent(now, 10), now, Reply(ReplyKind.THROTTLED, wait_s=wait_s))
             calls += 1
     assert calls <= 20 and pacer.memory() == {}
 

@@ -15,7 +15,7 @@ from manual import DOCS, ROOT, SAMPLE_URL, blocks, commands, quoted, table
 from twoclocks import cli, read_records, read_units
 from twoclocks.cli.sweepfile import read_sweep, run_options
 from twoclocks.errors import BadInput
-from twoclocks.providers.providers import PROVIDERS
+from twoclocks.providers.named import PROVIDERS
 from twoclocks.scoring.registry import SCORERS
 from twoclocks.sweep.plan import make_plan
 from witness import arithmetic_cases

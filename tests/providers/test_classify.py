@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from twoclocks.providers.classify import classify
-from twoclocks.providers.exchange import Allowance, Kind, Request, Usage
-from twoclocks.providers.wire import rerank_request
+from twoclocks.providers.dialects import rerank_request
+from twoclocks.providers.exchange import Allowance, ReplyKind, Request, Usage
 
 NOW = 1_800_000_000.0
 SAMPLES = {
     each["name"]: each for each in json.loads(Path(__file__).with_name("provider_replies.json").read_bytes())
 }
-KINDS = {"quota_exhausted": Kind.QUOTA, "config_error": Kind.MISCONFIGURED}
+KINDS = {"quota_exhausted": ReplyKind.QUOTA, "config_error": ReplyKind.MISCONFIGURED}
 
 
 def sample(name):
@@ -52,7 +52,7 @@ def test_provider_sample(name):
     reply, expected = sample(name), SAMPLES[name]
     assert reply.kind == KINDS.get(expected["expect"], expected["expect"])
     assert reply.wait_s == expected["wait_s"]
-    if reply.kind is Kind.ANSWER:
+    if reply.kind is ReplyKind.ANSWER:
         assert reply.text in ("Lisbon", "Lisbon\u2028Portugal")
         assert reply.served_model == "demo-model"
     else:
@@ -61,7 +61,7 @@ def test_provider_sample(name):
 
 
 FAILURES = {
-    Kind.THROTTLED: [
+    ReplyKind.THROTTLED: [
         (200, error("slow down", code=429)),
         (200, error("Easy there.", type="rate_limit_error")),
         (200, {"object": "error", "message": "Busy.", "code": "429"}),
@@ -81,7 +81,7 @@ FAILURES = {
         (402, error("Not enough credits now.", metadata={"limit_source": "openrouter_in_flight_budget"})),
         (403, error("API rate limit exceeded.")),
     ],
-    Kind.QUOTA: [
+    ReplyKind.QUOTA: [
         (200, error("Rate limit exceeded: free-models-per-day", code=429)),
         (429, error("Check your plan.", type="insufficient_quota")),
         (429, error("Stopped.", code="project_spend_limit_exceeded")),
@@ -96,7 +96,7 @@ FAILURES = {
         (400, error("Blocked.", code="blocked_api_access")),
         (400, error("You have reached your specified API usage limits.", type="invalid_request_error")),
     ],
-    Kind.REJECTED: [
+    ReplyKind.REJECTED: [
         (200, chat(None, "content_filter", refusal="I cannot help.")),
         (200, chat(None, refusal="I cannot help.")),
         (200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}),
@@ -116,7 +116,7 @@ FAILURES = {
         (422, {"error": "Bad text.", "error_type": "Tokenizer"}),
         (500, error("input (900 tokens) is too large to process. increase the physical batch size")),
     ],
-    Kind.MISCONFIGURED: [
+    ReplyKind.MISCONFIGURED: [
         (200, "<!doctype html><html><head><title>Chat UI</title></head></html>"),
         (200, {"error": "Unexpected endpoint or method."}),
         (200, error("No.", code="invalid_api_key")),
@@ -137,7 +137,7 @@ FAILURES = {
         (429, [error("Quota exceeded for requests per day, limit: 0, model: m. Please retry in 9s.")]),
         (501, "<html><title>Error response</title></html>"),
     ],
-    Kind.SERVER_ERROR: [
+    ReplyKind.SERVER_ERROR: [
         (200, ""),
         (200, {}),
         (200, {"choices": []}),
@@ -161,12 +161,12 @@ FAILURES = {
         (503, error("Daily maintenance; the quota service is down.")),
         (529, error("Overloaded.")),
     ],
-    Kind.TRUNCATED: [
+    ReplyKind.TRUNCATED: [
         (200, chat(None, "length")),
         (200, chat("Lis", "model_length")),
         (200, {"type": "message", "content": [], "stop_reason": "model_context_window_exceeded"}),
     ],
-    Kind.ANSWER: [
+    ReplyKind.ANSWER: [
         (200, chat("Error 429: rate limit, daily quota exceeded")),
         (200, chat("")),
         (200, chat("8", None)),
@@ -193,21 +193,21 @@ def test_an_echo_of_the_prompt_decides_nothing():
     prompt = "Why is my daily quota exceeded?\nAnd what is a context window?"
     asked = Request("m", "/chat/completions", {"messages": [{"role": "user", "content": prompt}]}, 9)
     for echo in (prompt, json.dumps(prompt)):
-        assert read(error(f"Cannot serve {echo} now"), 429, request=asked).kind is Kind.THROTTLED
-        assert read(error(f"Crashed on {echo}"), 500, request=asked).kind is Kind.SERVER_ERROR
+        assert read(error(f"Cannot serve {echo} now"), 429, request=asked).kind is ReplyKind.THROTTLED
+        assert read(error(f"Crashed on {echo}"), 500, request=asked).kind is ReplyKind.SERVER_ERROR
 
 
 def test_a_long_wait_or_an_empty_daily_bucket_is_a_quota():
     reply = read("", 429, {"Retry-After": "43200"})
-    assert (reply.kind, reply.wait_s) == (Kind.QUOTA, 43200)
+    assert (reply.kind, reply.wait_s) == (ReplyKind.QUOTA, 43200)
     daily = {"x-ratelimit-remaining-requests-day": "0", "x-ratelimit-reset-requests-day": "300.5"}
     reply = read("", 429, daily)
-    assert (reply.kind, reply.quota_period, reply.wait_s) == (Kind.QUOTA, "day", 300.5)
+    assert (reply.kind, reply.quota_period, reply.wait_s) == (ReplyKind.QUOTA, "day", 300.5)
 
 
 def test_a_limit_of_zero_is_filler_where_no_window_is_named():
     reply = read("", 429, {"x-ratelimit-limit-tokens": "0", "x-ratelimit-remaining-tokens": "0"})
-    assert (reply.kind, reply.allowances) == (Kind.THROTTLED, ())
+    assert (reply.kind, reply.allowances) == (ReplyKind.THROTTLED, ())
 
 
 @pytest.mark.parametrize(
@@ -267,7 +267,7 @@ def test_anthropic_stream():
         )
     )
     assert (reply.kind, reply.text, reply.thinking, reply.usage) == (
-        Kind.ANSWER,
+        ReplyKind.ANSWER,
         "8",
         "6?",
         Usage(105, 9, 114),
@@ -387,18 +387,18 @@ def block(index, start, *deltas):
 def test_a_tool_call_is_the_output(body, text, calls):
     reply = read(body)
     before, _, last = reply.text.rpartition("\n\n")
-    assert (reply.kind, before, json.loads(last)) == (Kind.ANSWER, text, calls)
+    assert (reply.kind, before, json.loads(last)) == (ReplyKind.ANSWER, text, calls)
 
 
 @pytest.mark.parametrize(
     ("text", "finish", "kind"),
     [
-        ("", "OTHER", Kind.SERVER_ERROR),
-        ("<think>hm</think>", "new_reason", Kind.SERVER_ERROR),
-        (None, "tool_calls", Kind.SERVER_ERROR),
-        ("", "SPII", Kind.REJECTED),
-        (None, "MALFORMED_FUNCTION_CALL", Kind.REJECTED),
-        ("Searching.", "pause_turn", Kind.REJECTED),
+        ("", "OTHER", ReplyKind.SERVER_ERROR),
+        ("<think>hm</think>", "new_reason", ReplyKind.SERVER_ERROR),
+        (None, "tool_calls", ReplyKind.SERVER_ERROR),
+        ("", "SPII", ReplyKind.REJECTED),
+        (None, "MALFORMED_FUNCTION_CALL", ReplyKind.REJECTED),
+        ("Searching.", "pause_turn", ReplyKind.REJECTED),
     ],
 )
 def test_a_reply_that_did_not_end_naturally_is_never_graded(text, finish, kind):
@@ -411,11 +411,11 @@ def test_both_rerank_shapes_give_indices_best_first():
     scores = [(2, -3.5), (1, 4.0), (0, -3.0)]
     results = [{"index": index, "relevance_score": score} for index, score in scores]
     reply = read({"results": results, "usage": {"total_tokens": 30}}, request=asked)
-    assert (reply.kind, reply.text, reply.usage.total) == (Kind.ANSWER, "[1, 0, 2]", 30)
+    assert (reply.kind, reply.text, reply.usage.total) == (ReplyKind.ANSWER, "[1, 0, 2]", 30)
     assert read([{"index": at, "score": score} for at, score in scores], request=asked).text == "[1, 0, 2]"
     for broken in ([], results + results, [{"index": 0, "score": None}], [{"index": -1, "score": 1}]):
-        assert read({"results": broken}, request=asked).kind is Kind.SERVER_ERROR
-    assert read(results).kind is Kind.SERVER_ERROR, "a ranking is no answer to a chat call"
+        assert read({"results": broken}, request=asked).kind is ReplyKind.SERVER_ERROR
+    assert read(results).kind is ReplyKind.SERVER_ERROR, "a ranking is no answer to a chat call"
 
 
 @pytest.mark.parametrize(

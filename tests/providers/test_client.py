@@ -17,8 +17,8 @@ import trustme
 
 from twoclocks.providers.client import MAX_REPLY_BYTES, Client
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Kind
-from twoclocks.providers.wire import chat_request, rerank_request
+from twoclocks.providers.dialects import chat_request, rerank_request
+from twoclocks.providers.exchange import ReplyKind
 
 KEY = "sk-test-A1b2/C3d4+E5f6G7h8I9j0KLMN"
 OPEN_ENDED = b"HTTP/1.1 200 OK\r\nconnection: close\r\n"
@@ -78,7 +78,7 @@ def call(respond, url="http://127.0.0.1:{}/v1", tls=None, **settings):
 def test_an_answer_and_its_measurements():
     reply, (sent,) = call(http(chat(), headers="content-type: application/json\r\n"), api_key=KEY)
     assert (reply.kind, reply.text, reply.status, reply.content_type) == (
-        Kind.ANSWER,
+        ReplyKind.ANSWER,
         "8",
         200,
         "application/json",
@@ -105,7 +105,7 @@ def test_a_drip_ends_at_the_deadline():
             await asyncio.sleep(0.01)
 
     reply, seen = call(drip, timeout_s=2)
-    assert (reply.kind, reply.may_have_run, len(seen)) == (Kind.TIMEOUT, True, 1)
+    assert (reply.kind, reply.may_have_run, len(seen)) == (ReplyKind.TIMEOUT, True, 1)
     assert "--timeout" in reply.message
 
 
@@ -125,7 +125,7 @@ def test_a_gigabyte_is_dropped_at_the_limit(packed):
     reply, _ = call(flood)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (reply.kind, reply.may_have_run) == (Kind.SERVER_ERROR, True)
+    assert (reply.kind, reply.may_have_run) == (ReplyKind.SERVER_ERROR, True)
     assert "larger than 16 MiB" in reply.message
     assert peak < 6 * MAX_REPLY_BYTES
 
@@ -153,7 +153,7 @@ def test_a_broken_reply_is_not_sent_again(data):
         writer.write(data)
 
     reply, seen = call(once)
-    assert (reply.kind, reply.may_have_run, len(seen)) == (Kind.SERVER_ERROR, True, 1)
+    assert (reply.kind, reply.may_have_run, len(seen)) == (ReplyKind.SERVER_ERROR, True, 1)
 
 
 @pytest.mark.parametrize("idle", [True, False])
@@ -174,7 +174,7 @@ def test_a_kept_connection_that_the_server_closes(idle):
             return await client.send(endpoint, chat_request(endpoint, "m", [], {}), 20), len(seen)
 
     reply, connections = asyncio.run(run())
-    assert (reply.kind, connections) == ((Kind.ANSWER, 2) if idle else (Kind.SERVER_ERROR, 1))
+    assert (reply.kind, connections) == ((ReplyKind.ANSWER, 2) if idle else (ReplyKind.SERVER_ERROR, 1))
     assert reply.may_have_run
 
 
@@ -195,7 +195,7 @@ def test_the_client_has_no_connection_limit():
 
 def test_a_redirect_is_not_followed():
     reply, seen = call(http(b"", 307, "location: /elsewhere\r\n"), api_key=KEY)
-    assert (reply.kind, reply.may_have_run, len(seen)) == (Kind.MISCONFIGURED, False, 1)
+    assert (reply.kind, reply.may_have_run, len(seen)) == (ReplyKind.MISCONFIGURED, False, 1)
     assert "/elsewhere" in reply.message
 
 
@@ -203,14 +203,14 @@ def test_a_closed_port_never_ran():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         reply = asyncio.run(ask(f"http://127.0.0.1:{unused.getsockname()[1]}", timeout_s=2))
-    assert (reply.kind, reply.may_have_run) == (Kind.SERVER_ERROR, False)
+    assert (reply.kind, reply.may_have_run) == (ReplyKind.SERVER_ERROR, False)
     assert "server is running" in reply.message
 
 
 def test_a_handshake_that_hangs_never_ran():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         reply = asyncio.run(ask(f"https://127.0.0.1:{silent.getsockname()[1]}", timeout_s=1))
-    assert (reply.kind, reply.may_have_run) == (Kind.SERVER_ERROR, False)
+    assert (reply.kind, reply.may_have_run) == (ReplyKind.SERVER_ERROR, False)
 
 
 @pytest.mark.parametrize(
@@ -252,22 +252,23 @@ def test_a_configuration_fault_names_its_remedy(monkeypatch, status, message, re
     reply, _ = call(
         http({"error": {"message": message}}, status), "http://127.0.0.1:{}", api_key_env="MY_KEY"
     )
-    assert reply.kind is Kind.MISCONFIGURED
+    assert reply.kind is ReplyKind.MISCONFIGURED
     assert remedy in reply.message
 
 
 def test_one_long_case_is_no_configuration_fault():
     assert (
-        call(http({"error": "Request too large: Limit 8000, Requested 9000"}, 413))[0].kind is Kind.REJECTED
+        call(http({"error": "Request too large: Limit 8000, Requested 9000"}, 413))[0].kind
+        is ReplyKind.REJECTED
     )
 
 
 def test_an_unset_key_sends_nothing():
     reply, seen = call(http(chat()), api_key_env="TWOCLOCKS_UNSET_KEY")
-    assert (reply.kind, reply.may_have_run, seen) == (Kind.MISCONFIGURED, False, [])
+    assert (reply.kind, reply.may_have_run, seen) == (ReplyKind.MISCONFIGURED, False, [])
 
 
-@pytest.mark.parametrize(("index", "kind"), [(1, Kind.ANSWER), (2, Kind.SERVER_ERROR)])
+@pytest.mark.parametrize(("index", "kind"), [(1, ReplyKind.ANSWER), (2, ReplyKind.SERVER_ERROR)])
 def test_a_ranking_must_be_of_the_documents_sent(index, kind):
     request = rerank_request("m", "q", ["a", "b"], "texts", {})
     assert (
@@ -277,7 +278,7 @@ def test_a_ranking_must_be_of_the_documents_sent(index, kind):
 
 @pytest.mark.parametrize(
     ("words", "tokens", "kind"),
-    [(1500, 2100, Kind.ANSWER), (5000, 3000, Kind.REJECTED), (1500, 2050, Kind.REJECTED)],
+    [(1500, 2100, ReplyKind.ANSWER), (5000, 3000, ReplyKind.REJECTED), (1500, 2050, ReplyKind.REJECTED)],
 )
 def test_a_prompt_that_ollama_cut_is_not_scored(words, tokens, kind):
     request = chat_request(Endpoint(provider="ollama"), "m", [{"role": "user", "content": "a " * words}], {})
@@ -299,7 +300,7 @@ def test_tls_with_a_private_authority(private_ca, monkeypatch):
     for trusted in ("", pem + ".missing"):
         monkeypatch.setenv("SSL_CERT_FILE", trusted)
         reply, seen = call(http(chat()), url, tls)
-        assert (reply.kind, reply.may_have_run, seen) == (Kind.MISCONFIGURED, False, [])
+        assert (reply.kind, reply.may_have_run, seen) == (ReplyKind.MISCONFIGURED, False, [])
         assert "SSL_CERT_FILE" in reply.message
     monkeypatch.setenv("SSL_CERT_FILE", pem)
     assert call(http(chat()), url, tls)[0].text == "8"
@@ -337,7 +338,7 @@ def test_a_tunnel_hides_the_key_from_the_proxy(private_ca, monkeypatch):
 
 def test_a_proxys_refusal_does_not_show_its_login(monkeypatch):
     reply, _ = through_proxy(monkeypatch, http(b"", 407), "https://model.invalid/v1")
-    assert (reply.kind, reply.may_have_run) == (Kind.MISCONFIGURED, False)
+    assert (reply.kind, reply.may_have_run) == (ReplyKind.MISCONFIGURED, False)
     assert "HTTPS_PROXY" in reply.message
     assert "hunter2" not in reply.message
 
@@ -375,7 +376,7 @@ def test_which_hosts_skip_the_proxy(monkeypatch, host, no_proxy, direct):
 def test_a_proxy_that_cannot_be_used_is_named_without_its_login(monkeypatch, proxy):
     monkeypatch.setenv("ALL_PROXY", proxy)
     reply = asyncio.run(ask("http://model.invalid/v1"))
-    assert (reply.kind, reply.may_have_run) == (Kind.MISCONFIGURED, False)
+    assert (reply.kind, reply.may_have_run) == (ReplyKind.MISCONFIGURED, False)
     assert "ALL_PROXY" in reply.message
     assert "hunter2" not in reply.message
 
@@ -394,4 +395,4 @@ def test_no_cookie_is_sent_back():
 def test_a_long_header_and_a_repeated_one_lose_nothing():
     headers = f"set-cookie: {'x' * 8000}\r\nretry-after: 7\r\nretry-after: 7\r\n"
     reply, _ = call(http({"error": {"message": "slow down"}}, 429, headers))
-    assert (reply.kind, reply.wait_s) == (Kind.THROTTLED, 7)
+    assert (reply.kind, reply.wait_s) == (ReplyKind.THROTTLED, 7)

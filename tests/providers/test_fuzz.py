@@ -7,7 +7,7 @@ import random
 from pathlib import Path
 
 from twoclocks.providers.classify import classify
-from twoclocks.providers.exchange import Kind
+from twoclocks.providers.exchange import ReplyKind
 from twoclocks.providers.thinking import split_thinking
 from twoclocks.providers.waits import MAX_WAIT_S, seconds_until
 
@@ -71,9 +71,9 @@ def test_mutated_replies():
         figures = [reply.wait_s, *reply.provider_timings_s.values()]
         figures += [figure for one in reply.allowances for figure in (one.limit, one.remaining, one.reset_s)]
         assert all(figure is None or 0 <= figure < math.inf for figure in figures), seed
-        assert reply.kind is Kind.ANSWER or reply.message, seed
-        assert status // 100 == 2 or reply.kind not in (Kind.ANSWER, Kind.TRUNCATED), seed
-        assert (reply.kind is Kind.QUOTA) == (reply.quota_period is not None), seed
+        assert reply.kind is ReplyKind.ANSWER or reply.message, seed
+        assert status // 100 == 2 or reply.kind not in (ReplyKind.ANSWER, ReplyKind.TRUNCATED), seed
+        assert (reply.kind is ReplyKind.QUOTA) == (reply.quota_period is not None), seed
         assert not reply.usage or reply.usage.total >= reply.usage.prompt + reply.usage.completion >= 0, seed
 
 
@@ -90,7 +90,10 @@ def test_a_reply_cut_anywhere_is_never_a_different_answer():
             whole = classify(200, {}, body, NOW).text
             for cut in range(0, len(body), 3):
                 reply = classify(200, {}, body[:cut], NOW)
-                assert (reply.kind, reply.text) in ((Kind.SERVER_ERROR, ""), (Kind.ANSWER, whole)), cut
+                assert (reply.kind, reply.text) in (
+                    (ReplyKind.SERVER_ERROR, ""),
+                    (ReplyKind.ANSWER, whole),
+                ), cut
 
 
 def test_splitting_thinking_loses_and_repeats_nothing():

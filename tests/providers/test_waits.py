@@ -4,7 +4,7 @@ import pytest
 
 from twoclocks.providers.classify import classify
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Kind, Reply
+from twoclocks.providers.exchange import Reply, ReplyKind
 from twoclocks.providers.waits import MAX_WAIT_S, quota_returns
 
 
@@ -64,7 +64,7 @@ def test_every_spelling_of_a_wait(headers, message, wait_s):
     ],
 )
 def test_a_quota_returns_by_the_providers_calendar(period, provider, now, back):
-    reply = Reply(Kind.QUOTA, quota_period=period)
+    reply = Reply(ReplyKind.QUOTA, quota_period=period)
     assert quota_returns(reply, Endpoint(provider=provider), at(now)) == at(back)
 
 

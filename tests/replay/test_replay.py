@@ -12,8 +12,8 @@ from twoclocks.clock import Clock
 from twoclocks.errors import BadInput
 from twoclocks.providers.client import Client
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Kind, Usage
-from twoclocks.providers.wire import chat_request
+from twoclocks.providers.dialects import chat_request
+from twoclocks.providers.exchange import PREFLIGHT_PROMPT, ReplyKind, Usage
 from twoclocks.replay import FIXED_PATH, Recorded, Replay, fixed_headers, read_recording, serving
 from twoclocks.replay.bodies import MAX_REQUEST_BYTES
 
@@ -44,7 +44,7 @@ def test_recorded_replies_are_served_in_turn(stream):
         first, second, third, odd, ready = ask(url, "q", "q", "q", ODD, PREFLIGHT_PROMPT, stream=stream)
         stats = httpx.get(url.removesuffix("/v1") + "/stats", trust_env=False).json()
     assert (first.text, first.usage, first.served_model) == ("one", Usage(7, 2, 9), "m")
-    assert (second.kind, third.text, odd.text, ready.text) == (Kind.TRUNCATED, "one", ODD, "ready")
+    assert (second.kind, third.text, odd.text, ready.text) == (ReplyKind.TRUNCATED, "one", ODD, "ready")
     assert odd.latency_s >= 0.045
     assert stats == {"served": 4, "distinct": 2, "repeats": 2, "preflights": 1, "refused": 0, "hung": 0}
 
@@ -53,7 +53,7 @@ def test_what_is_not_recorded_is_a_configuration_fault():
     with serving(Replay(RECORDING)) as url:
         (prompt,) = ask(url, "what's a context window?")
         (model,) = ask(url, PREFLIGHT_PROMPT, model="other")
-    assert prompt.kind is model.kind is Kind.MISCONFIGURED
+    assert prompt.kind is model.kind is ReplyKind.MISCONFIGURED
     assert "No reply is recorded" in prompt.message
     assert "only these models: m" in model.message
 
@@ -66,8 +66,8 @@ def test_the_rate_limit_slides_and_the_quota_ends():
         *_, throttled = ask(url, "a", "b", "c")
         now = 60.0
         answered, spent = ask(url, "c", "d")
-    assert (throttled.kind, throttled.wait_s, throttled.allowances[0].limit) == (Kind.THROTTLED, 60, 2)
-    assert (answered.text, spent.kind) == ("ready", Kind.QUOTA)
+    assert (throttled.kind, throttled.wait_s, throttled.allowances[0].limit) == (ReplyKind.THROTTLED, 60, 2)
+    assert (answered.text, spent.kind) == ("ready", ReplyKind.QUOTA)
     assert (replay.stats()["served"], replay.stats()["refused"]) == (3, 2)
 
 
@@ -78,14 +78,14 @@ def test_faults_follow_the_seed_and_not_the_order_of_calls():
 
     prompts = [str(number) for number in range(30)]
     first = kinds(1, prompts)
-    assert set(first) == {Kind.ANSWER, Kind.SERVER_ERROR, Kind.THROTTLED}
+    assert set(first) == {ReplyKind.ANSWER, ReplyKind.SERVER_ERROR, ReplyKind.THROTTLED}
     assert first == kinds(1, prompts[::-1])[::-1] != kinds(2, prompts)
 
 
 def test_a_hang_lasts_until_the_caller_gives_up():
     replay = Replay(hang_rate=1)
     with serving(replay) as url:
-        assert ask(url, "a", timeout_s=2)[0].kind is Kind.TIMEOUT
+        assert ask(url, "a", timeout_s=2)[0].kind is ReplyKind.TIMEOUT
     assert replay.stats()["hung"] == 1
 
 
@@ -98,7 +98,7 @@ def test_the_fixed_route_matches_a_live_reply(content_type):
     with serving(Replay(error_rate=1)) as url:
         reply = asyncio.run(post(url))
     assert (reply.kind, reply.size_bytes, reply.content_type) == (
-        Kind.ANSWER,
+        ReplyKind.ANSWER,
         900,
         content_type.split(";")[0],
     )

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput, Deferral, Reason
-from twoclocks.providers.exchange import Kind, Reply
+from twoclocks.providers.exchange import Reply, ReplyKind
 from twoclocks.scoring import matching, pattern
 from twoclocks.scoring.base import Score
 from twoclocks.scoring.registry import AnyScorer
@@ -26,7 +26,7 @@ def score(given, output, *expected, ask=None, **fields):
     return asyncio.run(scorer.score(case, output, ask))
 
 
-def judged(said, output="Paris", kind=Kind.ANSWER):
+def judged(said, output="Paris", kind=ReplyKind.ANSWER):
     async def ask(endpoint, request):
         return Reply(kind, said(request.body["messages"][0]["content"]) if callable(said) else said)
 
@@ -288,9 +288,9 @@ def test_a_judges_reason_is_kept_whole():
 
 def test_a_judge_that_is_cut_off_or_refuses_gives_no_grade():
     with pytest.raises(Deferral, match="max_tokens"):
-        judged("GRADE: PASS", kind=Kind.TRUNCATED)
+        judged("GRADE: PASS", kind=ReplyKind.TRUNCATED)
     with pytest.raises(ValueError, match="refused"):
-        judged("", kind=Kind.REJECTED)
+        judged("", kind=ReplyKind.REJECTED)
 
 
 def test_a_judge_is_known_by_its_endpoint_and_not_its_limits():

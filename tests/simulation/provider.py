@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from limiters import Limit
 from twoclocks.ledger.sweeps import Error
-from twoclocks.providers.exchange import Kind, Reply, Usage
-from twoclocks.providers.wire import chat_request
+from twoclocks.providers.dialects import chat_request
+from twoclocks.providers.exchange import Reply, ReplyKind, Usage
 from twoclocks.usercode import on_callers_loop
 from twoclocks.variants.base import App, NoAnswer, Transcript
 
@@ -91,11 +91,11 @@ class Provider:
         case = re.search(r"\bc\d+\b(?=\n\nReference|\Z)", prompt)
         call = self._arrive(request.model, case and case[0])
         reply, takes_s = self._reply(call, request, prompt)
-        if reply.kind is not Kind.ANSWER:
+        if reply.kind is not ReplyKind.ANSWER:
             call.fate = "failed"
         if takes_s > timeout_s:
             call.fate = "cut" if call.fate == "answered" else call.fate
-            reply, takes_s = Reply(Kind.TIMEOUT), timeout_s
+            reply, takes_s = Reply(ReplyKind.TIMEOUT), timeout_s
         await asyncio.sleep(takes_s)
         reply.latency_s = takes_s
         return reply
@@ -104,26 +104,26 @@ class Provider:
         text, rng = true_answer(request.model, prompt), self.world.random
         asked = len(json.dumps(request.body)) // 4
         tokens = asked + rng.randint(1, MAX_TOKENS)
-        reply = self.limiter.reply(self.world.now, tokens) if self.limiter else Reply(Kind.ANSWER)
+        reply = self.limiter.reply(self.world.now, tokens) if self.limiter else Reply(ReplyKind.ANSWER)
         if text == "no" and self._meets("throttles of wrong answers", 3):
-            reply = Reply(Kind.THROTTLED, wait_s=rng.choice([None, 0.5, 1]))
+            reply = Reply(ReplyKind.THROTTLED, wait_s=rng.choice([None, 0.5, 1]))
         if (
             call.case
             and call.asked != "judge"
             and (call.case in self.rejects or self.world.chance(self.trouble / 2))
         ):
             self.world.counts["rejected cases"] += 1
-            reply = Reply(Kind.REJECTED, message="The prompt was filtered.")
+            reply = Reply(ReplyKind.REJECTED, message="The prompt was filtered.")
         if self._meets("spent quotas", 0.1):
-            reply = Reply(Kind.QUOTA, quota_period="day")
-        if reply.kind is not Kind.ANSWER:
+            reply = Reply(ReplyKind.QUOTA, quota_period="day")
+        if reply.kind is not ReplyKind.ANSWER:
             reply.may_have_run = False
             return reply, 0.02
         call.tokens = tokens
         if self._meets("server errors"):
-            return Reply(Kind.SERVER_ERROR, status=500), self._takes_s()
+            return Reply(ReplyKind.SERVER_ERROR, status=500), self._takes_s()
         if self._meets("timeouts", 0.3):
-            return Reply(Kind.TIMEOUT), 1e9
+            return Reply(ReplyKind.TIMEOUT), 1e9
         if graded := re.search(r"answers:\n- (\w+)\n\nAnswer:\n\w+\n(\w+)", prompt):
             text = f"GRADE: {'PASS' if graded[1] == graded[2] else 'FAIL'}"
             if self._meets("unreadable grades"):
@@ -173,7 +173,7 @@ class Agent(App):
             reply = await ask(
                 self.endpoint, chat_request(self.endpoint, "agent", messages, {"max_tokens": MAX_TOKENS})
             )
-            if reply.kind is Kind.REJECTED:
+            if reply.kind is ReplyKind.REJECTED:
                 raise NoAnswer(Error.CASE_REJECTED, reply.message)
             said = reply.text
         return Transcript(true_answer("agent", case.id))

@@ -16,15 +16,15 @@ from twoclocks.calls.state import ALL_MODELS
 from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.spend import LearntRecord
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Kind, Reply, Request, Transport
+from twoclocks.providers.exchange import Reply, ReplyKind, Request, Transport
 from twoclocks.providers.waits import quota_returns
 
 _REASONS = {
-    Kind.THROTTLED: Reason.THROTTLED,
-    Kind.QUOTA: Reason.QUOTA,
-    Kind.MISCONFIGURED: Reason.MISCONFIGURED,
-    Kind.SERVER_ERROR: Reason.SERVER_ERROR,
-    Kind.TIMEOUT: Reason.TIMEOUT,
+    ReplyKind.THROTTLED: Reason.THROTTLED,
+    ReplyKind.QUOTA: Reason.QUOTA,
+    ReplyKind.MISCONFIGURED: Reason.MISCONFIGURED,
+    ReplyKind.SERVER_ERROR: Reason.SERVER_ERROR,
+    ReplyKind.TIMEOUT: Reason.TIMEOUT,
 }
 _POLL_S = 0.25
 _LATE_TRIES = 3
@@ -93,7 +93,7 @@ class Account:
             hold = await self._get_ready(call, ticket, hold, intend)
             sent_at, timeout_s = self._clock.monotonic(), min(call.endpoint.timeout, self._lease.usable_s)
             self.meter.sending(hold)
-            reply = Reply(Kind.TIMEOUT)  # As it stands if whoever waits for it gives up.
+            reply = Reply(ReplyKind.TIMEOUT)  # As it stands if whoever waits for it gives up.
             try:
                 reply = await self._transport.send(call.endpoint, request, timeout_s)
             finally:
@@ -101,7 +101,7 @@ class Account:
                 self.pacer.replied(ticket, self._clock.monotonic(), reply)
         finally:
             health.in_flight -= 1
-        if reply.kind is Kind.TIMEOUT and timeout_s < call.endpoint.timeout:
+        if reply.kind is ReplyKind.TIMEOUT and timeout_s < call.endpoint.timeout:
             return CallResult(
                 reply, tokens, Deferral(Reason.LEASE_ENDING, "The lease ended before the reply came.")
             )
@@ -158,7 +158,7 @@ class Account:
     def _learn_from(self, call: Call, reply: Reply, sent_at: float) -> Deferral | None:
         """Tell the slots, the model's health and its latency. Gives the deferral of a call with no result."""
         model = call.request.model
-        if reply.kind is Kind.TIMEOUT or reply.kind not in _REASONS:
+        if reply.kind is ReplyKind.TIMEOUT or reply.kind not in _REASONS:
             self.slots.call_took(reply.latency_s, call.endpoint.timeout)
         if reply.kind not in _REASONS:
             self.health[model].answered()
@@ -169,12 +169,12 @@ class Account:
             return None
         now = self._clock.wall()
         not_before = None if reply.wait_s is None else now + reply.wait_s
-        if reply.kind is Kind.QUOTA:
+        if reply.kind is ReplyKind.QUOTA:
             not_before = quota_returns(reply, call.endpoint, now)
         deferral = Deferral(
             _REASONS[reply.kind], f"{model} at {call.endpoint.url}: {reply.message}", not_before
         )
-        if reply.kind is Kind.MISCONFIGURED and not reply.adapted:
+        if reply.kind is ReplyKind.MISCONFIGURED and not reply.adapted:
             self.misconfigured = deferral
         if not reply.adapted:
             self.health[model].failed(reply.kind, deferral, reply.wait_s, sent_at, self._clock.monotonic())

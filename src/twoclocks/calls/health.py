@@ -1,11 +1,11 @@
 """Whether a model is answering, and when to stop calling it for this run. No I/O."""
 
 from twoclocks.errors import Deferral, Reason
-from twoclocks.providers.exchange import Kind
+from twoclocks.providers.exchange import ReplyKind
 
 LONGEST_WAIT_S = 120.0
 """A run waits this long for an endpoint. A longer wait ends it, with the time to come back."""
-_STRIKES = {Kind.SERVER_ERROR: 1, Kind.TIMEOUT: 3, Kind.MISCONFIGURED: 3}
+_STRIKES = {ReplyKind.SERVER_ERROR: 1, ReplyKind.TIMEOUT: 3, ReplyKind.MISCONFIGURED: 3}
 _STRIKES_IF_NEVER_ANSWERED = 5
 _STRIKES_IF_ANSWERED = 7
 
@@ -38,8 +38,10 @@ class Health:
     def answered(self) -> None:
         self._answered, self._strikes, self._rounds, self._throttled_since = True, 0, 0, None
 
-    def failed(self, kind: Kind, why: Deferral, wait_s: float | None, sent_at: float, now: float) -> None:
-        if kind is Kind.THROTTLED and self._throttled_since is None:
+    def failed(
+        self, kind: ReplyKind, why: Deferral, wait_s: float | None, sent_at: float, now: float
+    ) -> None:
+        if kind is ReplyKind.THROTTLED and self._throttled_since is None:
             self._throttled_since = now
         if kind in _STRIKES and sent_at >= self._failed_at:
             self._strikes += _STRIKES[kind]

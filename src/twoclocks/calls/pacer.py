@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from twoclocks.calls.signals import HISTORY, MINUTE_S, PROOF, TRANSIT_S, Evidence, Headroom, Ticket
-from twoclocks.providers.exchange import Kind, Reply
+from twoclocks.providers.exchange import Reply, ReplyKind
 
 __all__ = ["Pacer", "Ticket"]
 
@@ -107,7 +107,7 @@ class Pacer:
         return ticket
 
     def replied(self, ticket: Ticket, now: float, reply: Reply) -> None:
-        ticket.refused, ticket.wait_s = reply.kind is Kind.THROTTLED, reply.wait_s
+        ticket.refused, ticket.wait_s = reply.kind is ReplyKind.THROTTLED, reply.wait_s
         self._headroom.ended(ticket)
         if self._headroom.read(ticket, reply):
             self._paused_until = max(self._paused_until, now + (reply.wait_s or 0))

@@ -16,7 +16,7 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log, LogState
 from twoclocks.ledger.records import Record
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Kind, Reply, Request
+from twoclocks.providers.exchange import Reply, ReplyKind, Request
 
 
 @dataclass
@@ -50,7 +50,7 @@ class RecordedCalls:
         self.replayed = recorded is not None
         if recorded:
             self.replies.append(recorded)
-            kind = Kind.TRUNCATED if recorded.truncated else Kind.ANSWER
+            kind = ReplyKind.TRUNCATED if recorded.truncated else ReplyKind.ANSWER
             return Reply(
                 kind, recorded.output or "", recorded.thinking or "", served_model=recorded.served_model
             )
@@ -111,7 +111,7 @@ def _outcome(result: CallResult) -> dict[str, Any]:
     reply, cost = result.reply, {"tokens": result.tokens, "latency_s": result.reply.latency_s}
     if result.deferral:
         return cost | {"reason": result.deferral.reason, "message": result.deferral.message}
-    if reply.kind is Kind.REJECTED:
+    if reply.kind is ReplyKind.REJECTED:
         return cost | {"reason": reply.kind, "message": reply.message}
     said = {"output": reply.text, "thinking": reply.thinking or None, "served_model": reply.served_model}
-    return cost | said | {"truncated": reply.kind is Kind.TRUNCATED}
+    return cost | said | {"truncated": reply.kind is ReplyKind.TRUNCATED}

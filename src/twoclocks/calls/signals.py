@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
-from twoclocks.providers.exchange import Allowance, Kind, Reply
+from twoclocks.providers.exchange import Allowance, Reply, ReplyKind
 
 TRANSIT_S = 0.035  # Calls sent this close together may reach the endpoint in either order.
 MINUTE_S = 60.0
@@ -136,7 +136,7 @@ class Headroom:
 
     def read(self, ticket: Ticket, reply: Reply) -> bool:
         """True if the reply is a refusal that a stated limit accounts for."""
-        refused, explained = reply.kind is Kind.THROTTLED, False
+        refused, explained = reply.kind is ReplyKind.THROTTLED, False
         stated = {(a.of, a.window_s): a for a in reply.allowances}
         for key, reading in self._readings.items():
             # Some endpoints state their limit only when they refuse.

@@ -18,7 +18,7 @@ from twoclocks.drill.replies import CleanReplies
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.config import Endpoint, Limits
-from twoclocks.providers.exchange import Ask, Kind, Reply, Request, Transport
+from twoclocks.providers.exchange import Ask, Reply, ReplyKind, Request, Transport
 from twoclocks.sweep.plan import Plan
 from twoclocks.variants.base import App, NoAnswer, Transcript
 
@@ -115,12 +115,12 @@ class DrilledTransport:
             return (
                 await self._client.send(endpoint, request, timeout_s)
                 if orders.real_ledger
-                else Reply(Kind.ANSWER)
+                else Reply(ReplyKind.ANSWER)
             )
         with self._killer.call(request.key if request.key in self._units else None, endpoint.identity):
             await asyncio.sleep(min(orders.delay_s, timeout_s))
             if orders.delay_s >= timeout_s:
-                reply = Reply(Kind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
+                reply = Reply(ReplyKind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
             elif orders.real_ledger:
                 reply = await self._client.send(endpoint, request, timeout_s - orders.delay_s)
             else:
@@ -147,7 +147,7 @@ class DrilledApp(App):
             await asyncio.sleep(self._orders.delay_s)
             if self._orders.recording or (self._orders.real_ledger and self.on_lost == "replay"):
                 return await self._app.answer(case, repeat, ask)
-            if (reply := self._replies.get(key)).kind is not Kind.ANSWER:
+            if (reply := self._replies.get(key)).kind is not ReplyKind.ANSWER:
                 raise NoAnswer(Error.FUNCTION_ERROR, reply.message)
             return Transcript(reply.text)
 

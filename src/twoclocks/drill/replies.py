@@ -4,7 +4,7 @@ import json
 from dataclasses import astuple
 from pathlib import Path
 
-from twoclocks.providers.exchange import Kind, Reply, Usage
+from twoclocks.providers.exchange import Reply, ReplyKind, Usage
 
 _KEPT = ("kind", "text", "thinking", "message", "served_model")
 """Not the limits that a reply's headers stated: a replay must not be paced by them."""
@@ -26,5 +26,7 @@ class CleanReplies:
         try:
             fields, usage = json.loads((self._folder / key).read_text())
         except FileNotFoundError:
-            return Reply(Kind.MISCONFIGURED, message="The clean run never made this call.")
-        return Reply(**fields | {"kind": Kind(fields["kind"])}, usage=usage and Usage(*usage), status=200)
+            return Reply(ReplyKind.MISCONFIGURED, message="The clean run never made this call.")
+        return Reply(
+            **fields | {"kind": ReplyKind(fields["kind"])}, usage=usage and Usage(*usage), status=200
+        )

@@ -22,7 +22,7 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import TerminalRecord, sweep_files
-from twoclocks.providers.exchange import Kind, Reply
+from twoclocks.providers.exchange import Reply, ReplyKind
 from twoclocks.results.summary import Summary, summarize
 from twoclocks.sweep import resolve
 from twoclocks.sweep.options import RunOptions
@@ -124,7 +124,7 @@ class Driller:
         replies = CleanReplies(self._work)
         for record in _files(self._clean).records():
             if isinstance(record, TerminalRecord) and isinstance(self._plan.variants[record.variant], App):
-                kind = Kind.REJECTED if record.output is None else Kind.ANSWER
+                kind = ReplyKind.REJECTED if record.output is None else ReplyKind.ANSWER
                 replies.put(record.key, Reply(kind, record.output or "", message=record.message or ""))
         return None
 

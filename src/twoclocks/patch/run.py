@@ -33,8 +33,8 @@ from twoclocks.patch.receipts import (
 from twoclocks.patch.suite import Suite
 from twoclocks.patch.worktree import uncommitted_error, uncommitted_files
 from twoclocks.probe.host import baseline_hash, host_baseline, reference_timings
-from twoclocks.providers.exchange import Kind
-from twoclocks.providers.wire import chat_request
+from twoclocks.providers.dialects import chat_request
+from twoclocks.providers.exchange import ReplyKind
 from twoclocks.sandbox.process import CodeLimits, CodeResult
 from twoclocks.sandbox.user import remove, sandbox_user
 from twoclocks.scrub import MASK
@@ -141,7 +141,7 @@ class PatchRun:
         self.receipt["prompt_sha256"] = receipts.sha256(json.dumps(request.body, sort_keys=True).encode())
         calls = await calls_in(f"receipts/_calls/{self.receipt['run_id']}", self._caller, "patch")
         reply = await calls.ask(job.endpoint, request)
-        if reply.kind is Kind.REJECTED:
+        if reply.kind is ReplyKind.REJECTED:
             why = f"The endpoint refused the prompt: {reply.message} Name fewer files, or lower --max-tokens."
             await self._end(End.MISCONFIGURED, Layer.ENDPOINT, why)
             return
@@ -154,7 +154,7 @@ class PatchRun:
             RepliedRecord, output_sha256=await self._keep(text.encode()), served_model=reply.served_model
         )
         self._patch = patch_in(text).encode()
-        if reply.kind is Kind.TRUNCATED:  # What there is of it might apply, and be taken for the whole.
+        if reply.kind is ReplyKind.TRUNCATED:  # What there is of it might apply, and be taken for the whole.
             await self._unusable(End.NOT_APPLIED, f"The reply was cut off at --max-tokens {job.max_tokens}.")
         elif not self._patch:
             await self._unusable(End.NOT_APPLIED, "The reply holds no unified diff.")

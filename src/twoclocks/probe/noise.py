@@ -7,7 +7,7 @@ from typing import Any
 
 from twoclocks.durations import format_duration
 from twoclocks.probe.pairs import Pairs, Sample
-from twoclocks.providers.exchange import Kind
+from twoclocks.providers.exchange import ReplyKind
 
 Noise = dict[str, Any]
 
@@ -118,7 +118,7 @@ def diagnose(noise: Noise) -> tuple[str, str]:
 def broken(noise: Noise) -> bool:
     """An endpoint that throttles some calls and answers the others is at work."""
     live = noise["live"]
-    throttled = live["error_classes"].get(Kind.THROTTLED, 0)
+    throttled = live["error_classes"].get(ReplyKind.THROTTLED, 0)
     return bool(noise["replay"]["errors"] or live["errors"] > throttled or 0 < throttled == live["calls"])
 
 

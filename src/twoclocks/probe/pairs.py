@@ -14,8 +14,8 @@ from twoclocks.errors import Deferral, Reason
 from twoclocks.providers.allowances import DAY_S
 from twoclocks.providers.client import Client
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Kind, Reply
-from twoclocks.providers.wire import chat_request
+from twoclocks.providers.dialects import chat_request
+from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Reply, ReplyKind
 from twoclocks.replay import FIXED_PATH, Replay, fixed_headers, serving
 from twoclocks.text import excerpt
 
@@ -145,10 +145,10 @@ async def take_pairs(
         timeout_s = min(REPLAY_TIMEOUT_S, endpoint.timeout + REPLAY_DELAY_S, caller.lease.usable_s)
         headers = {**path.headers, **fixed_headers(REPLAY_DELAY_S, *like)}
         reply = await client.post(path.url + FIXED_PATH, {}, timeout_s, headers)
-        if reply.kind is Kind.TIMEOUT and (refusal := caller.lease.refusal()):
+        if reply.kind is ReplyKind.TIMEOUT and (refusal := caller.lease.refusal()):
             raise refusal
-        if reply.kind is Kind.ANSWER and reply.latency_s < 0.9 * REPLAY_DELAY_S:
-            reply.kind = Kind.MISCONFIGURED
+        if reply.kind is ReplyKind.ANSWER and reply.latency_s < 0.9 * REPLAY_DELAY_S:
+            reply.kind = ReplyKind.MISCONFIGURED
             reply.message = "It answered before its fixed delay, so it is not `twoclocks replay`."
         return _sample(number, "replay", reply, REPLAY_DELAY_S)
 
@@ -169,12 +169,12 @@ def _keeps_failing(samples: list[Sample]) -> bool:
 
 
 def _sample(number: int, side: Side, reply: Reply, delay_s: float) -> Sample:
-    answered = reply.kind in (Kind.ANSWER, Kind.TRUNCATED)
+    answered = reply.kind in (ReplyKind.ANSWER, ReplyKind.TRUNCATED)
 
     def net_ms(seconds: float) -> float:
         return round(max(seconds - delay_s * answered, 0.0) * 1000, 2)
 
-    no_reply = reply.kind is Kind.SERVER_ERROR and reply.status is None
+    no_reply = reply.kind is ReplyKind.SERVER_ERROR and reply.status is None
     return Sample(
         pair=number,
         side=side,

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Kind, Reply, Request
+from twoclocks.providers.exchange import Reply, ReplyKind, Request
 from twoclocks.providers.params import CAP_FIELDS
 
 _LARGEST_CAP = re.compile(
@@ -41,7 +41,7 @@ class Adaptation:
 
     def learn(self, reply: Reply, endpoint: Endpoint, sent: Request) -> str | None:
         """Take in a refusal. Gives a sentence for the user if it leads to a new change."""
-        if reply.kind is not Kind.MISCONFIGURED or sent.path == "/rerank":
+        if reply.kind is not ReplyKind.MISCONFIGURED or sent.path == "/rerank":
             return None
         field = _cap_field(sent)
         if reply.cause == "cap" and endpoint.may_rename_cap and not self.cap_field:

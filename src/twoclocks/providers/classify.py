@@ -6,22 +6,22 @@ from collections.abc import Mapping
 
 from twoclocks.providers.allowances import read_allowances
 from twoclocks.providers.contents import Contents, ToolCall, joined
+from twoclocks.providers.dialects import read_body
 from twoclocks.providers.envelope import mapping, number
 from twoclocks.providers.error_text import MAX_MESSAGE_CHARS, read_error
-from twoclocks.providers.exchange import Kind, Reply, Request
+from twoclocks.providers.exchange import Reply, ReplyKind, Request
 from twoclocks.providers.remedies import texts_sent
 from twoclocks.providers.rules import implied_status, matching_rule
 from twoclocks.providers.thinking import split_thinking
 from twoclocks.providers.waits import server_now, stated_wait
-from twoclocks.providers.wire import read_body
 
 _FINISHES = (
     (
-        Kind.TRUNCATED,
+        ReplyKind.TRUNCATED,
         re.compile(r"length|max_(output_)?tokens|model_length|model_context_window_exceeded|continuation"),
     ),
     (
-        Kind.REJECTED,
+        ReplyKind.REJECTED,
         # Asked again, a paused turn would start over, so it is the case's own, like a call that is malformed.
         re.compile(
             r"content_filter|refusal|(image_)?(safety|recitation|prohibited)|blocklist|sensitive|guardrail|spii"
@@ -29,8 +29,8 @@ _FINISHES = (
             r"|schema_enforcement_failed|model_armor|escalation"
         ),
     ),
-    (Kind.MISCONFIGURED, re.compile(r"pup_limited_disabled")),
-    (Kind.SERVER_ERROR, re.compile(r"\w*error|abort|cancel|timeout|insufficient_system_resource")),
+    (ReplyKind.MISCONFIGURED, re.compile(r"pup_limited_disabled")),
+    (ReplyKind.SERVER_ERROR, re.compile(r"\w*error|abort|cancel|timeout|insufficient_system_resource")),
 )
 # An empty reply is the model's answer only if it ended in one of these ways.
 _NATURAL_ENDS = {"", "stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"}
@@ -43,7 +43,7 @@ def classify(
     headers = {name.lower(): value for name, value in headers.items()}
     found = read_body(body, request)
     reply = Reply(
-        Kind.ANSWER,
+        ReplyKind.ANSWER,
         # A broken stream's running total is less than what was spent.
         usage=found.usage if found.finish or not found.streamed else None,
         served_model=found.model,
@@ -68,23 +68,23 @@ def _read_answer(reply: Reply, found: Contents) -> None:
     if found.calls:
         reply.text = "\n\n".join(filter(None, (reply.text.strip(), _calls_as_json(found.calls))))
     reply.kind, reply.message = _ending(found, reply.text)
-    if reply.kind is Kind.SERVER_ERROR:
+    if reply.kind is ReplyKind.SERVER_ERROR:
         reply.text = ""
 
 
-def _ending(found: Contents, text: str) -> tuple[Kind, str]:
+def _ending(found: Contents, text: str) -> tuple[ReplyKind, str]:
     """The kind of a reply that holds a message, and the reason if it is no whole answer."""
     finish = found.finish.lower()
     if found.refusal and not text:
-        return Kind.REJECTED, f"The model refused: {joined(found.refusal)}"[:MAX_MESSAGE_CHARS]
+        return ReplyKind.REJECTED, f"The model refused: {joined(found.refusal)}"[:MAX_MESSAGE_CHARS]
     for kind, names in _FINISHES:
         if names.match(finish):
             return kind, f"The reply ended with finish reason {found.finish}."
     if found.text is None or (not finish and (found.streamed or not (found.text or found.calls))):
-        return Kind.SERVER_ERROR, "The reply stopped before its end."
+        return ReplyKind.SERVER_ERROR, "The reply stopped before its end."
     if not text.strip() and finish not in _NATURAL_ENDS:
-        return Kind.SERVER_ERROR, f"The reply is empty, with finish reason {found.finish}."
-    return Kind.ANSWER, ""
+        return ReplyKind.SERVER_ERROR, f"The reply is empty, with finish reason {found.finish}."
+    return ReplyKind.ANSWER, ""
 
 
 def _calls_as_json(calls: list[ToolCall]) -> str:
@@ -115,19 +115,19 @@ def _read_failure(
     reply.kind, reply.quota_period, reply.cause = rule.kind, rule.period, rule.cause
     # Google's hint on a daily quota is only the start of the next minute.
     misleads = rule.period == "day" and re.search(r"quotaid: |retrydelay: |resource_exhausted", words)
-    if rule.kind is Kind.QUOTA:
+    if rule.kind is ReplyKind.QUOTA:
         reply.wait_s = None if misleads else wait_s or None
-    elif rule.kind in (Kind.THROTTLED, Kind.SERVER_ERROR):
+    elif rule.kind in (ReplyKind.THROTTLED, ReplyKind.SERVER_ERROR):
         reply.wait_s = wait_s
 
     redirect = f"redirected to {headers.get('location', 'nowhere')[:300]}"
     message = redirect if status // 100 == 3 else error.message
     reply.message = f"HTTP {status}: {message or 'the reply holds no answer and no message'}"
     worked = found.usage or found.text or found.calls or found.thinking or "failed_generation" in words
-    worked = worked or rule.kind is Kind.TRUNCATED
+    worked = worked or rule.kind is ReplyKind.TRUNCATED
     # A provider's own "overloaded" is a refusal. A gateway's 5xx says nothing of what ran behind it.
     overloaded = status in (498, 503, 529) and not isinstance(found.other, str)
-    reply.may_have_run = bool(worked) or (rule.kind is Kind.SERVER_ERROR and not overloaded)
+    reply.may_have_run = bool(worked) or (rule.kind is ReplyKind.SERVER_ERROR and not overloaded)
 
 
 def _header_timings(headers: Mapping[str, str]) -> dict[str, float]:

@@ -21,11 +21,11 @@ from twoclocks.errors import BadInput
 from twoclocks.providers.adaptation import Adaptation
 from twoclocks.providers.classify import classify
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Kind, Reply, Request
+from twoclocks.providers.dialects import CHAT_DIALECTS
+from twoclocks.providers.exchange import Reply, ReplyKind, Request
 from twoclocks.providers.redact import redact
 from twoclocks.providers.remedies import add_remedy, check_against_request
 from twoclocks.providers.variables import filled_in
-from twoclocks.providers.wire import CHAT_DIALECTS
 
 MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_TIMEOUT_S = 20.0
@@ -52,7 +52,7 @@ class Client:
         try:
             key, secrets = endpoint.key(), endpoint.secrets()
         except BadInput as error:
-            return Reply(Kind.MISCONFIGURED, message=str(error), may_have_run=False, cause="key")
+            return Reply(ReplyKind.MISCONFIGURED, message=str(error), may_have_run=False, cause="key")
         headers = CHAT_DIALECTS[endpoint.api].headers(endpoint, key)
         headers |= {name: filled_in(value) for name, value in endpoint.headers.items()}
         query = f"?{filled_in(endpoint.query, quote_plus)}" if endpoint.query else ""
@@ -65,7 +65,7 @@ class Client:
         if change := adaptation.learn(reply, endpoint, sent):
             logging.getLogger("twoclocks").warning("%s at %s %s", request.model, endpoint.url, change)
         # Another call in flight may have been the one that taught it.
-        reply.adapted = reply.kind is Kind.MISCONFIGURED and adaptation.applied(request) != sent
+        reply.adapted = reply.kind is ReplyKind.MISCONFIGURED and adaptation.applied(request) != sent
         add_remedy(reply, endpoint, sent)
         return reply
 
@@ -80,11 +80,11 @@ class Client:
     ) -> Reply:
         """Post once to a full URL. `secrets`, or else the login among the headers, are hidden in the reply."""
         if timeout_s <= 0:
-            return Reply(Kind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
+            return Reply(ReplyKind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
         try:
             target, pool = self._pools.get(url) or self._pools.setdefault(url, _open_pool(url))
         except BadInput as error:
-            return Reply(Kind.MISCONFIGURED, message=str(error), may_have_run=False)
+            return Reply(ReplyKind.MISCONFIGURED, message=str(error), may_have_run=False)
         # Connecting gives up before the deadline, so that a call that never left is known as one.
         timeouts = {"timeout": {"connect": min(CONNECT_TIMEOUT_S, 0.8 * timeout_s)}}
         content = json.dumps(body, separators=(",", ":"))
@@ -160,29 +160,29 @@ def _failure(error: Exception, host: str, timeout_s: float) -> Reply:
     """The `Reply` for a call that got no whole response."""
     # The transport's ConnectError also covers a hang-up after sending. Only its cause says if the call left.
     cause = error.__cause__ if isinstance(error, httpx.TransportError) else error
-    kind = Kind.MISCONFIGURED
+    kind = ReplyKind.MISCONFIGURED
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         message = f"The certificate of {host} was refused ({cause.certificate_error}). {_CERTIFICATES}"
     elif isinstance(cause, aiohttp.ClientSSLError):
         message = f"No TLS connection to {host} ({cause.os_error}). If it speaks plain HTTP, write http://."
     elif isinstance(cause, aiohttp.ClientHttpProxyError):
-        kind = Kind.MISCONFIGURED if cause.status < 500 else Kind.SERVER_ERROR
+        kind = ReplyKind.MISCONFIGURED if cause.status < 500 else ReplyKind.SERVER_ERROR
         message = f"The proxy answered {cause.status} for {host}. Check HTTPS_PROXY and NO_PROXY."
     elif isinstance(cause, aiohttp.ClientProxyConnectionError):
-        kind = Kind.SERVER_ERROR
+        kind = ReplyKind.SERVER_ERROR
         message = f"Cannot reach the proxy at {cause.host}:{cause.port}. Check HTTPS_PROXY and HTTP_PROXY."
     elif isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        kind = Kind.SERVER_ERROR
+        kind = ReplyKind.SERVER_ERROR
         why = cause.os_error if isinstance(cause, aiohttp.ClientConnectorError) else "timed out"
         message = f"Cannot connect to {host} ({why}). Check the URL, and that the server is running."
     elif isinstance(cause, TimeoutError) and not isinstance(cause, aiohttp.ClientError):
         message = f"No whole reply came within {format_duration(timeout_s)}."
-        return Reply(Kind.TIMEOUT, message=message, cause="timeout")
+        return Reply(ReplyKind.TIMEOUT, message=message, cause="timeout")
     elif isinstance(cause, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
         message = f"{host} is not a valid address. Check the endpoint's URL."
     else:
         # The text of a parser's error quotes the request, and with it a proxy's login.
         why = "it is not valid HTTP" if isinstance(cause, aiohttp.ClientResponseError) else str(cause)[:300]
         message = f"No usable reply from {host}: {why or type(cause).__name__}."
-        return Reply(Kind.SERVER_ERROR, message=message)
+        return Reply(ReplyKind.SERVER_ERROR, message=message)
     return Reply(kind, message=message, may_have_run=False)

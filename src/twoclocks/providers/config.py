@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from twoclocks.errors import BadInput
-from twoclocks.providers.providers import PROVIDERS
+from twoclocks.providers.named import PROVIDERS
 from twoclocks.providers.variables import VARIABLE, check_header, check_query, value_of
 from twoclocks.settings import Seconds, Settings
 

@@ -48,7 +48,7 @@ class Request:
         return max(self.most_prompt_tokens - plain + plain // 3, 1)
 
 
-class Kind(StrEnum):
+class ReplyKind(StrEnum):
     ANSWER = "answer"
     TRUNCATED = "truncated"
     REJECTED = "case_rejected"
@@ -92,7 +92,7 @@ class Reply:
     `adapted` marks a refusal that the transport will now avoid, so the same request is to be sent again at once.
     """
 
-    kind: Kind
+    kind: ReplyKind
     text: str = ""
     thinking: str = ""
     message: str = ""

@@ -4,7 +4,7 @@ import re
 from urllib.parse import urlsplit
 
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Kind, Reply, Request
+from twoclocks.providers.exchange import Reply, ReplyKind, Request
 from twoclocks.providers.params import CAP_FIELDS
 from twoclocks.providers.rerank import documents
 
@@ -26,11 +26,11 @@ def texts_sent(request: Request) -> list[str]:
 
 def check_against_request(reply: Reply, endpoint: Endpoint, request: Request) -> None:
     """Correct the reply's kind where the request shows it wrong."""
-    if reply.kind not in (Kind.ANSWER, Kind.TRUNCATED):
+    if reply.kind not in (ReplyKind.ANSWER, ReplyKind.TRUNCATED):
         if reply.cause == "size" and _cap_alone_is_too_big(reply, request):
-            reply.kind, reply.cause = Kind.MISCONFIGURED, "cap_size"
+            reply.kind, reply.cause = ReplyKind.MISCONFIGURED, "cap_size"
     elif request.path != "/rerank" and _cut_by_ollama(reply, endpoint, request):
-        reply.kind, reply.text = Kind.REJECTED, ""
+        reply.kind, reply.text = ReplyKind.REJECTED, ""
         reply.message = "Ollama cut the prompt to fit its context. Raise OLLAMA_CONTEXT_LENGTH on the server."
 
 

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from twoclocks.providers.allowances import DAY_S
-from twoclocks.providers.exchange import Allowance, Kind, Period
+from twoclocks.providers.exchange import Allowance, Period, ReplyKind
 
 LONGEST_THROTTLE_S = 900.0
 
@@ -18,7 +18,7 @@ LONGEST_THROTTLE_S = 900.0
 class Rule:
     """One kind of failure, known by its statuses and a pattern in its words. `cause` names its remedy."""
 
-    kind: Kind
+    kind: ReplyKind
     statuses: Container[int]
     pattern: str = ""
     cause: str = ""
@@ -78,51 +78,51 @@ _MINUTE = r"(per|by)[ _-]?(min|sec)|\b[rt]p[ms]\b"
 _SOME_QUOTA = r"usage limit|quota.{0,20}(exceeded|replenished)|out of.{0,20}quota"
 _THROTTLE = r"rate[ _-]?limit|too[ _]many[ _]requests|slow[ _]down|resource_exhausted|queue_exceeded|throttl"
 
-_ZERO = Rule(Kind.MISCONFIGURED, (403, 429), r"\blimit:? 0(?![.,]?\d)|quotavalue: 0\b", "plan")
-_TOO_BIG = Rule(Kind.REJECTED, _CLIENT, r"request[ _]too[ _]large|context_length_exceeded", "size")
-_DAILY = Rule(Kind.QUOTA, (402, 403, 429), _DAY, period="day")
-_MONTHLY = Rule(Kind.QUOTA, _LIMITED, _MONTH, period="month")
-_THROTTLED = Rule(Kind.THROTTLED, (429,))
-_LONG_WAIT = Rule(Kind.QUOTA, (403, 429), r"usage limit|weekly|per week", period="unstated")
+_ZERO = Rule(ReplyKind.MISCONFIGURED, (403, 429), r"\blimit:? 0(?![.,]?\d)|quotavalue: 0\b", "plan")
+_TOO_BIG = Rule(ReplyKind.REJECTED, _CLIENT, r"request[ _]too[ _]large|context_length_exceeded", "size")
+_DAILY = Rule(ReplyKind.QUOTA, (402, 403, 429), _DAY, period="day")
+_MONTHLY = Rule(ReplyKind.QUOTA, _LIMITED, _MONTH, period="month")
+_THROTTLED = Rule(ReplyKind.THROTTLED, (429,))
+_LONG_WAIT = Rule(ReplyKind.QUOTA, (403, 429), r"usage limit|weekly|per week", period="unstated")
 
 RULES = (
     # These read like a refusal of the request, and are none.
-    Rule(Kind.TRUNCATED, (400,), r"max_tokens or model output limit was reached"),
-    Rule(Kind.SERVER_ERROR, (400, 500), _CROWDED, "crowded"),
+    Rule(ReplyKind.TRUNCATED, (400,), r"max_tokens or model output limit was reached"),
+    Rule(ReplyKind.SERVER_ERROR, (400, 500), _CROWDED, "crowded"),
     # Every case would fail alike.
-    Rule(Kind.MISCONFIGURED, range(300, 400), cause="redirect"),
-    Rule(Kind.MISCONFIGURED, (401,), cause="key"),
-    Rule(Kind.MISCONFIGURED, (407, 511), cause="proxy"),
-    Rule(Kind.MISCONFIGURED, (410,), cause="model"),
-    Rule(Kind.MISCONFIGURED, (400,), r"code: prompt_not_recorded"),
+    Rule(ReplyKind.MISCONFIGURED, range(300, 400), cause="redirect"),
+    Rule(ReplyKind.MISCONFIGURED, (401,), cause="key"),
+    Rule(ReplyKind.MISCONFIGURED, (407, 511), cause="proxy"),
+    Rule(ReplyKind.MISCONFIGURED, (410,), cause="model"),
+    Rule(ReplyKind.MISCONFIGURED, (400,), r"code: prompt_not_recorded"),
     _ZERO,
-    Rule(Kind.MISCONFIGURED, (400, 403), _BAD_KEY, "key"),
-    Rule(Kind.MISCONFIGURED, (400, 422), _CAP_NAME, "cap"),
-    Rule(Kind.MISCONFIGURED, (400, 422), _BAD_FIELD, "params"),
+    Rule(ReplyKind.MISCONFIGURED, (400, 403), _BAD_KEY, "key"),
+    Rule(ReplyKind.MISCONFIGURED, (400, 422), _CAP_NAME, "cap"),
+    Rule(ReplyKind.MISCONFIGURED, (400, 422), _BAD_FIELD, "params"),
     # This case will always fail, and others need not.
     _TOO_BIG,
-    Rule(Kind.REJECTED, _NOT_A_LIMIT, _OVERFLOW, "size"),
-    Rule(Kind.REJECTED, (413,), cause="size"),
-    Rule(Kind.REJECTED, (400, 403, 422, 451), _FILTER),
-    Rule(Kind.REJECTED, (400, 422), _THIS_CASE),
+    Rule(ReplyKind.REJECTED, _NOT_A_LIMIT, _OVERFLOW, "size"),
+    Rule(ReplyKind.REJECTED, (413,), cause="size"),
+    Rule(ReplyKind.REJECTED, (400, 403, 422, 451), _FILTER),
+    Rule(ReplyKind.REJECTED, (400, 422), _THIS_CASE),
     # Limits, the longest window first.
-    Rule(Kind.THROTTLED, (402,), r"in[ _-]flight"),
+    Rule(ReplyKind.THROTTLED, (402,), r"in[ _-]flight"),
     _DAILY,
     _MONTHLY,
-    Rule(Kind.QUOTA, _LIMITED, _CREDIT, period="credit"),
-    Rule(Kind.QUOTA, (402,), period="credit"),
-    Rule(Kind.THROTTLED, (403, 429), _MINUTE),
+    Rule(ReplyKind.QUOTA, _LIMITED, _CREDIT, period="credit"),
+    Rule(ReplyKind.QUOTA, (402,), period="credit"),
+    Rule(ReplyKind.THROTTLED, (403, 429), _MINUTE),
     _LONG_WAIT,
     _THROTTLED,
-    Rule(Kind.QUOTA, (400, 403), _SOME_QUOTA, period="unstated"),
-    Rule(Kind.THROTTLED, (400, 403), _THROTTLE),
+    Rule(ReplyKind.QUOTA, (400, 403), _SOME_QUOTA, period="unstated"),
+    Rule(ReplyKind.THROTTLED, (400, 403), _THROTTLE),
     # What is left goes by its status.
-    Rule(Kind.SERVER_ERROR, (408, 409, 425, 498, 499)),
-    Rule(Kind.MISCONFIGURED, _REFUSED, _MODEL, "model"),
-    Rule(Kind.MISCONFIGURED, (404, 405, 501), cause="path"),
-    Rule(Kind.MISCONFIGURED, (403,), cause="access"),
-    Rule(Kind.MISCONFIGURED, _CLIENT, cause="params"),
-    Rule(Kind.SERVER_ERROR, range(1000)),
+    Rule(ReplyKind.SERVER_ERROR, (408, 409, 425, 498, 499)),
+    Rule(ReplyKind.MISCONFIGURED, _REFUSED, _MODEL, "model"),
+    Rule(ReplyKind.MISCONFIGURED, (404, 405, 501), cause="path"),
+    Rule(ReplyKind.MISCONFIGURED, (403,), cause="access"),
+    Rule(ReplyKind.MISCONFIGURED, _CLIENT, cause="params"),
+    Rule(ReplyKind.SERVER_ERROR, range(1000)),
 )
 
 # The status that an error sent under HTTP 200 would have had, when it gives no number.
@@ -147,7 +147,7 @@ def matching_rule(status: int, words: str, allowances: Iterable[Allowance], wait
     rule = next(rule for rule in RULES if status in rule.statuses and re.search(rule.pattern, words))
     if rule is _TOO_BIG and status == 429 and asked and "used" in asked[0]:  # It fits once there is room.
         rule = _DAILY if re.search(_DAY, words) else _THROTTLED
-    if rule.kind is not Kind.THROTTLED:
+    if rule.kind is not ReplyKind.THROTTLED:
         return rule
     for each in allowances:
         if each.limit == 0:

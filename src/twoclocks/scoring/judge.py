@@ -13,8 +13,8 @@ from twoclocks.cases.template import Template
 from twoclocks.cases.values import as_text, variable
 from twoclocks.errors import BadInput, Deferral, LastingDeferral, Reason
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Ask, Kind, Request
-from twoclocks.providers.wire import chat_request
+from twoclocks.providers.dialects import chat_request
+from twoclocks.providers.exchange import Ask, ReplyKind, Request
 from twoclocks.scoring.base import QuestionReader, Score
 from twoclocks.text import excerpt, storable
 
@@ -84,9 +84,9 @@ class Judge(QuestionReader):
             return Score(False, "no answer to grade", found=False)
         endpoint, request = self._request(self._prompt(case, output))
         reply = await ask(endpoint, request)
-        if reply.kind is Kind.REJECTED:
+        if reply.kind is ReplyKind.REJECTED:
             raise ValueError(f"the judge refused the request: {excerpt(reply.message)}")
-        if reply.kind is Kind.TRUNCATED:
+        if reply.kind is ReplyKind.TRUNCATED:
             raise LastingDeferral(
                 Reason.JUDGE_UNREADABLE,
                 f"the judge was cut off at its max_tokens of {request.max_tokens:,}; raise it in the scorer's `params`",

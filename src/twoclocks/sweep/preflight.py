@@ -9,7 +9,7 @@ from typing import TypeVar
 from twoclocks.calls.account import Account, Call
 from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.sweeps import PreflightRecord
-from twoclocks.providers.exchange import Kind
+from twoclocks.providers.exchange import ReplyKind
 from twoclocks.sweep.dispatch import AttemptUnits
 from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.preflight_share import PURPOSE, SHARE, PreflightShare
@@ -122,7 +122,7 @@ async def _throwaway_call(
         return
     await share.learn(request, result, run.clock.wall())
     fault = result.deferral
-    if result.reply.kind is Kind.REJECTED:
+    if result.reply.kind is ReplyKind.REJECTED:
         fault = Deferral(
             Reason.MISCONFIGURED,
             f"{model.model} at {model.endpoint.url} rejects even a one-line prompt: {result.reply.message} "

@@ -8,8 +8,8 @@ from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, Deferral
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import Store
-from twoclocks.providers.exchange import Kind, Reply
-from twoclocks.providers.wire import chat_request
+from twoclocks.providers.dialects import chat_request
+from twoclocks.providers.exchange import Reply, ReplyKind
 from twoclocks.triage.extract import Extract
 from twoclocks.triage.floor import Finding, FloorLabel, check_floor
 from twoclocks.triage.ladder import Ladder, LadderMove, Question
@@ -94,10 +94,10 @@ class TriageRun:
         return record
 
     def _check(self, reply: Reply, question: Question) -> Finding:
-        if reply.kind is Kind.REJECTED:  # Most often a prompt too long, which a smaller slice cures.
+        if reply.kind is ReplyKind.REJECTED:  # Most often a prompt too long, which a smaller slice cures.
             return Finding(FloorLabel.NO_CITATION, f"the endpoint refused the slice: {reply.message}")
         finding = check_floor(reply.text, question.lines, self._extract.total)
-        if reply.kind is Kind.TRUNCATED and finding.label is FloorLabel.NO_CITATION:
+        if reply.kind is ReplyKind.TRUNCATED and finding.label is FloorLabel.NO_CITATION:
             return Finding(finding.label, f"{finding.reason}; it was cut off at --max-tokens")
         return finding
 

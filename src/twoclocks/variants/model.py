@@ -10,8 +10,8 @@ from twoclocks.cases.template import Template
 from twoclocks.errors import BadInput
 from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Ask, Kind, Request
-from twoclocks.providers.wire import chat_request, rerank_request
+from twoclocks.providers.dialects import chat_request, rerank_request
+from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Ask, ReplyKind, Request
 from twoclocks.variants.base import NoAnswer, Transcript
 from twoclocks.variants.settings import Rerank
 
@@ -59,6 +59,6 @@ class ModelVariant:
 
     async def answer(self, case: Case, ask: Ask) -> Transcript:
         reply = await ask(self.endpoint, self.request(case))
-        if reply.kind is Kind.REJECTED:
+        if reply.kind is ReplyKind.REJECTED:
             raise NoAnswer(Error.CASE_REJECTED, reply.message)
-        return Transcript(reply.text, reply.thinking, reply.kind is Kind.TRUNCATED, reply.served_model)
+        return Transcript(reply.text, reply.thinking, reply.kind is ReplyKind.TRUNCATED, reply.served_model)

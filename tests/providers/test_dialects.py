@@ -4,8 +4,8 @@ import pytest
 
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint
+from twoclocks.providers.dialects import chat_request, rerank_request
 from twoclocks.providers.exchange import Request
-from twoclocks.providers.wire import chat_request, rerank_request
 
 TURN = [{"role": "user", "content": "Hi"}]
 
