@@ -17,7 +17,18 @@ from pathlib import Path
 import psutil
 
 from fleet import Plane
-from harnesses import HERE, PEERS, TWOCLOCKS, Endpoint, Measured, case_file, command, endpoint, measure
+from harnesses import (
+    HERE,
+    PEERS,
+    TWOCLOCKS,
+    Endpoint,
+    Measured,
+    case_file,
+    command,
+    endpoint,
+    measure,
+    on_two_models,
+)
 
 GROUPED = ("--cases-per-task", 100)
 PATIENCE_S = 30
@@ -37,6 +48,8 @@ class Job:
     runs: int = 1
     kill_at: int | None = None
     patience_s: float = 600
+    preamble: str = ""
+    words: Callable[..., list[object]] = command
 
 
 def seconds(run: Measured, stats: dict[str, float]) -> str:
@@ -51,6 +64,12 @@ def span(run: Measured, stats: dict[str, float]) -> str:
 def throttled(run: Measured, stats: dict[str, float]) -> str:
     finished = stats["distinct"] >= 300
     return f"{span(run, stats) if finished else ending(run, stats)}, {stats['refused']} refusals"
+
+
+def on_a_tier(run: Measured, stats: dict[str, float]) -> str:
+    lost = 2 * JOBS["tier"].cases - stats["answered"]
+    how = "stopped at " if run.status is None else ""
+    return f"{how}{run.seconds:.0f} s, {stats['refused']} refusals, {lost} lost"
 
 
 def ending(run: Measured, stats: dict[str, float]) -> str:
@@ -80,6 +99,15 @@ JOBS = {
     "throttle": Job("300 at 20 a second: span (ideal 15 s)", 300, throttled, ("--rps", 20)),
     "declared": Job(
         "The same, declared", 300, throttled, ("--rps", 20), ("--requests-per-minute", 1200), peers=False
+    ),
+    "tier": Job(
+        "2 models at 6,000 tokens a minute each, 120 cases of 100 tokens (ideal 60 s)",
+        120,
+        on_a_tier,
+        ("--tpm", 6000, "--latency-ms", 500),
+        patience_s=240,
+        preamble="Reply with the number alone. " * 12 + "Here is the question. ",
+        words=on_two_models,
     ),
     "quota": Job("The quota ends at 200 of 300", 300, ending, ("--quota-calls", 200), patience_s=PATIENCE_S),
     "kill": Job(
@@ -126,9 +154,8 @@ class Bench:
         )
         self._wait_until_idle()
         with endpoint(self.port, *job.witness) as served:
-            words = command(
-                harness, served.url, case_file(self.work, job.cases), job.concurrency, folder, *job.flags
-            )
+            cases = case_file(self.work, job.cases, job.preamble)
+            words = job.words(harness, served.url, cases, job.concurrency, folder, *job.flags)
             if job.kill_at:
                 measure(words, folder / "log", lambda: _served(served) >= job.kill_at)
             give_up = time.monotonic() + job.patience_s

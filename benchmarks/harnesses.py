@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -57,10 +58,11 @@ def endpoint(port: int, *flags: object) -> Iterator[Endpoint]:
             process.kill()
 
 
-def case_file(folder: Path, count: int) -> Path:
-    path = folder / f"cases{count}.jsonl"
+def case_file(folder: Path, count: int, preamble: str = "") -> Path:
+    path = folder / f"cases{count}-{len(preamble)}.jsonl"
     if not path.exists():
-        path.write_text("".join(json.dumps(case) + "\n" for case in arithmetic_cases(count)))
+        cases = (case | {"input": preamble + case["input"]} for case in arithmetic_cases(count))
+        path.write_text("".join(json.dumps(case) + "\n" for case in cases))
     return path
 
 
@@ -83,6 +85,17 @@ def command(
         folder / "ledger",
     ]
     return [*TWOCLOCKS, *sweep, "--concurrency", concurrency, *flags]
+
+
+def on_two_models(harness: str, url: str, cases: Path, concurrency: int, folder: Path) -> list[object]:
+    """A peer runs once for each model, side by side, so that neither model waits for the other."""
+    if harness not in PEERS:
+        return command(harness, url, cases, concurrency, folder, "--model", "m-b")
+    runs = [
+        f"MODEL={model} {shlex.join(map(str, command(harness, url, cases, concurrency, folder / model)))}"
+        for model in ("m", "m-b")
+    ]
+    return ["bash", "-c", f"{runs[0]} & {runs[1]}; status=$?; wait $! && exit $status"]
 
 
 def measure(words: list[object], log: Path, stop_when: Callable[[], bool] = lambda: False) -> Measured:
