@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 
 _LATE_S = 0.1
-_GRACE_TURNS, _TURN_S = 20, 0.05
-"""Reading a reply takes several turns of the event loop. Their second fits in the least margin of a lease."""
+_GRACE_STEPS, _STEP_S = 20, 0.05
+"""A process that has just woken is busy, so its grace comes in steps. Their second fits in a lease's least margin."""
 
 
 @contextlib.asynccontextmanager
@@ -15,15 +15,15 @@ async def deadline(seconds: float) -> AsyncIterator[None]:
     loop = asyncio.get_running_loop()
     due = loop.time() + seconds
 
-    async def expire() -> None:
-        await asyncio.sleep(due - loop.time())
-        if loop.time() > due + _LATE_S:
-            for _ in range(_GRACE_TURNS):
-                await asyncio.sleep(_TURN_S)
-        timeout.reschedule(loop.time())
+    def expire(steps_left: int) -> None:
+        nonlocal timer
+        if steps_left and loop.time() > due + _LATE_S:
+            timer = loop.call_later(_STEP_S, expire, steps_left - 1)
+        else:
+            timeout.reschedule(loop.time())
 
     async with asyncio.timeout(None) as timeout:
-        timer = asyncio.create_task(expire())
+        timer = loop.call_at(due, expire, _GRACE_STEPS)
         try:
             yield
         finally:

@@ -18,7 +18,8 @@ def holds_expected(scorer: Scorer, case: Case, output: str, score: Score) -> boo
     if scorer.type != "exact" or score.passed:
         return False
     text = fold(output)
-    return any(re.search(rf"(?<![\w.-]){re.escape(fold(one))}(?![.,]?\w)", text) for one in case.expected)
+    held = (one for one in map(fold, case.expected) if one in text)
+    return any(re.search(rf"(?<![\w.-]){re.escape(one)}(?![.,]?\w)", text) for one in held)
 
 
 def answered_before_cut(scorer: Scorer, case: Case, output: str, score: Score, cap: int | None) -> bool:

@@ -23,7 +23,9 @@ def compared(passed: bool, extracted: str, case: Case) -> Score:
 
 def fold(text: str, case_sensitive: bool = False) -> str:
     """Without outer spaces, and with one spelling of spaces, line ends and accents."""
-    text = regex.sub(r"(?! )\p{Zs}", " ", text.strip().replace("\r\n", "\n"))
+    text = text.strip().replace("\r\n", "\n")
+    if not text.isascii():
+        text = regex.sub(r"(?! )\p{Zs}", " ", text)
     if not unicodedata.is_normalized("NFC", text):
         # Normalising takes quadratic time on a long run of combining marks, which no language has.
         text = regex.sub(r"\P{M}\p{M}{1,8}", lambda found: unicodedata.normalize("NFC", found[0]), text)
