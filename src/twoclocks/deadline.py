@@ -14,6 +14,7 @@ async def deadline(seconds: float) -> AsyncIterator[None]:
     """Like `asyncio.timeout`, but a process that wakes up after its deadline first reads what has arrived."""
     loop = asyncio.get_running_loop()
     due = loop.time() + seconds
+    timer: asyncio.TimerHandle
 
     def expire(steps_left: int) -> None:
         nonlocal timer

@@ -263,7 +263,7 @@ def test_files_show_the_moment_of_the_summary(tmp_path):
 
 def test_long_replies_are_never_all_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(html, "PAGE_TEXT_CHARACTERS", 1_000_000)
-    monkeypatch.setattr(units, "_READ_CHARACTERS", 5_000_000)
+    monkeypatch.setattr(units, "_HELD_CHARACTERS", 2_000_000)
     sweep = Sweep(tmp_path, 1000, ["base"])
     for case in range(1000):
         sweep.result(case, "base", False, output=f"start {'x' * 20_000} end")

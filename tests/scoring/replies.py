@@ -27,6 +27,7 @@ NUMBERS = {
         "Answer: After 3 days she has 42 stickers.", "Final answer: The 6 rows hold 42 chairs.", "Answer: 6 × 7 = 42", "Answer: 40 apples + 2 apples = 42 apples",
         "Answer: There are 6 rows. Each has 7. So there are 42.", "The answer is found by multiplying 6 by 7.\nThat gives 42.",
         "**Step 1:** 6 rows\n**Step 2:** 6 * 7 = 42", "The answer is forty-two.", "42.0", "84/2", "Answer: 42 minutes, or 0.7 hours", "*42*", "`42`", "- 6 rows\n- 42",
+        '{"result": 42, "confidence": 0.9}', "It comes to 42, with a confidence of 90%.",
         "It rose from 30 to 42.", "x = 42", "Answer: 42!", "6*7=42", "**6** * 7 = 42", "#### Step 2\nThat gives 42.", "6 rows -> 42",
         "The final result is 42, in 4 steps.", "So x is 42 when y = 2.", "1. 9 - 3 = 6\n2. 6 * 7 = 42\n3. Done.", "It is 42. 40 is incorrect.", "42 dozen eggs",
         "So you pay $42 for the 5 pens.", "It is about 42.0, rounded to 1 decimal place.", "I'm not sure, but it is 42.",

@@ -1,17 +1,21 @@
 """The table of units with its long texts, a part at a time, for the reports that list every unit."""
 
+import contextlib
 import json
 import re
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from twoclocks.ledger.parquet import grouped
 from twoclocks.ledger.sweeps import State
-from twoclocks.results.table import MOVES, SweepTable, to_list
+from twoclocks.results.table import MOVES, SweepTable, to_frame, to_list
 
 _TEXTS = {
     "scheduled_record": ["case", "expected"],
@@ -19,8 +23,8 @@ _TEXTS = {
     "last_record": ["extracted", "message", "detail"],
 }
 _COLUMNS = [name for names in _TEXTS.values() for name in names]
-_READ_CHARACTERS, _PART_CHARACTERS = 32_000_000, 1_000_000
-"""How much text one pass over the ledger gathers, and how much a report is handed at once."""
+_HELD_CHARACTERS, _PART_CHARACTERS = 16_000_000, 1_000_000
+"""How much text is in memory, and how much a report is handed at once."""
 _ROW_CHARACTERS = 200
 """What a unit's other columns count as."""
 
@@ -57,13 +61,31 @@ class UnitTexts:
 
     def parts(self, units: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """These of the `units`, in their order, with their texts."""
-        for some in _split(units, _READ_CHARACTERS):
-            texts = self.table.read(_COLUMNS, pd.Index(np.unique(some[list(_TEXTS)])))
+        shares = list(_split(units, _HELD_CHARACTERS))
+        read = self._texts_of([np.unique(some[list(_TEXTS)]) for some in shares])
+        for some in shares:
+            texts = next(read)
             for part in _split(some, _PART_CHARACTERS):
                 for at, names in _TEXTS.items():
                     part[names] = texts[names].loc[part[at]].set_axis(part.index)
                 yield part
             del texts  # Before the next are read.
+
+    def _texts_of(self, groups: list[np.ndarray]) -> Iterator[pd.DataFrame]:
+        """The texts of each group of records. One pass over the ledger deals them out to temporary files."""
+        files, start = self.table.files, 0
+        schema = pa.schema(map(files.layout.schema.field, _COLUMNS))
+        with contextlib.ExitStack() as stack:
+            spools = [stack.enter_context(tempfile.TemporaryFile()) for _ in groups]
+            writers = [pa.ipc.new_stream(spool, schema) for spool in spools]
+            for batch in grouped(files.batches(_COLUMNS, self.table.paths)):
+                for wanted, writer in zip(groups, writers, strict=True):
+                    first, last = wanted.searchsorted([start, start + len(batch)])
+                    writer.write_batch(batch.take(wanted[first:last] - start))
+                start += len(batch)
+            for wanted, spool in zip(groups, spools, strict=True):
+                spool.seek(0)
+                yield to_frame(pa.ipc.open_stream(spool).read_all().combine_chunks()).set_axis(wanted)
 
 
 def _split(units: pd.DataFrame, characters: int) -> Iterator[pd.DataFrame]:
