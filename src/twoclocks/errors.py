@@ -59,6 +59,7 @@ class Reason(StrEnum):
     BUDGET = "budget"
     TIMEOUT = "timeout"
     SERVER_ERROR = "server_error"
+    NOT_SENT = "not_sent"
     MISCONFIGURED = "misconfigured"
     JUDGE_UNREADABLE = "judge_unreadable"
     HELD = "held"

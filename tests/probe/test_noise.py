@@ -250,7 +250,7 @@ def test_a_stopped_lease_defers_and_blames_no_layer(bench):
 def test_the_feasibility_check_knows_the_probes_latency(bench):
     async def expected_s():
         async with calling(open_store(), Lease(Clock())) as caller:
-            return (await caller.account(Endpoint(url=bench.url))).latency("m").typical_s
+            return (await caller.account(Endpoint(url=bench.url))).model("m").latency.typical_s
 
     assert asyncio.run(expected_s()) == 0
     bench.delay([0.2], [0])

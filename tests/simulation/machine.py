@@ -10,8 +10,6 @@ from collections import Counter
 
 from twoclocks.clock import Clock
 
-MOST_STEPS = 60_000
-
 
 class World:
     def __init__(self, seed, epoch):
@@ -72,6 +70,8 @@ class World:
 class Process(asyncio.AbstractEventLoop):
     """A step is what runs between two awaits. `faults` maps a step's number to what happens just before it."""
 
+    most_steps = 60_000
+
     def __init__(self, world, store_s):
         self.world = world
         self.name = f"run{len(world.processes)}"
@@ -104,8 +104,8 @@ class Process(asyncio.AbstractEventLoop):
     def step(self, handle):
         if fault := self.faults.pop(self.steps, None):
             fault()
-        if self.steps > MOST_STEPS:
-            self.world.breach("no hang", f"{self.name} still runs after {MOST_STEPS} steps")
+        if self.steps > self.most_steps:
+            self.world.breach("no hang", f"{self.name} still runs after {self.most_steps} steps")
             self.kill()
         if self.dead or self.wakes > self.world.now:
             self.world.at(self.wakes, handle, self)

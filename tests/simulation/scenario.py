@@ -50,8 +50,7 @@ def scenario_of(seed):
     limits = {
         "requests_per_minute": rng.choice([10, 120]) if one_in(8) else None,
         "tokens_per_minute": 900 if one_in(12) else None,
-        # Finding a hidden limit takes up to six refused calls, and they count against the day.
-        "requests_per_day": rng.randint(7, 14) + 6 * hidden if one_in(4) else None,
+        "requests_per_day": rng.randint(7, 14) if one_in(4) else None,
         "tokens_per_day": rng.randint(800, 1400) if one_in(5) else None,
         "tokens_total": rng.randint(300, 1200) if one_in(6) else None,
     }

@@ -15,9 +15,9 @@ _COMES_DUE = {
 }
 
 
-def due_in(reason: str | None, not_before: float | None, tries: int, lease: Lease) -> float | None:
+def due_in(reason: str | None, stated_s: float | None, tries: int, lease: Lease) -> float | None:
     """The wait before a call, deferred `tries` times, is dispatched anew. None leaves it to a later run."""
-    wait_s = min(2.0 ** min(tries - 1, 6), 60.0) if not_before is None else not_before - lease.clock.wall()
+    wait_s = min(2.0 ** min(tries - 1, 6), 60.0) if stated_s is None else stated_s
     return wait_s if reason in _COMES_DUE and wait_s <= LONGEST_WAIT_S and wait_s < lease.usable_s else None
 
 
@@ -25,7 +25,8 @@ async def while_due(attempt: Callable[[], Awaitable[object]], lease: Lease, most
     """Make the attempt again while it gives a deferral that comes due. Gives the deferral that is left, if any."""
     tries = 0
     while isinstance(why := await attempt(), Deferral):
-        wait_s = due_in(why.reason, why.not_before, tries := tries + 1, lease)
+        stated_s = None if why.not_before is None else why.not_before - lease.clock.wall()
+        wait_s = due_in(why.reason, stated_s, tries := tries + 1, lease)
         if wait_s is None or tries >= most or lease.refusal():
             return why
         await lease.sleep(wait_s)

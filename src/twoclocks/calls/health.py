@@ -19,8 +19,7 @@ class Health:
 
     def __init__(self) -> None:
         self.stopped: Deferral | None = None
-        self.in_flight = 0
-        self._answered = False
+        self._answered_at: float | None = None
         self._strikes = 0
         self._rounds = 0
         self._failed_at = float("-inf")
@@ -28,31 +27,37 @@ class Health:
 
     @property
     def suspect(self) -> bool:
-        return self._rounds > int(self._answered)
+        return self._rounds > int(self._answered_at is not None)
 
-    def delay(self, now: float) -> float:
+    def delay(self, now: float, in_flight: int) -> float:
         if not self.suspect:
             return 0.0
-        return 0.05 if self.in_flight else max(self._failed_at + 0.125 * 2.0**self._rounds - now, 0.0)
+        return 0.05 if in_flight else max(self._failed_at + 0.125 * 2.0**self._rounds - now, 0.0)
 
-    def answered(self) -> None:
-        self._answered, self._strikes, self._rounds, self._throttled_since = True, 0, 0, None
+    def answered(self, now: float) -> None:
+        self._answered_at, self._strikes, self._rounds, self._throttled_since = now, 0, 0, None
 
     def failed(
         self, kind: ReplyKind, why: Deferral, wait_s: float | None, sent_at: float, now: float
     ) -> None:
         if kind is ReplyKind.THROTTLED and self._throttled_since is None:
             self._throttled_since = now
-        if kind in _STRIKES and sent_at >= self._failed_at:
-            self._strikes += _STRIKES[kind]
+        answered = self._answered_at is not None
+        # A call that timed out while others were answered was slow, and the model is well.
+        only_slow = kind is Kind.TIMEOUT and sent_at < (self._answered_at or 0)
+        if kind in _STRIKES and sent_at >= self._failed_at and not only_slow:
+            self._strikes += 2 if answered and kind is Kind.TIMEOUT else _STRIKES[kind]
             self._rounds += 1
             self._failed_at = now
         throttled_s = 0.0 if self._throttled_since is None else sent_at - self._throttled_since
         if (
             why.reason is Reason.QUOTA
             or max(wait_s or 0.0, throttled_s) > LONGEST_WAIT_S
-            or self._strikes >= (_STRIKES_IF_ANSWERED if self._answered else _STRIKES_IF_NEVER_ANSWERED)
+            or self._strikes >= (_STRIKES_IF_ANSWERED if answered else _STRIKES_IF_NEVER_ANSWERED)
         ):
+            if kind in (Kind.TIMEOUT, Kind.SERVER_ERROR):
+                message = f"It was not sent, since the calls before it kept failing. {why.message}"
+                why = Deferral(Reason.NOT_SENT, message, why.not_before)
             self.stop(why)
 
     def stop(self, why: Deferral) -> None:

@@ -39,7 +39,11 @@ class Lease:
         """The time to leave for one call. One freak sample must not keep a short lease from all work."""
         if self.ends == math.inf:
             return 0.0
-        return min(latency.p99_s, max(1.5 * latency.typical_s, self._length_s / 2))
+        # Nor must another sweep's cases, which may have been harder.
+        needs_s = 1.5 * latency.typical_s
+        if latency.basis == "earlier sweeps":
+            needs_s = min(needs_s, 0.8 * self._length_s)
+        return min(latency.p99_s, max(needs_s, self._length_s / 2))
 
     def commit_took(self, seconds: float) -> None:
         self._commit_s += (seconds - self._commit_s) / 8

@@ -133,7 +133,7 @@ class Meter:
         """Charge what the provider reports. A call that may have run, and reports nothing, keeps its whole hold."""
         own, kept = hold.reservation, hold.tokens if reply.may_have_run else 0
         if usage := reply.usage:
-            own.measure(request, usage)
+            own.measured.measure(request, usage)
             # Chat templates and thinking can add tokens that the request does not show.
             excess = max(usage.prompt, usage.total - request.max_tokens) - request.likely_prompt_tokens
             self._excess[own.model] = max(self._excess[own.model], excess)

@@ -23,6 +23,7 @@ _TURN_WHEN_ALONE_S = 5.0
 _TOKENS_BOOKED_S = 120.0
 _LEAST_SLACK_S = 0.1
 _OVERSLEEP_S = 0.005
+_LARGEST_STEP_S = 3600.0
 
 
 @dataclass(slots=True)
@@ -118,13 +119,13 @@ class DeclaredRate:
                 yield Sent(other.until + offset, other.tokens)
 
     def _others(self) -> list[tuple[BookingRecord, float]]:
-        """Other runs' bookings, each with what turns its times into ours. One from the future is taken as new."""
+        """Other runs' bookings, each with what turns its times into ours."""
         others = [
             b for (scope, run), b in self._state.bookings.items() if scope == self._scope and run != self._run
         ]
         known, now, wall = self._offsets, self._clock.monotonic(), self._clock.wall()
         self._offsets = {
-            (b.run, b.commit): known.get((b.run, b.commit), now - max(wall, b.at)) for b in others
+            (b.run, b.commit): known.get((b.run, b.commit), now - _age_s(b, now, wall) - b.at) for b in others
         }
         return list(zip(others, self._offsets.values(), strict=True))
 
@@ -161,6 +162,7 @@ class DeclaredRate:
             model=self._scope,
             send_at=start + to_wall if interval_s else None,
             until=until + to_wall,
+            monotonic=now,
             tokens=max(min(calls * tokens, most), tokens) if calls and most else 0,
             detail=[(min(at, now) + to_wall, used) for at, used in seconds.items()],
         )
@@ -183,8 +185,18 @@ def ended_bookings(state: AccountState, runs: set[str | None], now: float) -> li
     ended = []
     for (scope, run), booking in state.bookings.items():
         if run in runs and booking.until > (until := now + _interval_s(state, scope)):
-            ended.append(replace(booking, at=now, until=until))
+            ended.append(replace(booking, at=now, until=until, monotonic=None))
     return ended
+
+
+def _age_s(booking: BookingRecord, now: float, wall: float) -> float:
+    """How long ago a booking was made. The wall clock may have stepped since, so the lesser age is taken.
+
+    One from the future is new. Monotonic clocks compare only on one machine, so one that is far off is ignored.
+    """
+    by_wall = max(wall - booking.at, 0.0)
+    by_monotonic = math.inf if booking.monotonic is None else now - booking.monotonic
+    return min(by_wall, by_monotonic) if by_monotonic >= max(by_wall - _LARGEST_STEP_S, 0) else by_wall
 
 
 def _interval_s(state: AccountState, scope: str) -> float:

@@ -72,7 +72,7 @@ class RecordedCalls:
             if refusal := await self.log.append(record):
                 raise Deferral(Reason.INTERRUPTED, f"The call was not sent: {refusal}.")
 
-        async with account.slots:
+        async with account.model(call.request.model).slots:
             result = await account.send(call, intend)
             self.replies.append(reply := ReplyRecord(at=clock.wall(), **_outcome(result), **columns))
             committed = self.log.submit([reply])

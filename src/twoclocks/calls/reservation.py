@@ -1,12 +1,11 @@
 """A run's side of one reservation: the room that it has left, and what it has used. No I/O."""
 
-from collections import deque
 from dataclasses import dataclass, field
-from statistics import fmean
 
 from twoclocks.calls.rates import DeclaredRate, Sent
 from twoclocks.calls.state import Use
-from twoclocks.providers.exchange import Request, Usage
+from twoclocks.calls.usage import TokenUse
+from twoclocks.providers.exchange import Request
 
 
 @dataclass(eq=False)
@@ -28,17 +27,13 @@ class Reservation:
     used: Use = field(default_factory=Use)
     settled: Use = field(default_factory=Use)
     latency_s: float | None = None
-    _measured: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=40))
-
-    def measure(self, request: Request, usage: Usage) -> None:
-        self._measured.append((usage.prompt / request.likely_prompt_tokens, usage.total - usage.prompt))
+    measured: TokenUse = field(default_factory=TokenUse)
 
     def expected_tokens(self, request: Request) -> int:
         """What a call will probably use, going by those before it. The first is expected to fill its output cap."""
-        if not self._measured:
+        if not self.measured.samples:
             return request.likely_prompt_tokens + request.max_tokens
-        prompt_share, output = map(fmean, zip(*self._measured, strict=True))
-        return round(request.likely_prompt_tokens * prompt_share + output)
+        return round(self.measured.expect(request).cost("tokens", spreads=0.5))
 
 
 @dataclass(slots=True)

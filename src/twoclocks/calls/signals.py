@@ -1,178 +1,116 @@
-"""What replies say about a rate limit: the headroom that headers state, and whether refusals prove one."""
+"""What replies say about a rate limit: the room that headers state, and whether refusals prove one."""
 
 import math
-from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import replace
 
-from twoclocks.providers.exchange import Allowance, Reply, ReplyKind
+from twoclocks.calls.limits import MINUTE_S, TRANSIT_S, History, Limit, Ticket, Unit
+from twoclocks.providers.exchange import Allowance
 
-TRANSIT_S = 0.035  # Calls sent this close together may reach the endpoint in either order.
-MINUTE_S = 60.0
 QUOTA_WINDOW_S = 3600.0
-HISTORY = 20_000
-MOST_NOISE = 0.3
-PRIOR = (MOST_NOISE * 10, 10.0)  # Refusals and calls. The worst noise is assumed until calls show less.
-PROOF = 7.0  # Log odds: about a thousand to one against chance.
-PROBE_PROOF = 3.0  # A probe expects to meet the limit, and a false alarm only ends the probe.
+LONG_WAIT_S = 1.5
+"""A stated wait above this is no fraction of a second rounded up, nor a busy server's habit."""
+_MOST_NOISE = 0.3
+_PROOF, _EXPECTED_PROOF = 7.0, 3.0  # Log odds. The first is about a thousand to one against chance.
+_ESTIMATE_ERROR = 1.25
 
 
-@dataclass(slots=True, eq=False)
-class Ticket:
-    """One call. `refused` is None until its reply comes."""
-
-    at: float
-    tokens: int
-    refused: bool | None = None
-    wait_s: float | None = None
-
-
-@dataclass(slots=True)
 class Evidence:
     """A CUSUM test of whether refusals are too dense to be the endpoint's usual refusals of single cases."""
 
-    odds: float = 0.0
-    token_odds: float = 0.0
-    mean_tokens: float = 1.0
-    admissions: int = 0
-    noise: float = PRIOR[0]
-    calls: float = PRIOR[1]
-    usual: tuple[float, float] = PRIOR  # The two counts when no limit was last suspected.
-    run: list[Ticket] = field(default_factory=list)
-    interleaved: deque[float] = field(default_factory=lambda: deque(maxlen=5))
-
-    @property
-    def counts_tokens(self) -> bool:
-        return self.token_odds > 3.5
-
-    @property
-    def share(self) -> float:
-        """The share of calls that the endpoint refuses at any pace."""
-        return max(0.01, self.usual[0] / self.usual[1])
-
-    def needed(self, probing: bool) -> int:
-        """How many more refusals in a row would prove a limit."""
-        return math.ceil(((PROBE_PROOF if probing else PROOF) - self.odds) / self._weight())
-
-    def refused(self, ticket: Ticket, probing: bool) -> bool:
-        """True if this refusal completes the proof."""
-        if self.admissions and not self.run:
-            # A call is the first to overflow a limit on tokens in proportion to its size.
-            self._weigh_tokens(min(1, math.log(ticket.tokens / self.mean_tokens)))
-        # A small bucket admits calls among its refusals, so they make no long run, only too large a share.
-        if self.needed(probing) <= 1 or self.noise - MOST_NOISE * self.calls > 1.5 * math.sqrt(self.calls):
-            self.odds, self.run = 0.0, []
-            # The refusals that made the proof were not noise, and must not hide the limit next time.
-            self.noise, self.calls = self.usual
-            return True
-        self.odds += self._weight()
-        self.run.append(ticket)
-        return False
-
-    def admitted(self, ticket: Ticket) -> None:
-        self.admissions += 1
-        self.mean_tokens += (ticket.tokens - self.mean_tokens) / min(self.admissions, 200)
-        if self.odds:
-            self.interleaved.append(ticket.at)
-        run, self.run = self.run, []
-        if run and TRANSIT_S < ticket.at - run[-1].at < 1:
-            # Only a limit on tokens keeps admitting smaller calls just after it refused a larger one.
-            smaller, inside_wait = ticket.tokens < run[-1].tokens, (run[-1].wait_s or 0) > 1
-            self._weigh_tokens((1 if smaller else -1.5) * (1 + inside_wait))
-            if smaller and self.counts_tokens:
-                return
-        self.odds = max(0.0, self.odds - math.log(2))
-        self.noise += len(run)
-        self.calls += len(run) + 1
-        if not self.odds:
-            self.usual = min(self.noise, MOST_NOISE * self.calls), self.calls
-
-    def assume_noisy(self) -> None:
-        self.noise, self.calls = self.usual = MOST_NOISE * 100, 100
-
-    def _weigh_tokens(self, odds: float) -> None:
-        self.token_odds = min(10, max(-4, self.token_odds + odds))
-
-    def _weight(self) -> float:
-        return math.log((1 + 1 / self.share) / 2)
-
-
-@dataclass(slots=True)
-class _Reading:
-    of: str
-    at: float
-    remaining: float
-    reset_s: float
-    limit: float
-    window_s: float
-
-    def cost(self, tokens: float) -> float:
-        return tokens if self.of == "tokens" else 1
-
-
-class Headroom:
-    """Spends what the headers say remains, then waits for the reset and keeps within the stated limit."""
-
     def __init__(self) -> None:
-        self._readings: dict[tuple[str, float | None], _Reading] = {}
-        self._sent: deque[Ticket] = deque(maxlen=HISTORY)
-        self._in_flight: set[Ticket] = set()
+        self.odds = 0.0
+        self._in_a_row = 0
+        self._refusals, self._calls = 10 * _MOST_NOISE, 10.0  # The worst is assumed until calls show less.
+        self._usual = self._refusals, self._calls
 
-    def tightest(self, tokens: float) -> tuple[float, float] | None:
-        """The lowest stated limit, as calls of this size a second, and its window."""
-        return min(
-            ((r.limit / r.cost(tokens) / r.window_s, r.window_s) for r in self._readings.values()),
-            default=None,
-        )
+    @property
+    def _weight(self) -> float:
+        return math.log((1 + 1 / max(0.01, self._usual[0] / self._usual[1])) / 2)
 
-    def opens_at(self, tokens: int) -> float:
-        return max((self._opens_at(r, tokens) for r in self._readings.values()), default=-math.inf)
+    def needed(self, expected: bool) -> int:
+        """How many more refusals in a row would prove a limit. One that is `expected` takes fewer."""
+        return max(math.ceil(((_EXPECTED_PROOF if expected else _PROOF) - self.odds) / self._weight), 1)
 
-    def sent(self, ticket: Ticket) -> None:
-        self._sent.append(ticket)
-        self._in_flight.add(ticket)
+    def refused(self, wait_s: float | None, expected: bool) -> bool:
+        """True if this refusal completes the proof."""
+        self.odds += self._weight * (4 if (wait_s or 0) > LONG_WAIT_S else 1)
+        self._in_a_row += 1
+        # A small bucket admits calls among its refusals, so they make no long run, only too large a share.
+        too_many = self._refusals - _MOST_NOISE * self._calls > 1.5 * math.sqrt(self._calls)
+        if proved := too_many or self.odds >= (_EXPECTED_PROOF if expected else _PROOF):
+            self.odds, self._in_a_row, (self._refusals, self._calls) = 0.0, 0, self._usual
+        return proved
 
-    def ended(self, ticket: Ticket) -> None:
-        self._in_flight.discard(ticket)
-
-    def read(self, ticket: Ticket, reply: Reply) -> bool:
-        """True if the reply is a refusal that a stated limit accounts for."""
-        refused, explained = reply.kind is ReplyKind.THROTTLED, False
-        stated = {(a.of, a.window_s): a for a in reply.allowances}
-        for key, reading in self._readings.items():
-            # Some endpoints state their limit only when they refuse.
-            if key not in stated and not refused and ticket.at > reading.at:
-                reading.remaining -= reading.cost(reply.usage.total if reply.usage else ticket.tokens)
-        for key, allowance in stated.items():
-            old = self._readings.get(key)
-            if new := _reading(allowance, ticket, old):
-                explained |= (
-                    refused and allowance.remaining is not None and new.remaining < new.cost(ticket.tokens)
-                )
-                if not old or new.at > old.at + (TRANSIT_S if new.remaining > old.remaining else -TRANSIT_S):
-                    self._readings[key] = new
-        return explained
-
-    def _opens_at(self, r: _Reading, tokens: int) -> float:
-        left = r.remaining - sum(r.cost(t.tokens) for t in self._in_flight if t.at > r.at - TRANSIT_S)
-        used = r.cost(tokens)
-        if left >= used:
-            return -math.inf
-        opens = r.at + TRANSIT_S + r.reset_s + min(1, max(0, -left) / r.limit) * r.window_s
-        # The reset of a sliding window frees only its oldest call.
-        for ticket in reversed(self._sent):
-            used += 0 if ticket.refused else r.cost(ticket.tokens)
-            if used > r.limit or ticket.at + r.window_s + TRANSIT_S < opens:
-                return max(opens, ticket.at + r.window_s + TRANSIT_S)
-        return opens
+    def admitted(self) -> None:
+        self.odds = max(0.0, self.odds - math.log(2))
+        self._refusals += self._in_a_row
+        self._calls += self._in_a_row + 1
+        self._in_a_row = 0
+        if not self.odds:
+            self._usual = min(self._refusals, _MOST_NOISE * self._calls), self._calls
 
 
-def _reading(stated: Allowance, ticket: Ticket, old: _Reading | None) -> _Reading | None:
-    remaining, reset_s = stated.remaining, stated.reset_s
-    if remaining is None and ticket.refused and stated.window_s:
-        remaining, reset_s = 0, ticket.wait_s or 0
-    if reset_s is None:
-        reset_s = ticket.wait_s or stated.window_s or MINUTE_S
-    window_s = stated.window_s or max(reset_s, old.window_s if old else TRANSIT_S)
-    if remaining is None or not (stated.limit or 0) > 0 or max(window_s, reset_s) >= QUOTA_WINDOW_S:
-        return None
-    return _Reading(stated.of, ticket.at, remaining, reset_s, stated.limit or 0, window_s)
+def is_rate(stated: Allowance) -> bool:
+    """Whether a reply states a limit that sets a pace. A window of an hour or more is a quota."""
+    return (stated.limit or 0) > 0 and max(stated.window_s or 0, stated.reset_s or 0) < QUOTA_WINDOW_S
+
+
+class StatedLimit:
+    """A limit whose size, and what remains of it, are in the headers of one model's answers.
+
+    It is taken for a bucket, and a token limit is taken to count the output cap, until a reply shows otherwise.
+    `shared` holds the units and sizes of the limits that several models have been seen to draw on.
+    """
+
+    def __init__(self, model: str, stated: Allowance, history: History, shared: set[tuple[str, float]]):
+        unit: Unit = "requests" if stated.of == "requests" else "tokens with the output cap"
+        self.limit = Limit(model, unit, "bucket", 1, stated.window_s or MINUTE_S)
+        self._model, self._of, self._history, self._shared = model, stated.of, history, shared
+        self._asked: Unit = unit
+        self._read_at = self._others_leave_at = -math.inf
+        self._remaining = self._longest_reset_s = 0.0
+
+    def wait_s(self, ticket: Ticket, now: float) -> float:
+        limit, cost = self.limit, ticket.cost(self._asked)
+        limit.model = None if (self._of, limit.size) in self._shared else self._model
+        # Calls that left with the one that was read may have arrived after it.
+        beside = limit.calls(self._history, self._read_at - TRANSIT_S)
+        unread = [call for call in beside if call.at > self._read_at or call.refused is None]
+        if sum(call.cost(limit.unit) for call in unread) + cost <= self._remaining:
+            return 0.0
+        if limit.shape == "bucket":
+            used = limit.size - self._remaining
+            used += sum(call.cost(limit.unit) for call in unread if call.at <= self._read_at)
+            return replace(limit, since=self._read_at, used=used).wait_s(self._history, cost, now)
+        return max(limit.wait_s(self._history, cost, now), self._others_leave_at - now)
+
+    def read(self, stated: Allowance, size: float, remaining: float, ticket: Ticket) -> bool:
+        """Take in a reply's headers. True if they show that the limit had no room for its call."""
+        limit, used = self.limit, size - remaining
+        limit.size = size
+        refill_s = used / limit.per_s
+        if stated.reset_s is None or abs(stated.reset_s - refill_s) > 1 + 1 / limit.per_s:
+            limit.shape = "sliding"
+        self._longest_reset_s = max(self._longest_reset_s, stated.reset_s or 0)
+        if limit.shape == "sliding" and not stated.window_s:
+            limit.window_s = math.ceil(self._longest_reset_s) or MINUTE_S
+        if self._of == "tokens" and not ticket.refused and used < ticket.output_cap:
+            self._asked, limit.unit = self._asked if limit.unit == "tokens" else "tokens", "tokens"
+        if self._of == "tokens" and ticket.refused and ticket.cost("tokens", 4) <= remaining:
+            self._asked = "tokens with the output cap"  # Some want room for it, and charge only what is used.
+        if ticket.at > self._read_at + (TRANSIT_S if remaining > self._remaining else -TRANSIT_S):
+            self._read_at, self._remaining = max(ticket.at, self._read_at), remaining
+            self._find_other_users(used, stated.reset_s or limit.window_s)
+        return remaining < ticket.cost(self._asked, 4)
+
+    def _find_other_users(self, used: float, reset_s: float) -> None:
+        """What this model's calls do not account for is another model's use, or another program's."""
+        limit, self._others_leave_at = self.limit, -math.inf
+        if used < limit.size / 2 and len(self._history) > 200:
+            return  # Far from the limit, it does not matter.
+        span = self._read_at - limit.window_s - TRANSIT_S, self._read_at + TRANSIT_S
+        own, every = (replace(limit, model=m).load(self._history, *span) for m in (self._model, None))
+        if used > _ESTIMATE_ERROR * every:
+            self._others_leave_at = self._read_at + reset_s + TRANSIT_S
+        elif used > _ESTIMATE_ERROR * own:
+            self._shared.add((self._of, limit.size))

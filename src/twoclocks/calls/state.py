@@ -80,7 +80,7 @@ class AccountState(SummedState):
 
     def __init__(self) -> None:
         self.settings = AccountDetail(endpoint="", reset_zone="UTC", limits={})
-        self.learnt: dict[str, float] = {}
+        self.learnt: dict[str, LearntRecord] = {}
         self.totals: dict[SpentOn, Use] = defaultdict(Use)
         self.open: dict[str, ReserveRecord] = {}
         self.bookings: dict[tuple[str, str], BookingRecord] = {}
@@ -123,8 +123,8 @@ class AccountState(SummedState):
                     self.latencies[record.model].append((record.at, record.latency_s))
                 case AccountRecord():
                     self.settings = record.detail
-                case LearntRecord():
-                    self.learnt = record.detail
+                case LearntRecord() if record.model:
+                    self.learnt[record.model] = record
 
     def _charge(self, record: ChargeRecord, use: Use) -> None:
         self.totals[_spent_on(record)] += use
@@ -139,7 +139,7 @@ class AccountState(SummedState):
             settled[_spent_on(reserved)] -= _in_full(reserved)
         return [
             AccountRecord(detail=self.settings),
-            LearntRecord(detail=self.learnt),
+            *map(replace, self.learnt.values()),
             *(TotalRecord(**spent_on._asdict(), **asdict(use)) for spent_on, use in settled.items()),
             *map(replace, self.open.values()),
             *sorted(self.bookings.values(), key=lambda booking: booking.at, reverse=True),

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.records import Layout, Record
@@ -80,7 +80,7 @@ class BookingRecord(Record):
     """One run's share of the declared rates of `model`, or of the whole account if that is `""`.
 
     From `send_at` to `until`, only this run may send. Until then it may also use `tokens`. `detail` lists the
-    time and tokens of what it has sent in the last minute.
+    time and tokens of what it has sent in the last minute. `monotonic` is that clock's reading at `at`.
     """
 
     KIND = "booking"
@@ -91,15 +91,25 @@ class BookingRecord(Record):
     until: float
     tokens: int
     detail: list[tuple[float, int]]
+    monotonic: float | None = None
+
+
+class LearntDetail(TypedDict, total=False):
+    """The tightest limit that was not declared, and the latest cases' times and tokens."""
+
+    limit: dict[str, Any]
+    latencies_s: list[float]
+    tokens: list[list[float]]
 
 
 @dataclass(kw_only=True, slots=True)
 class LearntRecord(Record):
-    """What replies have shown of the rates that were not declared."""
+    """What replies have shown of one model. Format 1's name no model, and are ignored."""
 
     KIND = "learnt"
 
-    detail: dict[str, float]
+    model: str | None = None
+    detail: LearntDetail
 
 
 @dataclass(kw_only=True, slots=True)

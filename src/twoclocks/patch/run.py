@@ -41,7 +41,7 @@ from twoclocks.scrub import MASK
 from twoclocks.text import storable
 
 _DEFERRAL_LAYERS = dict.fromkeys((Reason.THROTTLED, Reason.QUOTA, Reason.BUDGET), Layer.QUOTA)
-_DEFERRAL_LAYERS |= dict.fromkeys((Reason.SERVER_ERROR, Reason.TIMEOUT), Layer.ENDPOINT)
+_DEFERRAL_LAYERS |= dict.fromkeys((Reason.SERVER_ERROR, Reason.TIMEOUT, Reason.NOT_SENT), Layer.ENDPOINT)
 _TEST_FILE = re.compile(
     r"(?:^|/)(?:(?:tests?|__tests__|spec)/|(?:test_[^/]*|tests\.py|conftest\.py)$)|[._](?:test|spec)\.\w+$"
 )

@@ -128,7 +128,7 @@ async def take_pairs(
     )
 
     async def live(number: int) -> Sample:
-        async with account.slots:
+        async with account.model(model).slots:
             call = await account.send(Call(endpoint, request, _PURPOSE), share.check)
         if call.deferral and call.deferral.reason is Reason.LEASE_ENDING:
             raise call.deferral  # Cut short by our own lease, which is no fault of the endpoint.

@@ -14,13 +14,13 @@ from twoclocks.ledger.sweeps import DeferredRecord
 from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
-from twoclocks.variants.model import ModelVariant
 
 AttemptUnits = Callable[[list[Unit]], Awaitable[object]]
 """Makes one attempt at each of the units, as one task run."""
 
 _SUSPECT = {Reason.TIMEOUT, Reason.SERVER_ERROR, Reason.MISCONFIGURED}
-_ENDS_THE_RUN = {Reason.LEASE_ENDING, Reason.INTERRUPTED}
+_KEEP_OWN_REASON = {Reason.LEASE_ENDING, Reason.INTERRUPTED, Reason.NOT_SENT}
+"""A unit that has been tried keeps the reason of its own failure, rather than take one of these."""
 _POLL_S = 0.25
 
 
@@ -52,7 +52,7 @@ async def dispatch(run: SweepRun, attempt: AttemptUnits) -> list[DeferredRecord]
 
 
 class _Lane:
-    """The units that share one set of slots. Lanes do not wait for each other."""
+    """The units of one model, or of the functions. Lanes do not wait for each other."""
 
     def __init__(self, run: SweepRun, slots: Slots, units: list[Unit], attempt: AttemptUnits) -> None:
         self.run = run
@@ -95,8 +95,8 @@ class _Lane:
         while self.due:
             at, _, unit = self.due[0]
             if why := self._refusal(unit):
-                self._give_up(heapq.heappop(self.due)[2], None if why.reason in _ENDS_THE_RUN else why)
-            elif at <= run.clock.monotonic() and not (self._is_suspect(unit) and self._may_start_untried()):
+                self._give_up(heapq.heappop(self.due)[2], None if why.reason in _KEEP_OWN_REASON else why)
+            elif at <= run.clock.monotonic() and not (self._goes_last(unit) and self._may_start_untried()):
                 return [heapq.heappop(self.due)[2]]
             else:
                 break
@@ -119,13 +119,10 @@ class _Lane:
         )
         return run.early_stop.unpaired(unit, run.refusal, judge)
 
-    def _is_suspect(self, unit: Unit) -> bool:
-        variant, account = self.run.plan.variants[unit.variant], self.run.accounts.get(unit.variant)
-        return (
-            account is not None
-            and isinstance(variant, ModelVariant)
-            and account.health[variant.model].suspect
-        )
+    def _goes_last(self, unit: Unit) -> bool:
+        """Cases that may always fail must not fill the slots, and make a sound model look dead."""
+        model = self.run.model(unit)
+        return model is not None and (model.health.suspect or self.run.status(unit).reason == Reason.TIMEOUT)
 
     def _may_start_untried(self) -> bool:
         """While a verdict may come at any case, calls stay close behind the last that has ended."""
@@ -143,9 +140,10 @@ class _Lane:
 
     async def _attempt_batch(self, batch: list[Unit]) -> None:
         try:
+            cuts = self.slots.cuts
             await self.attempt(batch)
             for unit in batch:
-                self._follow_up(unit)
+                self._follow_up(unit, crowded=self.slots.cuts > cuts)
         except Exception as error:
             self.failure = self.failure or error
             self.run.lease.stop(Deferral(Reason.INTERRUPTED, f"The run failed: {error}"))
@@ -153,12 +151,13 @@ class _Lane:
             self.active.discard(asyncio.current_task())
             self.changed.set()
 
-    def _follow_up(self, unit: Unit) -> None:
+    def _follow_up(self, unit: Unit, crowded: bool) -> None:
+        """A try does not count if it was among more calls than the server had room for."""
         run, status = self.run, self.run.status(unit)
         if status.phase is Phase.WAITING and unit.key not in run.left_to_later_runs:
-            self.dispatches[unit.key] += 1
+            self.dispatches[unit.key] += not crowded
             tries = self.dispatches[unit.key]
-            wait_s = due_in(status.reason, status.not_before, tries, run.lease)
+            wait_s = due_in(status.reason, status.wait_s, tries, run.lease)
             if wait_s is not None and tries < run.options.max_attempts:
                 heapq.heappush(self.due, (run.clock.monotonic() + wait_s, unit.key, unit))
                 return

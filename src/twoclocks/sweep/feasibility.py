@@ -2,14 +2,17 @@
 
 import itertools
 import math
+import sys
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
 from twoclocks.calls.account import Account
-from twoclocks.calls.latency import Latency
+from twoclocks.calls.latency import Basis, Latency
+from twoclocks.calls.limits import Ticket, Unit
 from twoclocks.calls.rates import RATE_HEADROOM
+from twoclocks.calls.usage import OUTPUT_GUESS
 from twoclocks.durations import format_duration
 from twoclocks.sweep.preflight_share import SHARE
 from twoclocks.sweep.run import SweepRun
@@ -19,17 +22,40 @@ from twoclocks.variants.model import ModelVariant
 TASK_RUN_S = 0.005
 """About what Prefect takes for one task run on a small machine."""
 GROUPED_UNIT_S = 0.0005
-_OUTPUT_GUESS = 200
 
 
 @dataclass(frozen=True)
 class Demand:
-    """The calls that one model must still answer, and the tokens that each is expected to use."""
+    """The calls that one model must still answer, and what `each` is expected to use."""
+
+    calls: int
+    each: Ticket
+    latency: Latency
+    tokens_basis: Basis | None
+
+
+@dataclass(frozen=True)
+class RestsOn:
+    """Where one model's estimates come from. Functions have no model and no tokens."""
 
     model: str
-    calls: int
-    tokens: float
-    latency: Latency
+    time: Basis
+    timed_calls: int
+    tokens: Basis | None
+
+    def explain(self) -> str:
+        time = {
+            "cases": f"{count(self.timed_calls, 'case')} of this sweep",
+            "earlier sweeps": f"{count(self.timed_calls, 'case')} of earlier sweeps",
+            "tiny calls": f"{count(self.timed_calls, 'tiny call')}, and a case may take far longer",
+            "nothing": "no call yet",
+        }[self.time]
+        tokens = {
+            "cases": "; tokens, on this sweep's cases",
+            "earlier sweeps": "; tokens, on the prompts and the replies of earlier sweeps",
+            "nothing": f"; tokens, on the prompts and a guess of up to {OUTPUT_GUESS} a reply",
+        }.get(self.tokens or "", "")
+        return f"{f'For {self.model}, time' if self.model else 'Time'} rests on {time}{tokens}."
 
 
 @dataclass
@@ -47,6 +73,7 @@ class EndpointSum:
     budget: str | None = None
     days: int | None = 1
     sums: list[str] = field(default_factory=list)
+    rests_on: list[RestsOn] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -71,6 +98,11 @@ class Feasibility:
     @property
     def fits(self) -> bool:
         return self.usable_s is None or not self.units or self.seconds + self.tail_s <= self.usable_s
+
+    @property
+    def measured(self) -> bool:
+        """Whether every time comes from real cases. If not, `fits` says only that nothing rules it out."""
+        return all(each.time in ("cases", "earlier sweeps") for path in self.paths for each in path.rests_on)
 
     @property
     def units_per_lease(self) -> int:
@@ -104,7 +136,7 @@ class Feasibility:
         return bool(self.units) and (self.usable_s is not None or limited or self.seconds > 30)
 
     def as_json(self) -> dict[str, Any]:
-        derived = ("seconds", "fits", "units_per_lease", "leases", "days", "binds")
+        derived = ("seconds", "fits", "measured", "units_per_lease", "leases", "days", "binds")
         return asdict(self) | {name: getattr(self, name) for name in derived}
 
     def explain(self) -> str:
@@ -113,17 +145,20 @@ class Feasibility:
         lines = [f"{count(self.units, 'unit')} to run."]
         for path in self.paths:
             lines += [f"{path.endpoint}: {count(path.calls, 'call')}", *(f"  {line}" for line in path.sums)]
+            lines += [f"  {each.explain()}" for each in path.rests_on]
         if not self.grouped and self.harness_s > max([5.0, *(path.seconds for path in self.paths)]):
             lines.append(
                 f"Recording a task run for each unit takes Prefect about {format_duration(self.harness_s)}, "
                 "longer than the calls. --cases-per-task 100 avoids that."
             )
-        needs = f"It needs about {format_duration(self.seconds)}, and {format_duration(self.tail_s)} for a slow call"
+        about = "about" if self.measured else "at least"
+        needs = f"It needs {about} {format_duration(self.seconds)}, and {format_duration(self.tail_s)} for a slow call"
         if self.usable_s is None:
             lines.append(f"{needs}. There is no lease, so no deadline.")
         else:
             has = f"{format_duration(max(self.usable_s, 0))} before its margin of {format_duration(self.margin_s)}"
-            lines.append(f"{needs}. The lease has {has}, so it {'fits' if self.fits else 'does not fit'}.")
+            fits = "fits" if self.measured else "may fit, but no case has been timed yet"
+            lines.append(f"{needs}. The lease has {has}, so it {fits if self.fits else 'does not fit'}.")
         if not self.fits:
             share = (
                 f"about {count(self.units_per_lease, 'unit')}, so it takes {count(self.leases or 0, 'lease')}"
@@ -147,23 +182,23 @@ def assess(run: SweepRun) -> Feasibility:
     names: dict[Account, str] = {}
     function_calls = 0
     for name, calls in run.calls_left().items():
-        model = run.plan.variants[name]
-        if isinstance(model, ModelVariant):
-            account = run.accounts[name]
-            names[account] = model.endpoint.identity
-            demands[account].append(
-                Demand(model.model, calls, _tokens(run, name, model), account.latency(model.model))
-            )
+        variant = run.plan.variants[name]
+        if isinstance(variant, ModelVariant):
+            names[run.accounts[name]] = variant.endpoint.identity
+            demands[run.accounts[name]].append(_demand(run, name, variant, calls))
         else:
             function_calls += calls
     if units and (judge := run.plan.judge) and (judge_account := run.judge_account):
         names[judge_account] = judge.endpoint.identity
-        tokens = max((d.tokens for ds in demands.values() for d in ds), default=0.0) + _OUTPUT_GUESS
-        demands[judge_account].append(Demand(judge.model, units, tokens, judge_account.latency(judge.model)))
+        shown = max((d.each.cost("tokens", 0) for ds in demands.values() for d in ds), default=0.0)
+        each = Ticket(judge.model, shown, OUTPUT_GUESS, OUTPUT_GUESS)
+        demands[judge_account].append(
+            Demand(units, each, judge_account.model(judge.model).latency, "nothing")
+        )
     paths = [_metered_path(run, names[account], account, wanted) for account, wanted in demands.items()]
     if function_calls:
-        wanted = [Demand("", function_calls, 0, run.app_latency)]
-        paths.append(_path(run, "Python functions", wanted, run.app_slots.most, function_calls))
+        wanted = [Demand(function_calls, Ticket("", 0, 0, 0), run.app_latency, None)]
+        paths.append(_path(run, "Python functions", wanted, {"": run.app_slots.most}, None, 1.0))
     grouped = run.options.cases_per_task > 1
     today = min((path.calls_today / path.calls for path in paths), default=1.0)
     harness_s = units * today * (GROUPED_UNIT_S if grouped else TASK_RUN_S)
@@ -171,38 +206,61 @@ def assess(run: SweepRun) -> Feasibility:
     return Feasibility(units, paths, harness_s, run.lease.margin_s, usable_s, grouped)
 
 
-def _tokens(run: SweepRun, variant: str, model: ModelVariant) -> float:
-    if measured := [tokens for _, tokens in run.state.samples[variant] if tokens]:
-        return fmean(measured)
-    some = itertools.islice((unit for unit in run.units if unit.variant == variant), 100)
-    requests = [model.request(unit.case) for unit in some]
-    return fmean(r.likely_prompt_tokens + min(r.max_tokens, _OUTPUT_GUESS) for r in requests)
+def _demand(run: SweepRun, name: str, variant: ModelVariant, calls: int) -> Demand:
+    model = run.accounts[name].model(variant.model)
+    some = itertools.islice((unit for unit in run.units if unit.variant == name), 100)
+    tickets = [model.tokens.expect(variant.request(unit.case)) for unit in some]
+    each = replace(tickets[0], prompt=fmean(ticket.prompt for ticket in tickets))
+    if measured := [tokens for _, tokens in run.state.samples[name] if tokens]:
+        each.prompt = min(each.prompt, fmean(measured))
+        each.output = fmean(measured) - each.prompt
+        return Demand(calls, each, model.latency, "cases")
+    return Demand(calls, each, model.latency, "earlier sweeps" if model.tokens.samples else "nothing")
 
 
-def _path(run: SweepRun, name: str, demands: list[Demand], concurrency: int, calls_today: int) -> EndpointSum:
-    calls = sum(demand.calls for demand in demands)
+def _path(
+    run: SweepRun, name: str, demands: list[Demand], slots: dict[str, int], most: int | None, share: float
+) -> EndpointSum:
+    """The sum by latency alone, for a `share` of the calls. `slots` are by model, and `most` is for them all."""
+    calls, concurrency = (
+        sum(demand.calls for demand in demands),
+        min(sum(slots.values()), most or sys.maxsize),
+    )
     typical_s = sum(demand.calls * demand.latency.typical_s for demand in demands) / calls
     p99_s = max(run.lease.allowance_s(d.latency) or d.latency.p99_s for d in demands)
-    path = EndpointSum(name, calls, concurrency, typical_s, p99_s, calls_today=calls_today)
-    path.seconds = math.ceil(calls_today / concurrency) * typical_s
-    each = format_duration(typical_s) if all(d.latency.known for d in demands) else "an unmeasured time"
+    path = EndpointSum(name, calls, concurrency, typical_s, p99_s, calls_today=int(calls * share))
+    path.seconds = math.ceil(path.calls_today / concurrency) * typical_s
+    for model, own_slots in slots.items():
+        own = [demand for demand in demands if demand.each.model == model]
+        latency, rounds = own[0].latency, math.ceil(int(sum(d.calls for d in own) * share) / own_slots)
+        path.seconds = max(path.seconds, rounds * latency.typical_s)
+        tokens = max((d.tokens_basis for d in own if d.tokens_basis), key=get_args(Basis).index, default=None)
+        path.rests_on.append(RestsOn(model, latency.basis, len(latency.samples), tokens))
+    each = format_duration(typical_s) if all(d.latency.samples for d in demands) else "an unmeasured time"
     path.sums.append(
-        f"{calls_today:,} at {each} each, {concurrency} at once: {format_duration(path.seconds)}"
+        f"{path.calls_today:,} at {each} each, {concurrency} at once: {format_duration(path.seconds)}"
     )
     return path
 
 
+def _need(demands: list[Demand], scope: str | None, unit: Unit) -> float:
+    """How much of a limit the calls take. With no scope, it is a limit for all models."""
+    return sum(d.calls * d.each.cost(unit, 0) for d in demands if not scope or scope == d.each.model)
+
+
 def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Demand]) -> EndpointSum:
-    calls = sum(demand.calls for demand in demands)
-    limits = dict.fromkeys(limit for demand in demands for limit in account.meter.state.limits(demand.model))
+    models = {demand.each.model: account.model(demand.each.model) for demand in demands}
     share, days, budget, sums = 1.0, 1.0, None, []
     rates: dict[str, float] = {}
-    if learnt := account.pacer.per_s:
-        rates[f"the learnt rate of {60 * learnt:,.0f} a minute"] = calls / learnt
-    for declared in limits:
+    for learnt in (limit for model in models.values() for limit in model.pacer.limits):
+        unit = "" if learnt.unit == "requests" else " tokens"
+        label = (
+            f"the learnt rate of {60 * learnt.per_s:,.0f}{unit} a minute for {learnt.model or 'all models'}"
+        )
+        rates[label] = max(_need(demands, learnt.model, learnt.unit) - learnt.size, 0) / learnt.per_s
+    for declared in dict.fromkeys(limit for model in models for limit in account.meter.state.limits(model)):
         scope, limit, ceiling = declared
-        under = [demand for demand in demands if scope in ("", demand.model)]
-        need = sum(d.calls * (1 if limit.startswith("requests") else d.tokens) for d in under)
+        need = _need(demands, scope, "requests" if limit.startswith("requests") else "tokens")
         label = f"{limit} {ceiling:,}{f' for {scope}' if scope else ''}"
         if limit == "requests_per_minute":
             rates[label] = need / ceiling * 60 * RATE_HEADROOM
@@ -212,14 +270,15 @@ def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Dema
             left = max(ceiling - account.meter.state.used(declared, account.meter.today()), 0)
             sums.append(f"{label}: {left:,} left, about {need:,.0f} needed")
             if need > left:
-                preflights = len({d.model for d in under}) if limit == "requests_per_day" else 0
+                preflights = (1 if scope else len(models)) if limit == "requests_per_day" else 0
                 daily = 0 if limit == "tokens_total" else ceiling - min(preflights, int(SHARE * ceiling))
                 days = max(days, 1 + math.ceil((need - left) / daily) if daily > 0 else math.inf)
                 if left / need < share:
                     share, budget = left / need, limit
-    if paced_s := max(rates.values(), default=0.0):
-        account.slots.allow(calls / paced_s * max(demand.latency.typical_s for demand in demands))
-    path = _path(run, name, demands, account.slots.most, int(calls * share))
+    for demand in demands:
+        models[demand.each.model].open_slots_for(demand.each)
+    slots = {model.name: model.slots.most for model in models.values()}
+    path = _path(run, name, demands, slots, account.concurrency, share)
     path.budget, path.days = budget, None if days == math.inf else int(days)
     for label, seconds in rates.items():
         path.sums.append(f"{path.calls_today:,} under {label}: {format_duration(seconds * share)}")

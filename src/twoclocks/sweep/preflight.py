@@ -115,7 +115,7 @@ async def _throwaway_call(
         done.skipped[account].append(model.model)
         return
     try:
-        async with account.slots:
+        async with account.model(model.model).slots:
             result = await account.send(Call(model.endpoint, request, PURPOSE))
     except Deferral as refusal:
         done.faults.append(refusal)

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from twoclocks.calls.account import Account
 from twoclocks.calls.caller import Caller
 from twoclocks.calls.latency import Latency
+from twoclocks.calls.model import Model
 from twoclocks.calls.slots import Slots
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.ledger.log import Log
@@ -92,7 +93,7 @@ class SweepRun:
             variant, latency = self.plan.variants[name], self.app_latency
             if isinstance(variant, ModelVariant):
                 self.accounts[name] = await self.caller.account(variant.endpoint)
-                latency = self.accounts[name].latency(variant.model)
+                latency = self.accounts[name].model(variant.model).latency
             latency.real.extend(seconds for seconds, _ in self.state.samples[name])
         if self.plan.judge and self.unfinished():
             self.judge_account = await self.caller.account(self.plan.judge.endpoint)
@@ -150,7 +151,12 @@ class SweepRun:
         )
 
     def slots(self, unit: Unit) -> Slots:
-        return self.accounts[unit.variant].slots if unit.variant in self.accounts else self.app_slots
+        return model.slots if (model := self.model(unit)) else self.app_slots
+
+    def model(self, unit: Unit) -> Model | None:
+        """The model that answers the unit, unless a function does, or the variant has no call left to make."""
+        variant, account = self.plan.variants[unit.variant], self.accounts.get(unit.variant)
+        return account.model(variant.model) if account and isinstance(variant, ModelVariant) else None
 
     def refusal(self, unit: Unit) -> Deferral | None:
         """Why the unit should not be started now, if it should not."""

@@ -52,6 +52,8 @@ class UnitStatus:
     truncated: bool = False
     reason: str | None = None
     not_before: float | None = None
+    wait_s: float | None = None
+    """From the deferral to `not_before`, which no later step of the wall clock changes."""
     failed_with: str | None = None
     """The reason of the last deferral that followed a call, under this key or the one before an edit."""
 
@@ -128,6 +130,7 @@ class SweepState(LogState):
             status.attempts += 1
         elif isinstance(record, DeferredRecord):
             status.reason, status.not_before = record.reason, record.not_before
+            status.wait_s = record.not_before and record.not_before - record.at
             if was_open or record.reason in (Reason.LEASE_LOST, Reason.HELD):
                 status.failed_with = record.reason
         elif isinstance(record, OutputRecord):

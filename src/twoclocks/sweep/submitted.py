@@ -4,6 +4,7 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 
+from twoclocks.calls.health import LONGEST_WAIT_S
 from twoclocks.cases.case import Case
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, Reason
@@ -105,8 +106,12 @@ def waiting_units(state: SweepState) -> list[UnitStatus]:
 def due_shards(state: SweepState, shards: int, now: float) -> list[int]:
     """The shards to run now. After runs with no result the pause doubles, so a dead endpoint uses up no quota."""
     rounds = min(state.runs_since_a_result // shards, 20) if state.claims else 0
-    if rounds and now < state.claims[-1].at + min(FIRST_PAUSE_S * 2 ** (rounds - 1), LONGEST_PAUSE_S):
+    if rounds and abs(now - state.claims[-1].at) < min(FIRST_PAUSE_S * 2 ** (rounds - 1), LONGEST_PAUSE_S):
         return []
-    return sorted(
-        {status.position % shards for status in waiting_units(state) if (status.not_before or 0) <= now}
-    )
+    return sorted({status.position % shards for status in waiting_units(state) if _is_due(status, now)})
+
+
+def _is_due(status: UnitStatus, now: float) -> bool:
+    """A short wait that now seems to have grown has met a step back of the wall clock, and is over."""
+    left_s = (status.not_before or 0) - now
+    return left_s <= 0 or (status.wait_s or 0) <= LONGEST_WAIT_S < left_s - 60
