@@ -5,7 +5,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from twoclocks.providers.exchange import Kind, Reply
+from twoclocks.providers.exchange import Reply, ReplyKind
 
 
 @dataclass
@@ -57,6 +57,6 @@ class Limit:
     def reply(self, now):
         """The reply to one request, with no headers."""
         if wait_s := self.wait_s(now, 1):
-            return Reply(Kind.THROTTLED, wait_s=self.stated(wait_s))
+            return Reply(ReplyKind.THROTTLED, wait_s=self.stated(wait_s))
         self.take(now, 1)
-        return Reply(Kind.ANSWER)
+        return Reply(ReplyKind.ANSWER)

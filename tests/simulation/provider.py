@@ -104,7 +104,7 @@ class Provider:
         text, rng = true_answer(request.model, prompt), self.world.random
         asked = len(json.dumps(request.body)) // 4
         tokens = asked + rng.randint(1, MAX_TOKENS)
-        reply = self.limiter.reply(self.world.now) if self.limiter else Reply(Kind.ANSWER)
+        reply = self.limiter.reply(self.world.now) if self.limiter else Reply(ReplyKind.ANSWER)
         if text == "no" and self._meets("throttles of wrong answers", 3):
             reply = Reply(ReplyKind.THROTTLED, wait_s=rng.choice([None, 0.5, 1]))
         if (

@@ -42,17 +42,23 @@ def test_slow_calls_use_a_declared_rate_and_stay_within_it():
 
 
 def test_a_prompt_of_two_thirds_of_a_declared_rate_is_sent():
-    with bench(Tier(both("sliding", 30, 6000), declared=RATES, cases=3, **SLOW | {"prompts": (3900,)})) as made:
+    with bench(
+        Tier(both("sliding", 30, 6000), declared=RATES, cases=3, **SLOW | {"prompts": (3900,)})
+    ) as made:
         assert made.sweep().outcomes == {"scored": 3}
 
 
 def test_one_models_limit_neither_slows_nor_refuses_another():
-    with bench(Tier((Limit("sliding", 5),), models=2, only="m0", cases=30, **QUICK | {"concurrency": 2})) as made:
+    with bench(
+        Tier((Limit("sliding", 5),), models=2, only="m0", cases=30, **QUICK | {"concurrency": 2})
+    ) as made:
         began = made.world.now
         assert made.sweep().outcomes == {"scored": 60} and made.endpoint.most_in_flight == 2
         assert max(call.at for call in made.endpoint.served if call.model == "m1") < began + 5
         assert made.sweep("other", models=["m1"], lease=10).outcomes == {"scored": 30}
-        assert "learnt rate of 5 a minute for m0" in made.sweep("same", models=["m0"], lease=90).refusal.message
+        assert (
+            "learnt rate of 5 a minute for m0" in made.sweep("same", models=["m0"], lease=90).refusal.message
+        )
 
 
 @pytest.mark.parametrize("noise, within_s", [({}, 1.5), ({"hard": 0.25}, 6), ({"busy": 0.1}, 6)])
@@ -103,7 +109,10 @@ def test_a_quick_preflight_does_not_vouch_for_slow_cases(declared):
         other = made.sweep("other", lease=100)
         assert "cases of earlier sweeps" in other.refusal.message
         (path,) = assess(other.sweep).as_json()["paths"]
-        assert path["typical_s"] == pytest.approx(60, abs=1) and path["rests_on"][0]["tokens"] == "earlier sweeps"
+        assert (
+            path["typical_s"] == pytest.approx(60, abs=1)
+            and path["rests_on"][0]["tokens"] == "earlier sweeps"
+        )
 
 
 @pytest.mark.parametrize("step_s", [70, -600])

@@ -20,7 +20,7 @@ from twoclocks.calls.lease import Lease
 from twoclocks.cases.case import Case
 from twoclocks.ledger.sweeps import Origin
 from twoclocks.providers.classify import classify
-from twoclocks.providers.exchange import Kind, Reply
+from twoclocks.providers.exchange import Reply, ReplyKind
 from twoclocks.sweep.engine import Steps, work_on
 from twoclocks.sweep.job import Job
 from twoclocks.sweep.options import RunOptions
@@ -103,10 +103,10 @@ class Endpoint:
         self.in_flight.remove(call)
         reply = classify(status, headers, json.dumps(body).encode(), world.epoch + world.now, request)
         if crowded:
-            reply = Reply(Kind.SERVER_ERROR, message="Context size has been exceeded.", cause="crowded")
+            reply = Reply(ReplyKind.SERVER_ERROR, message="Context size has been exceeded.", cause="crowded")
         if takes_s > timeout_s:
             self.cut += 1
-            reply = Reply(Kind.TIMEOUT)
+            reply = Reply(ReplyKind.TIMEOUT)
         reply.latency_s = world.now - began
         return reply
 

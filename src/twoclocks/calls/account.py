@@ -15,15 +15,15 @@ from twoclocks.calls.reservation import Hold
 from twoclocks.calls.slots import Slots
 from twoclocks.errors import Deferral, Reason
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Kind, Reply, Request, Transport
+from twoclocks.providers.exchange import Reply, ReplyKind, Request, Transport
 from twoclocks.providers.waits import quota_returns
 
 _REASONS = {
-    Kind.THROTTLED: Reason.THROTTLED,
-    Kind.QUOTA: Reason.QUOTA,
-    Kind.MISCONFIGURED: Reason.MISCONFIGURED,
-    Kind.SERVER_ERROR: Reason.SERVER_ERROR,
-    Kind.TIMEOUT: Reason.TIMEOUT,
+    ReplyKind.THROTTLED: Reason.THROTTLED,
+    ReplyKind.QUOTA: Reason.QUOTA,
+    ReplyKind.MISCONFIGURED: Reason.MISCONFIGURED,
+    ReplyKind.SERVER_ERROR: Reason.SERVER_ERROR,
+    ReplyKind.TIMEOUT: Reason.TIMEOUT,
 }
 _POLL_S = 0.25
 _LATE_TRIES = 3
@@ -57,6 +57,8 @@ class Account:
     def __init__(self, meter: Meter, transport: Transport, lease: Lease, concurrency: int | None) -> None:
         self.meter = meter
         self.concurrency = concurrency
+        self.misconfigured: Deferral | None = None
+        """The latest fault in the configuration that a reply has shown."""
         self._transport = transport
         self._lease = lease
         self._clock = lease.clock
@@ -93,15 +95,13 @@ class Account:
             timeout_s = min(call.endpoint.timeout, self._lease.usable_s)
             self.meter.sending(hold)
             ticket.at = self._clock.monotonic()
-            reply = Reply(Kind.TIMEOUT)  # As it stands if whoever waits for it gives up.
+            reply = Reply(ReplyKind.TIMEOUT)  # As it stands if whoever waits for it gives up.
             try:
                 reply = await self._transport.send(call.endpoint, request, timeout_s)
             finally:
                 tokens = self.meter.charge(hold, request, reply)
-                # A crowded server says nothing of a rate.
-                seen = Reply(Kind.SERVER_ERROR) if reply.cause == "crowded" else reply
-                model.pacer.replied(ticket, self._clock.monotonic(), seen)
-            if reply.kind is Kind.TIMEOUT and timeout_s < call.endpoint.timeout:
+                model.pacer.replied(ticket, self._clock.monotonic(), reply)
+            if reply.kind is ReplyKind.TIMEOUT and timeout_s < call.endpoint.timeout:
                 return CallResult(
                     reply, tokens, Deferral(Reason.LEASE_ENDING, "The lease ended before the reply came.")
                 )
@@ -182,7 +182,7 @@ class Account:
     def _learn_from(self, call: Call, model: Model, ticket: Ticket, reply: Reply) -> Deferral | None:
         """Tell the model's slots, health and estimates. Gives the deferral of a call with no result."""
         answered, in_flight = reply.kind not in _REASONS, model.in_flight[ticket]
-        if call.purpose not in _TINY and (answered or reply.kind is Kind.TIMEOUT):
+        if call.purpose not in _TINY and (answered or reply.kind is ReplyKind.TIMEOUT):
             if model.slots.size == model.slots.most:
                 model.open_slots_for(ticket)
             model.slots.call_took(reply.latency_s / call.endpoint.timeout if answered else 1.0, in_flight)
@@ -190,22 +190,24 @@ class Account:
             model.health.answered(self._clock.monotonic())
             if call.purpose in _TINY:
                 model.latency.small.append(reply.latency_s)
-            elif reply.kind is not Kind.REJECTED:
+            elif reply.kind is not ReplyKind.REJECTED:
                 model.latency.real.append(reply.latency_s)
                 if reply.usage:
                     model.tokens.measure(call.request, reply.usage)
             return None
         now = self._clock.wall()
         not_before = None if reply.wait_s is None else now + reply.wait_s
-        if reply.kind is Kind.QUOTA:
+        if reply.kind is ReplyKind.QUOTA:
             not_before = quota_returns(reply, call.endpoint, now)
         message = f"{model.name} at {call.endpoint.url}: {reply.message}"
-        if reply.kind is Kind.TIMEOUT:
+        if reply.kind is ReplyKind.TIMEOUT:
             message += " To allow longer, raise --timeout, or the endpoint's `timeout`."
         deferral = Deferral(_REASONS[reply.kind], message, not_before)
+        if reply.kind is ReplyKind.MISCONFIGURED and not reply.adapted:
+            self.misconfigured = deferral
         if reply.cause == "crowded" and (crowd := max(in_flight, len(model.in_flight))) > 1:
             model.slots.crowded(crowd)
-        else:
+        elif not reply.adapted:
             model.health.failed(reply.kind, deferral, reply.wait_s, ticket.at, self._clock.monotonic())
         return deferral
 

@@ -44,9 +44,9 @@ class Health:
             self._throttled_since = now
         answered = self._answered_at is not None
         # A call that timed out while others were answered was slow, and the model is well.
-        only_slow = kind is Kind.TIMEOUT and sent_at < (self._answered_at or 0)
+        only_slow = kind is ReplyKind.TIMEOUT and sent_at < (self._answered_at or 0)
         if kind in _STRIKES and sent_at >= self._failed_at and not only_slow:
-            self._strikes += 2 if answered and kind is Kind.TIMEOUT else _STRIKES[kind]
+            self._strikes += 2 if answered and kind is ReplyKind.TIMEOUT else _STRIKES[kind]
             self._rounds += 1
             self._failed_at = now
         throttled_s = 0.0 if self._throttled_since is None else sent_at - self._throttled_since
@@ -55,8 +55,8 @@ class Health:
             or max(wait_s or 0.0, throttled_s) > LONGEST_WAIT_S
             or self._strikes >= (_STRIKES_IF_ANSWERED if answered else _STRIKES_IF_NEVER_ANSWERED)
         ):
-            if kind in (Kind.TIMEOUT, Kind.SERVER_ERROR):
-                message = f"It was not sent, since the calls before it kept failing. {why.message}"
+            if kind in (ReplyKind.TIMEOUT, ReplyKind.SERVER_ERROR):
+                message = f"Calls kept failing, so no more were sent. {why.message}"
                 why = Deferral(Reason.NOT_SENT, message, why.not_before)
             self.stop(why)
 

@@ -8,7 +8,7 @@ import math
 from twoclocks.calls.learner import Learner, Traffic
 from twoclocks.calls.limits import Limit, Ticket
 from twoclocks.calls.signals import StatedLimit, is_rate
-from twoclocks.providers.exchange import Kind, Reply
+from twoclocks.providers.exchange import Reply, ReplyKind
 
 
 class Pacer:
@@ -49,7 +49,7 @@ class Pacer:
                 calls.remove(ticket)
 
     def replied(self, ticket: Ticket, now: float, reply: Reply) -> None:
-        ticket.refused, ticket.wait_s = reply.kind is Kind.THROTTLED, reply.wait_s
+        ticket.refused, ticket.wait_s = reply.kind is ReplyKind.THROTTLED, reply.wait_s
         if usage := reply.usage:
             ticket.prompt, ticket.output = usage.prompt, usage.total - usage.prompt
             ticket.prompt_spread = ticket.output_spread = 0

@@ -178,7 +178,10 @@ class SweepRun:
         return kind(at=self.clock.wall(), **columns)
 
     def deferred(self, unit: Unit, why: Deferral, **columns: Any) -> DeferredRecord:
-        columns |= {"reason": why.reason, "message": why.message, "not_before": why.not_before}
+        reason, own = why.reason, self.status(unit).reason
+        if reason is Reason.NOT_SENT and own in (Reason.TIMEOUT, Reason.SERVER_ERROR):
+            reason = Reason(own)  # This one was sent.
+        columns |= {"reason": reason, "message": why.message, "not_before": why.not_before}
         return self.record(DeferredRecord, unit, **columns)
 
     async def commit(self, records: Sequence[R]) -> list[R]:
