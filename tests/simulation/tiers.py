@@ -114,11 +114,8 @@ ROWS = [
     Row("20 a second, remembered", [TWENTY], before=TWENTY),
     Row("20 a second, but 2 remembered", [TWENTY], before=replace(TWENTY, limits=(Limit("fixed", 2, 1),))),
     Row("20 a second, a quarter of the cases refused once", [replace(TWENTY, hard=0.25)], 0.35),
-    Row(
-        "Three processes share a key",
-        [TWENTY, *(Tier((Limit(s, 30),), cases=150) for s in SHAPES)],
-        processes=3,
-    ),
+    Row("Three processes share 20 a second", [TWENTY], processes=3),
+    Row("Three processes share 30 a minute", each_shape(lambda s: (Limit(s, 30),), cases=150), processes=3),
 ]
 
 

@@ -8,6 +8,8 @@ LONGEST_WAIT_S = 120.0
 _STRIKES = {ReplyKind.SERVER_ERROR: 1, ReplyKind.TIMEOUT: 3, ReplyKind.MISCONFIGURED: 3}
 _STRIKES_IF_NEVER_ANSWERED = 5
 _STRIKES_IF_ANSWERED = 7
+_THROTTLED_IF_ANSWERED_S = 600.0
+"""Another program with the same key can take the whole of a minute's limit, several times running."""
 
 
 class Health:
@@ -52,7 +54,8 @@ class Health:
         throttled_s = 0.0 if self._throttled_since is None else sent_at - self._throttled_since
         if (
             why.reason is Reason.QUOTA
-            or max(wait_s or 0.0, throttled_s) > LONGEST_WAIT_S
+            or (wait_s or 0.0) > LONGEST_WAIT_S
+            or throttled_s > (_THROTTLED_IF_ANSWERED_S if answered else LONGEST_WAIT_S)
             or self._strikes >= (_STRIKES_IF_ANSWERED if answered else _STRIKES_IF_NEVER_ANSWERED)
         ):
             if kind in (ReplyKind.TIMEOUT, ReplyKind.SERVER_ERROR):

@@ -32,8 +32,8 @@ class _Fit(NamedTuple):
 
 def infer_limit(
     history: History, model: str, began: float, recovered: float
-) -> tuple[Limit | None, set[str]]:
-    """The likeliest limit, and the models that it has refused.
+) -> tuple[Limit | None, list[Ticket]]:
+    """The likeliest limit, and the pauses that it explains.
 
     Calls were admitted from `began`, until this model's refusal paused them, and again at `recovered`.
     """
@@ -41,13 +41,14 @@ def infer_limit(
     pauses = [call for call in calls if call.paused]
     own = [call for call in pauses if call.model == model]
     if not own:
-        return None, {model}
+        return None, []
 
     def explained(fit: _Fit) -> list[Ticket]:
         return [call for call in (own if fit.limit.model else pauses) if call.at >= fit.after]
 
     # To take a moment's trouble for a limit by the minute would cost a minute, so that needs more evidence.
-    long_pause = any((c.wait_s or 0) > LONG_WAIT_S for c in pauses) or sum(c.at >= began for c in own) > 2
+    long_pause = any((c.wait_s or 0) > LONG_WAIT_S for c in pauses) or sum(c.at >= began for c in own) > 3
+    paused_s = recovered - next((call.at for call in own if call.at >= began), recovered)
     scopes: dict[str | None, list[Ticket]] = {model: [call for call in calls if call.model == model]}
     if len(pauses) > len(own):
         scopes[None] = calls
@@ -55,18 +56,19 @@ def infer_limit(
         fit
         for scope, counted in scopes.items()
         for unit in get_args(Unit)
-        for fit in _Replay(counted, scope, unit).fits(began, recovered)
-        if fit.after <= own[-1].at
-        and (long_pause or fit.refusals > 2 or fit.limit.shape == "bucket" or fit.limit.window_s == 1)
+        for fit in _Replay(counted, scope, unit).fits(began, recovered, paused_s)
+        if fit.after <= own[-1].at and (long_pause or fit.limit.shape == "bucket" or fit.limit.window_s == 1)
     ]
     if not fits:
-        return None, {model}
+        return None, []
     # Of those that explain as many pauses, the first is the model's own, and of the commonest kind.
     best = max(fits, key=lambda fit: len(explained(fit)))
     limit = best.limit
     if limit.window_s == 1 and limit.shape != "bucket":
-        limit = replace(limit, shape="even", size=_EVEN_MARGIN * limit.size, since=recovered, used=1)
-    return limit, {call.model for call in explained(best)}
+        limit = replace(
+            limit, shape="even", size=_EVEN_MARGIN * limit.size, since=recovered, used=1 + limit.size / 20
+        )
+    return limit, explained(best)
 
 
 class _Replay:
@@ -84,16 +86,17 @@ class _Replay:
         self._before = np.cumsum(admitted := self._cost * ~self._refused) - admitted
         self._arrived = self._at + np.where(self._refused, -2 * TRANSIT_S, TRANSIT_S)
 
-    def fits(self, began: float, recovered: float) -> Iterator[_Fit]:
+    def fits(self, began: float, recovered: float, paused_s: float) -> Iterator[_Fit]:
         if self._unit == "requests":
             yield from self._sliding(1)
             for edge in range(20):
                 yield from self._fixed(1, recovered - edge / 20)
         yield from self._bucket(self._least_rate_of_a_minute_bucket())
         yield from self._sliding(MINUTE_S)
-        for edge in range(30):
-            yield from self._fixed(MINUTE_S, recovered - edge)
-        yield from self._sliding(max(recovered - began, 1))
+        for edge in (*np.arange(0, 1, 0.1), *range(1, 30)):
+            yield from self._fixed(MINUTE_S, recovered - float(edge))
+        if self._unit in ("requests", "tokens") and recovered - began < 3 * paused_s:
+            yield from self._sliding(max(recovered - began, 1))  # A window of some other length.
         if self._unit == "requests":
             # A bucket of another size fits over a range of rates, so take the middle of the best.
             buckets = [fit for rate in np.geomspace(0.02, 500, 200) for fit in self._bucket(float(rate))]

@@ -1,20 +1,23 @@
 """Finds a limit from refusals, and keeps to it. No I/O: times are monotonic seconds.
 
 Calls go at full speed until refusals prove a limit, and then pause. When one is admitted again, the limit is
-inferred. It is trusted for a number of calls and then tested, ever more rarely while it stays the same.
+inferred. It is trusted for a time and then tested, ever more rarely while it stays the same.
 """
 
+import itertools
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from twoclocks.calls.inference import infer_limit
 from twoclocks.calls.limits import MINUTE_S, History, Limit, Ticket
-from twoclocks.calls.signals import Evidence
+from twoclocks.calls.signals import Evidence, StatedLimit
 
 _UNSTATED_WAITS_S = (1, 3, 8, 18, 30, 60)  # The first five add up to a minute, the usual window.
-_FIRST_AT_RISK = 6
+_FIRST_AT_RISK = 4
 _POLL_S = 0.005
+_SURPRISES_OF_A_SHARED_KEY = 4
 _TEST_STEP, _FASTEST_TEST = 1.08, 8
 
 
@@ -24,7 +27,8 @@ class Traffic:
 
     history: History = field(default_factory=lambda: deque(maxlen=20_000))
     learners: dict[str, "Learner"] = field(default_factory=dict)
-    shared_in_headers: set[tuple[str, float]] = field(default_factory=set)
+    stated: dict[tuple[str, str, float | None], StatedLimit] = field(default_factory=dict)
+    """The limits that headers state, by model, unit and window. Models that share one have the same."""
 
 
 class Learner:
@@ -40,9 +44,10 @@ class Learner:
         self._evidence = Evidence()
         self._refusal_s = 0.1
         """A call that has been out for this long was admitted, since refusals come back fast."""
-        self._admitted = self._pauses = self._trusted_calls = 0
+        self._admitted = self._pauses = self._retests = self._surprises = 0
+        self._excused = False
         self._confirmations = int(remembered is not None)
-        self._paused_at = self._paused_until = -math.inf
+        self._paused_at = self._paused_until = self._trusted_until = -math.inf
         self._paused_model = ""
         self._began = math.inf
         """When the first admitted call left, or the first since a pause."""
@@ -54,11 +59,11 @@ class Learner:
     def delay(self, ticket: Ticket, now: float) -> float:
         self.judge(now)
         wait_s, history = 0.0, self._traffic.history
-        if (limit := self.limit) and self._trusted_calls:
+        if (limit := self.limit) and now < self._trusted_until:
             wait_s = limit.wait_s(history, ticket.cost(limit.unit), now)
         elif limit and (last := next(limit.calls(history, now - MINUTE_S), None)):
             wait_s = min(last.at - now, 0) + ticket.cost(limit.unit) / limit.per_s / self._test_speed
-        return max(wait_s, self._paused_until - now, 0.0 if self._may_risk_another() else _POLL_S)
+        return max(wait_s, self._paused_until - now, 0.0 if self._may_risk_another(now) else _POLL_S)
 
     def refused(self, ticket: Ticket, now: float) -> None:
         self._refusal_s = max(1.5 * (now - ticket.at), 0.9 * self._refusal_s, 0.05)
@@ -76,29 +81,30 @@ class Learner:
                 self._admit(ticket)
             elif ticket.at < self._paused_at:
                 ticket.paused = False  # It was already on its way.
+            elif self._pauses and self._evidence.noisy and self._retests < 2 and not ticket.paused:
+                self._retests += 1  # This case may be one of those that are refused at any pace.
             elif (
                 ticket.paused
                 or self._pauses
                 or self._thrifty
-                or self._evidence.refused(ticket.wait_s, self._expects_refusals)
+                or self._evidence.refused(ticket.wait_s, self._expects_refusals(now))
             ):
                 self._pause(ticket, now)
 
-    @property
-    def _expects_refusals(self) -> bool:
+    def _expects_refusals(self, now: float) -> bool:
         if self.limit:
-            return not self._trusted_calls or self.limit.shape != "even"
+            return now >= self._trusted_until or self.limit.shape != "even"
         return any(other._pauses for other in self._traffic.learners.values())
 
-    def _may_risk_another(self) -> bool:
+    def _may_risk_another(self, now: float) -> bool:
         """No more calls are at risk of refusal than it would take to prove a limit."""
         if self._pauses or self._thrifty:
-            most = 1.0
+            most = 1
         elif self.limit:
-            most = 1 + (2 * self.limit.per_s * self._refusal_s if self.limit.unit == "requests" else 0)
-            most = most if most > 1.2 else 1
+            calls_per_s = self.limit.per_s if self.limit.unit == "requests" else 0
+            most = 1 + round(2 * calls_per_s * self._refusal_s)
         elif self._evidence.odds or any(call.refused for call in self.unjudged):
-            most = self._evidence.needed(self._expects_refusals)
+            most = self._evidence.needed(self._expects_refusals(now))
         else:
             most = max(_FIRST_AT_RISK // len(self._traffic.learners), 2) + self._admitted // 8
         return sum(call.refused is not False for call in self.unjudged) < most
@@ -116,9 +122,11 @@ class Learner:
         self._evidence.admitted()
         if self._pauses and ticket.at >= self._paused_at:
             self._recover(ticket)
-        elif self._trusted_calls:
-            self._trusted_calls -= 1
-        elif self.limit and self._test_speed < _FASTEST_TEST:
+        elif ticket.at >= self._trusted_until:
+            self._passed_test(ticket)
+
+    def _passed_test(self, ticket: Ticket) -> None:
+        if self.limit and self._test_speed < _FASTEST_TEST:
             self._test_speed *= _TEST_STEP
         elif limit := self.limit:
             cost, refilled = ticket.cost(limit.unit), (ticket.at - self._beyond_at) * limit.per_s
@@ -128,18 +136,52 @@ class Learner:
 
     def _recover(self, ticket: Ticket) -> None:
         """Infer the limit, and how long to trust it."""
-        learners, old = self._traffic.learners, self.limit
-        new, models = infer_limit(self._traffic.history, self._paused_model, self._began, ticket.at)
-        for model, learner in learners.items():
-            if model in models:
-                learners[model] = self
-            elif learner is self and not (new and new.model is None):
-                learners[model] = Learner(self._traffic, thrifty=self._thrifty)
-        self.limit, self._pauses, self._began, self._beyond, self._trusted_calls = new, 0, ticket.at, 0, 0
-        short = new is not None and new.window_s < MINUTE_S / 2
-        self._test_speed = _TEST_STEP if short else math.inf
+        history, old, began = self._traffic.history, self.limit, self._began
+        new, pauses = infer_limit(history, self._paused_model, began, ticket.at)
+        self._pauses, self._retests, self._began, self._beyond = 0, 0, ticket.at, 0
+        surprise = self._paused_at < self._trusted_until or not pauses or pauses[0].at >= began
+        self._surprises = self._surprises + 1 if surprise else max(self._surprises - 1, 0)
+        if self._surprises >= _SURPRISES_OF_A_SHARED_KEY and (known := new or old):
+            self._keep_own_share(known, ticket.at)
+            return
+        change = _calls_per_s(new, history) / _calls_per_s(old, history) if old and new else 1
+        if change < 0.8 and pauses[0].at >= began and not self._excused:
+            # One pause that contradicts all before it may be chance. A second in a row is believed.
+            self._excused = True
+            for call in pauses:
+                call.paused = False
+            return
+        self.limit, self._excused = new, False
+        self._regroup({self._paused_model, *(call.model for call in pauses)})
+        window_s = new.window_s if new else math.inf
+        self._test_speed = _TEST_STEP if window_s < MINUTE_S / 2 else math.inf
         if old and new:
-            calls_per_s = new.per_s / ticket.cost(new.unit)
-            same = 0.8 < calls_per_s / (old.per_s / ticket.cost(old.unit)) < 1.2
-            self._confirmations = min(self._confirmations + 1, 3) if same else 0
-            self._trusted_calls = round(max(4 if short else 15, 2 * calls_per_s) * 3**self._confirmations)
+            self._confirmations = min(self._confirmations + 1, 3) if 0.8 <= change < 1.2 else 0
+            self._trusted_until = ticket.at + max(window_s, 2) * 3**self._confirmations
+        else:
+            self._trusted_until = -math.inf
+
+    def _keep_own_share(self, known: Limit, now: float) -> None:
+        """No limiter foretells the refusals, so others use the key. Go evenly, a little slower than was admitted."""
+        times = [call.at for call in known.calls(self._traffic.history, -math.inf) if call.at <= now]
+        count = min(max(20, sum(at > now - 3 for at in times)), len(times) - 1)
+        per_s = 0.9 * max(count, 1) / max(now - times[count], 1)
+        window_s = max(1 / per_s, 1)
+        self.limit = Limit(known.model, "requests", "even", per_s * window_s, window_s, now, 1)
+        self._test_speed, self._surprises = _TEST_STEP, _SURPRISES_OF_A_SHARED_KEY - 1
+        self._trusted_until = now + min(max(20 / per_s, 3), 3 * MINUTE_S)
+
+    def _regroup(self, refused: set[str]) -> None:
+        """Serve the models that the limit has refused. If it is one model's own, the others start afresh."""
+        learners, shared = self._traffic.learners, self.limit is not None and self.limit.model is None
+        for model, learner in learners.items():
+            if model in refused:
+                learners[model] = self
+            elif learner is self and not shared:
+                learners[model] = Learner(self._traffic, thrifty=self._thrifty)
+
+
+def _calls_per_s(limit: Limit, history: History) -> float:
+    """The limit's rate, in calls like the latest."""
+    latest = itertools.islice(reversed(history), 40)
+    return limit.per_s / max(fmean(call.cost(limit.unit, 0) for call in latest), 1)

@@ -51,7 +51,7 @@ class Limit:
     """Admits `size` of its unit in `window_s`, for `model`, or for all models together if that is None.
 
     A fixed window begins at `since`. A bucket refills in one window, and had `used` taken at `since`.
-    An even limit is a bucket that holds about one call, which is safe whatever the window's shape.
+    An even limit is a bucket that holds a call or two, which is safe whatever the window's shape.
     """
 
     model: str | None
@@ -91,7 +91,7 @@ class Limit:
             return 0.0
         # To leave a part of a bucket unused costs no rate, and absorbs jitter and errors of estimate.
         spare = TRANSIT_S * self.per_s + (0 if self.unit == "requests" else self.size / 25)
-        room = self.size / 50 if self.shape == "even" else max(room - spare, 0.0)
+        room = self.size / 20 if self.shape == "even" else max(room - spare, 0.0)
         return max(self._level(history, now) - room - 1e-6, 0.0) / self.per_s
 
     def _level(self, history: History, now: float) -> float:

@@ -19,7 +19,6 @@ class Pacer:
 
     def __init__(self, model: str, traffic: Traffic, remembered: Limit | None, thrifty: bool) -> None:
         self._model, self._traffic = model, traffic
-        self._stated: dict[tuple[str, float | None], StatedLimit] = {}
         self._paused_until = -math.inf
         traffic.learners[model] = Learner(traffic, remembered, thrifty)
 
@@ -28,13 +27,17 @@ class Pacer:
         return self._traffic.learners[self._model]
 
     @property
+    def _stated(self) -> list[StatedLimit]:
+        return [stated for key, stated in self._traffic.stated.items() if key[0] == self._model]
+
+    @property
     def limits(self) -> list[Limit]:
         """The limits that are now believed to hold."""
-        return [*filter(None, [self._learner.limit]), *(stated.limit for stated in self._stated.values())]
+        return [*filter(None, [self._learner.limit]), *(stated.limit for stated in self._stated)]
 
     def delay(self, ticket: Ticket, now: float) -> float:
         """Seconds until this call may go; 0 if now."""
-        waits = (stated.wait_s(ticket, now) for stated in self._stated.values())
+        waits = (stated.wait_s(ticket, now) for stated in self._stated)
         return max(self._learner.delay(ticket, now), self._paused_until - now, *waits)
 
     def add(self, ticket: Ticket) -> None:
@@ -64,16 +67,17 @@ class Pacer:
 
     def _read_headers(self, ticket: Ticket, reply: Reply) -> bool:
         """True if a limit that the answers state had no room for this call."""
-        full = False
+        full, known = False, self._traffic.stated
         for each in filter(is_rate, reply.allowances):
-            if each.limit and each.remaining is not None:
-                # A refusal may name the window that the answers leave out.
-                key = (each.of, None) if (each.of, None) in self._stated else (each.of, each.window_s)
-                if key not in self._stated and not ticket.refused:
-                    traffic = self._traffic
-                    self._stated[key] = StatedLimit(
-                        self._model, each, traffic.history, traffic.shared_in_headers
-                    )
-                if stated := self._stated.get(key):
-                    full |= stated.read(each, each.limit, each.remaining, ticket)
+            if not each.limit or each.remaining is None:
+                continue
+            # A refusal may name the window that the answers leave out.
+            key = self._model, each.of, None if (self._model, each.of, None) in known else each.window_s
+            if key not in known and not ticket.refused:
+                known[key] = StatedLimit(self._model, each, self._traffic.history)
+            if stated := known.get(key):
+                full |= stated.read(each, each.limit, each.remaining, ticket)
+                for other in known if stated.limit.model is None else ():
+                    if other[1:] == key[1:] and known[other].limit.size == each.limit:
+                        known[other] = stated
         return full

@@ -10,8 +10,10 @@ QUOTA_WINDOW_S = 3600.0
 LONG_WAIT_S = 1.5
 """A stated wait above this is no fraction of a second rounded up, nor a busy server's habit."""
 _MOST_NOISE = 0.3
+_PRIOR = 10 * _MOST_NOISE, 10.0  # Refusals and calls. The worst noise is assumed until calls show less.
 _PROOF, _EXPECTED_PROOF = 7.0, 3.0  # Log odds. The first is about a thousand to one against chance.
 _ESTIMATE_ERROR = 1.25
+_LONGEST_SHORT_WINDOW_S = 10
 
 
 class Evidence:
@@ -20,16 +22,25 @@ class Evidence:
     def __init__(self) -> None:
         self.odds = 0.0
         self._in_a_row = 0
-        self._refusals, self._calls = 10 * _MOST_NOISE, 10.0  # The worst is assumed until calls show less.
+        self._refusals, self._calls = _PRIOR
         self._usual = self._refusals, self._calls
 
     @property
     def _weight(self) -> float:
         return math.log((1 + 1 / max(0.01, self._usual[0] / self._usual[1])) / 2)
 
+    @property
+    def noisy(self) -> bool:
+        """Whether the endpoint has been seen to refuse single cases."""
+        return self._refusals - _PRIOR[0] > 1 + self._calls / 12
+
+    def _proof(self, expected: bool) -> float:
+        """An `expected` limit takes less proof, unless the endpoint is noisy."""
+        return _EXPECTED_PROOF if expected and not self.noisy else _PROOF
+
     def needed(self, expected: bool) -> int:
-        """How many more refusals in a row would prove a limit. One that is `expected` takes fewer."""
-        return max(math.ceil(((_EXPECTED_PROOF if expected else _PROOF) - self.odds) / self._weight), 1)
+        """How many more refusals in a row would prove a limit."""
+        return max(math.ceil((self._proof(expected) - self.odds) / self._weight), 1)
 
     def refused(self, wait_s: float | None, expected: bool) -> bool:
         """True if this refusal completes the proof."""
@@ -37,7 +48,7 @@ class Evidence:
         self._in_a_row += 1
         # A small bucket admits calls among its refusals, so they make no long run, only too large a share.
         too_many = self._refusals - _MOST_NOISE * self._calls > 1.5 * math.sqrt(self._calls)
-        if proved := too_many or self.odds >= (_EXPECTED_PROOF if expected else _PROOF):
+        if proved := too_many or self.odds >= self._proof(expected):
             self.odds, self._in_a_row, (self._refusals, self._calls) = 0.0, 0, self._usual
         return proved
 
@@ -59,20 +70,18 @@ class StatedLimit:
     """A limit whose size, and what remains of it, are in the headers of one model's answers.
 
     It is taken for a bucket, and a token limit is taken to count the output cap, until a reply shows otherwise.
-    `shared` holds the units and sizes of the limits that several models have been seen to draw on.
     """
 
-    def __init__(self, model: str, stated: Allowance, history: History, shared: set[tuple[str, float]]):
+    def __init__(self, model: str, stated: Allowance, history: History) -> None:
         unit: Unit = "requests" if stated.of == "requests" else "tokens with the output cap"
         self.limit = Limit(model, unit, "bucket", 1, stated.window_s or MINUTE_S)
-        self._model, self._of, self._history, self._shared = model, stated.of, history, shared
+        self._of, self._history = stated.of, history
         self._asked: Unit = unit
         self._read_at = self._others_leave_at = -math.inf
         self._remaining = self._longest_reset_s = 0.0
 
     def wait_s(self, ticket: Ticket, now: float) -> float:
         limit, cost = self.limit, ticket.cost(self._asked)
-        limit.model = None if (self._of, limit.size) in self._shared else self._model
         # Calls that left with the one that was read may have arrived after it.
         beside = limit.calls(self._history, self._read_at - TRANSIT_S)
         unread = [call for call in beside if call.at > self._read_at or call.refused is None]
@@ -93,7 +102,8 @@ class StatedLimit:
             limit.shape = "sliding"
         self._longest_reset_s = max(self._longest_reset_s, stated.reset_s or 0)
         if limit.shape == "sliding" and not stated.window_s:
-            limit.window_s = math.ceil(self._longest_reset_s) or MINUTE_S
+            seen_s = math.ceil(self._longest_reset_s)
+            limit.window_s = seen_s if 0 < seen_s <= _LONGEST_SHORT_WINDOW_S else max(seen_s, MINUTE_S)
         if self._of == "tokens" and not ticket.refused and used < ticket.output_cap:
             self._asked, limit.unit = self._asked if limit.unit == "tokens" else "tokens", "tokens"
         if self._of == "tokens" and ticket.refused and ticket.cost("tokens", 4) <= remaining:
@@ -109,8 +119,8 @@ class StatedLimit:
         if used < limit.size / 2 and len(self._history) > 200:
             return  # Far from the limit, it does not matter.
         span = self._read_at - limit.window_s - TRANSIT_S, self._read_at + TRANSIT_S
-        own, every = (replace(limit, model=m).load(self._history, *span) for m in (self._model, None))
+        own, every = (replace(limit, model=m).load(self._history, *span) for m in (limit.model, None))
         if used > _ESTIMATE_ERROR * every:
             self._others_leave_at = self._read_at + reset_s + TRANSIT_S
         elif used > _ESTIMATE_ERROR * own:
-            self._shared.add((self._of, limit.size))
+            limit.model = None
