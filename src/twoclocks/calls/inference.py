@@ -2,7 +2,7 @@
 
 The calls are replayed through each kind of limiter that providers use. A call's load is the size that the limiter
 needs to admit it. A limiter explains a stretch of calls if each refused call had a greater load than every admitted
-one. The one that explains the calls furthest back wins, at the least size that does so.
+one. The one that explains the calls furthest back wins, at about the least size that does so.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ from twoclocks.calls.limits import MINUTE_S, TRANSIT_S, History, Limit, Ticket, 
 from twoclocks.calls.signals import LONG_WAIT_S
 
 _REMEMBERED_S = 1200.0
+_MANY_MODELS = 4
+"""For this many to find a shared limit one by one would cost too many refusals."""
 _EVEN_MARGIN = 0.96
 """Jitter would push an exact pace over a window's edge."""
 
@@ -31,11 +33,13 @@ class _Fit(NamedTuple):
 
 
 def infer_limit(
-    history: History, model: str, began: float, recovered: float
+    history: History, model: str, began: float, recovered: float, shared: bool
 ) -> tuple[Limit | None, list[Ticket]]:
     """The likeliest limit, and the pauses that it explains.
 
     Calls were admitted from `began`, until this model's refusal paused them, and again at `recovered`.
+    A shared limit must explain more of this model's own pauses than any other, unless it is already known to be
+    `shared`, or many models have been refused.
     """
     calls = [call for call in history if recovered - _REMEMBERED_S < call.at <= recovered]
     pauses = [call for call in calls if call.paused]
@@ -62,7 +66,8 @@ def infer_limit(
     if not fits:
         return None, []
     # Of those that explain as many pauses, the first is the model's own, and of the commonest kind.
-    best = max(fits, key=lambda fit: len(explained(fit)))
+    shared = shared or len({call.model for call in pauses}) >= _MANY_MODELS
+    best = max(fits, key=lambda fit: sum(shared or call.model == model for call in explained(fit)))
     limit = best.limit
     if limit.window_s == 1 and limit.shape != "bucket":
         limit = replace(
@@ -147,4 +152,8 @@ class _Replay:
             count -= 1
         if refusals := int(refused[:count].sum()):
             limit.size = max(float(admitted[count - 1]), 1)
+            if self._unit != "requests" and limit.shape != "bucket":
+                # The true size lies less than one call above. Halfway, a few refusals close in on it.
+                least_refused = min(float(loads[:count][refused[:count]].min()), 1.1 * limit.size)
+                limit.size += max(least_refused - limit.size, 0) / 2
             yield _Fit(limit, float(self._at[-count]), refusals)

@@ -137,7 +137,8 @@ class Learner:
     def _recover(self, ticket: Ticket) -> None:
         """Infer the limit, and how long to trust it."""
         history, old, began = self._traffic.history, self.limit, self._began
-        new, pauses = infer_limit(history, self._paused_model, began, ticket.at)
+        shared = old is not None and old.model is None
+        new, pauses = infer_limit(history, self._paused_model, began, ticket.at, shared)
         self._pauses, self._retests, self._began, self._beyond = 0, 0, ticket.at, 0
         surprise = self._paused_at < self._trusted_until or not pauses or pauses[0].at >= began
         self._surprises = self._surprises + 1 if surprise else max(self._surprises - 1, 0)
