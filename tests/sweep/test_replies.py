@@ -84,7 +84,7 @@ def test_a_dead_endpoint_stops_after_a_few_calls_and_does_not_hold_up_another(wi
     summary = sweep(plan_of(witness.url, 100, variants=variants))
     assert (summary["variants"]["up"]["scored"], summary["variants"]["down"]["deferrals"]) == (
         100,
-        {"server_error": 100},
+        {"server_error": 4, "not_sent": 96},
     )
     assert dead.stats()["refused"] == 5
 
@@ -101,7 +101,7 @@ def test_a_slow_case_has_its_own_deadline(witness):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         endpoint = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}/v1", "timeout": 1}
         variant = sweep(plan_of(endpoint, 3), max_attempts=1)["variants"]["a"]
-    assert variant["deferrals"] == {"timeout": 3}
+    assert variant["deferrals"] == {"timeout": 1, "not_sent": 2}
     assert variant["tokens"] > 16, "a call that may have run keeps its reservation"
 
 
