@@ -81,5 +81,9 @@ class Deferral(Exception):
         return f"{self.reason}: {self.message}"
 
 
+class EditedMeanwhile(Deferral):
+    """A file that the user's function reads was edited during the run. Its answer is set aside, and the run stops."""
+
+
 class LastingDeferral(Deferral):
     """One that the same call would only meet again, so it is not dispatched anew in this run."""

@@ -210,3 +210,29 @@ def test_the_order_of_the_file_gives_a_reranker_no_advantage(cli, start_witness)
     passed = units.groupby(["variant", units.tags.str[0]]).passed.sum()
     for variant in variants:
         assert 0 < passed[variant, "first"] == passed[variant, "last"] < 10
+
+
+EDITED_MEANWHILE = """
+import os, pathlib
+def answer(case):
+    prompt = open("prompt.txt").read() + "".join(p.read_text() for p in pathlib.Path().glob("*.md"))
+    if os.environ.get("PYTEST_EDIT"):
+        os.system("printf y > prompt.txt")  # As an editor would, unseen.
+    return prompt
+"""
+
+
+def test_an_edit_during_a_run_never_mixes_answers_and_a_globs_first_match_is_an_edit(cli):
+    def run(prompt, status=0, edit=""):
+        (cli.folder / "prompt.txt").write_text(prompt)
+        words = ["sweep", "sweep.yaml", "--concurrency", 1, "--json"]
+        variant = cli(*words, status=status, env={"PYTEST_EDIT": edit}).json["variants"]["app"]
+        return variant["passed"], variant["scored"], variant["deferrals"]
+
+    (cli.folder / "app.py").write_text(EDITED_MEANWHILE)
+    (cli.folder / "cases.csv").write_text("input,expected\na,x\nb,x\nc,x\nd,x\n")
+    (cli.folder / "sweep.yaml").write_text("cases: cases.csv\nvariants: {app: {function: app.py:answer}}")
+    assert run("x", 75, "yes") == (1, 1, {"interrupted": 3})
+    assert run("x") == (4, 4, {})
+    (cli.folder / "shot.md").write_text("!")
+    assert run("x") == (0, 4, {})

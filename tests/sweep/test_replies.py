@@ -1,5 +1,6 @@
 """What each kind of reply does to a sweep."""
 
+import asyncio
 import functools
 import socket
 import time
@@ -12,7 +13,7 @@ from twoclocks.errors import Deferral, LedgerUnwritable, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.results.audit import audit
 from twoclocks.results.summary import exit_status
-from witness import Witness
+from witness import Witness, arithmetic
 
 
 def test_an_error_under_http_200_is_deferred_never_scored(witness):
@@ -199,3 +200,23 @@ def test_long_replies_are_not_kept_in_memory(witness):
     finally:
         tracemalloc.stop()
     assert peak < 300 * 200_000 / 4
+
+
+def test_stored_answers_that_decide_a_sweep_are_scored_before_any_is_bought(witness):
+    witness.answer = lambda model, prompt: arithmetic(model, prompt) if model == "good" else "0.5"
+    settings = {"variants": {"bad": "bad", "good": "good"}, "stop": "when_decided"}
+    first, calls = sweep(plan_of(witness.url, 200, **settings), concurrency=2), case_calls(witness)
+    second = sweep(plan_of(witness.url, 200, scorer="number", **settings))
+    assert first["comparisons"][0]["decided_after"] == second["comparisons"][0]["decided_after"]
+    assert case_calls(witness) == calls < 100
+
+
+def test_a_quick_model_does_not_spend_a_shared_cap_on_cases_with_no_pair(start_witness):
+    class OneIsSlow(Witness):
+        async def _chat(self, request):
+            await asyncio.sleep(0.2 if request["model"] == "slow" else 0)
+            return await super()._chat(request)
+
+    endpoint = {"url": start_witness(OneIsSlow()).url, "limits": {"requests_per_day": 120}}
+    summary = sweep(plan_of(endpoint, 300, variants={"quick": "quick", "slow": "slow"}), concurrency=8)
+    assert summary["variants"]["slow"]["scored"] >= 50

@@ -11,7 +11,7 @@ from twoclocks.calls.recorded import RecordedCalls
 from twoclocks.calls.reservation import Hold
 from twoclocks.deadline import deadline
 from twoclocks.durations import format_duration
-from twoclocks.errors import Deferral, LastingDeferral, LedgerError, Reason
+from twoclocks.errors import Deferral, EditedMeanwhile, LastingDeferral, LedgerError, Reason
 from twoclocks.ledger.sweeps import (
     AnswerRecord,
     DeferredRecord,
@@ -65,6 +65,8 @@ class Attempt:
                 return answer
             outcome: Outcome = await self._scored(*answer)
         except Deferral as why:
+            if isinstance(why, EditedMeanwhile):
+                run.lease.stop(why)
             if isinstance(why, LastingDeferral):
                 run.left_to_later_runs.add(unit.key)
             outcome = run.deferred(unit, why, tokens=self._cost["tokens"], **self._intent)
@@ -149,6 +151,8 @@ class Attempt:
         except TimeoutError:
             reason = Reason.TIMEOUT if timeout_s == app.timeout_s else Reason.LEASE_ENDING
             why = Deferral(reason, f"The function gave no result in {format_duration(timeout_s)}.")
+        except EditedMeanwhile:
+            raise
         except Deferral as deferral:
             why = deferral
         else:

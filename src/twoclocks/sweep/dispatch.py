@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from twoclocks.calls.due import due_in
 from twoclocks.calls.slots import Slots
+from twoclocks.calls.state import ALL_MODELS, CAPS
 from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.sweeps import DeferredRecord
 from twoclocks.sweep.plan import Unit
@@ -33,7 +34,10 @@ async def dispatch(run: SweepRun, attempt: AttemptUnits) -> list[DeferredRecord]
         # Units in no lane get no follow-up, and may have ended or been held since the rule last looked.
         run.early_stop.given_up.update(u.key for u in run.units if run.status(u).phase is Phase.HELD)
         run.early_stop.advance()
-    lanes = [_Lane(run, slots, units, attempt) for slots, units in by_slots.items()]
+    changed = asyncio.Event()
+    lanes = [_Lane(run, slots, units, attempt, changed) for slots, units in by_slots.items()]
+    for lane in lanes:
+        lane.in_step_with = [other for other in lanes if lane.capped and other.capped is lane.capped]
     refused = [record for some in await asyncio.gather(*(lane.work() for lane in lanes)) for record in some]
     for lane in lanes:
         if lane.failure:
@@ -52,9 +56,14 @@ async def dispatch(run: SweepRun, attempt: AttemptUnits) -> list[DeferredRecord]
 
 
 class _Lane:
-    """The units of one model, or of the functions. Lanes do not wait for each other."""
+    """The units of one model, or of the functions.
 
-    def __init__(self, run: SweepRun, slots: Slots, units: list[Unit], attempt: AttemptUnits) -> None:
+    Lanes do not wait for each other, unless they share a cap: a quick model must not spend it on cases with no pair.
+    """
+
+    def __init__(
+        self, run: SweepRun, slots: Slots, units: list[Unit], attempt: AttemptUnits, changed: asyncio.Event
+    ) -> None:
         self.run = run
         self.slots = slots
         self.attempt = attempt
@@ -66,7 +75,11 @@ class _Lane:
         self.dispatches: Counter[str] = Counter()
         self.active: set[asyncio.Task[None]] = set()
         self.refused: list[DeferredRecord] = []
-        self.changed = asyncio.Event()
+        self.changed = changed
+        account = run.accounts.get(units[0].variant)
+        shares_a_cap = account and any(limit.name in CAPS for limit in account.meter.state.limits(ALL_MODELS))
+        self.capped = account if shares_a_cap else None
+        self.in_step_with: list[_Lane] = []
         self.failure: Exception | None = None
 
     async def work(self) -> list[DeferredRecord]:
@@ -74,6 +87,7 @@ class _Lane:
             while True:
                 while len(self.active) < self._width() and (batch := self._next()):
                     self.active.add(asyncio.create_task(self._attempt_batch(batch)))
+                    self.changed.set()
                 if not (self.active or self.untried or self.due):
                     break
                 self.changed.clear()
@@ -104,7 +118,7 @@ class _Lane:
         while self.untried and len(batch) < run.options.cases_per_task:
             if why := self._refusal(self.untried[0]):
                 self._give_up(self.untried.popleft(), why)
-            elif self._may_start_untried():
+            elif self._may_start_untried() and (batch or not self._is_ahead()):
                 batch.append(self.untried.popleft())
             else:
                 break
@@ -124,12 +138,19 @@ class _Lane:
         model = self.run.model(unit)
         return model is not None and (model.health.suspect or self.run.status(unit).reason == Reason.TIMEOUT)
 
+    def _is_ahead(self) -> bool:
+        return any(o.untried and o.untried[0].position < self.untried[0].position for o in self.in_step_with)
+
     def _may_start_untried(self) -> bool:
-        """While a verdict may come at any case, calls stay close behind the last that has ended."""
-        early_stop = self.run.early_stop
-        return bool(self.untried) and (
-            not early_stop or self.untried[0].position <= early_stop.position + self.slots.most
-        )
+        """While a verdict may come at any case, calls stay close behind the last that has ended.
+
+        Stored answers are scored before anything is bought, since they may decide it.
+        """
+        if not (self.untried and (early_stop := self.run.early_stop)):
+            return bool(self.untried)
+        position = self.untried[0].position
+        scored_first = early_stop.position < early_stop.answered_to <= position
+        return not scored_first and position <= early_stop.position + self.slots.most
 
     def _give_up(self, unit: Unit, why: Deferral | None) -> None:
         if why:

@@ -18,8 +18,10 @@ class EarlyStop:
     Cases reach it strictly in order, so a slow or throttled one cannot bias it.
     """
 
-    def __init__(self, plan: Plan, status: Callable[[Unit], UnitStatus]) -> None:
+    def __init__(self, plan: Plan, status: Callable[[Unit], UnitStatus], answered_to: int) -> None:
         self.position = 0
+        self.answered_to = answered_to
+        """The first case that lacks a stored answer."""
         self.decided: set[str] = set()
         self.given_up: set[str] = set()
         self._plan = plan

@@ -60,7 +60,7 @@ async def work_on(job: Job, caller: Caller, steps: Steps) -> tuple[SweepRun, Def
     await steps.claimed(run)
 
     if lost := await steps.run("reconcile", lambda: reconcile(run)):
-        steps.say(f"An earlier run lost its lease with {count(len(lost), 'call')} in flight.")
+        steps.say(f"An earlier run lost its lease with {count(len(lost), 'unit')} in flight.")
         await steps.show_deferred(run, lost)
     for name, units in run.outdated_answers().items():
         steps.say(

@@ -87,7 +87,10 @@ class SweepRun:
         """Work out what is left to do. Until this run's claim, other writers can still change that."""
         self.stored.match(self.pass_number)
         if self.plan.spec.stop == "when_decided":
-            self.early_stop = EarlyStop(self.plan, self.status)
+            unanswered = (
+                u for u in self.units if self.status(u).phase is not Phase.DONE and not self.stored.place(u)
+            )
+            self.early_stop = EarlyStop(self.plan, self.status, next((u.position for u in unanswered), 0))
         for name in [name for name in self.calls_left(held=True) if name not in self._surveyed]:
             self._surveyed.add(name)
             variant, latency = self.plan.variants[name], self.app_latency

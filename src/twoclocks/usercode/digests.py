@@ -82,6 +82,10 @@ def _parts(path: str) -> list[str]:
     return [path, log] if os.path.isfile(log := f"{path}-wal") and os.path.getsize(log) else [path]
 
 
+def was_written_by_an_app(path: str) -> bool:
+    return bool(_note(path))
+
+
 def apps_note(path: str) -> dict[str, Any]:
     """The file's note, if an app was the last to change it."""
     note = _note(path)

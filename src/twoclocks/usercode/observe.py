@@ -22,7 +22,7 @@ from twoclocks.usercode.digests import MAX_SETTINGS_BYTES, apps_note, counted_di
 from twoclocks.usercode.imports import is_installed, real_path
 
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.mkdir"}
-_EVENTS |= {"sqlite3.connect", "subprocess.Popen"}
+_EVENTS |= {"sqlite3.connect", "subprocess.Popen", "glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob"}
 _CALLERS = ("twoclocks.usercode.threads", "twoclocks.usercode.named")
 _OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/", os.path.expanduser("~/."))
 
@@ -34,6 +34,8 @@ edits: list[tuple[str, str | None]] = []
 """Each path that changed after it was read, with the digest that it had."""
 imported: set[str] = set()
 """The files of the modules that were imported under observation."""
+start_processes: set[str] = set()
+"""The files of code under which a child process was started."""
 sweep_folders: set[str] = set()
 ledgers: set[str] = set()
 
@@ -103,6 +105,10 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
             break
         if not is_installed(file := frame.f_code.co_filename):
             readers.add(real_path(file))
+    if event == "subprocess.Popen":
+        start_processes.update(readers or _running)
+    if "glob" in event:
+        event, args = "glob", (args[0] if event == "glob.glob" else os.path.join(*args),)
     targets = args[1] if event == "subprocess.Popen" else args[: 2 if event == "os.rename" else 1]
     for target in targets if isinstance(targets, list | tuple) else ():
         # What a hook raises, the app's own call raises. A file descriptor gives the TypeError.
@@ -141,6 +147,10 @@ def _paths_read(event: str, path: str, args: tuple[Any, ...]) -> list[str]:
     if event in ("os.listdir", "os.scandir"):
         _listed.add(full)
         return [] if full in sweep_folders else [os.path.join(path, "*")]
+    if event == "glob":  # A sweep's own folder counts only by suffix, and the glob may match nothing yet.
+        folder, name = os.path.split(path)
+        by_suffix = os.path.dirname(full) in sweep_folders and os.path.splitext(name)[1]
+        return [os.path.join(folder, f"*{by_suffix}")] if by_suffix else []
     if event == "subprocess.Popen":
         return [path] if os.path.isfile(path) else []
     if is_database or (event == "open" and args[2] & (os.O_ACCMODE | os.O_TRUNC) == os.O_RDWR):

@@ -10,10 +10,11 @@ import os
 import sys
 from pathlib import Path
 
-from twoclocks.errors import StoreUnavailable
+from twoclocks.errors import EditedMeanwhile, Reason, StoreUnavailable
 from twoclocks.keys import digest
 from twoclocks.ledger.store import Store
 from twoclocks.usercode import observe
+from twoclocks.usercode.digests import was_written_by_an_app
 from twoclocks.usercode.imports import Imports, loaded_modules
 from twoclocks.usercode.named import FILE_MODULE
 
@@ -64,13 +65,19 @@ class Reads:
         return self._imports.files
 
     async def record(self) -> None:
-        """Await this before an answer is stored. A second digest for a path sets aside the answers of both."""
+        """Await this before an answer is stored. Raises `EditedMeanwhile` if it may be of another prompt."""
         if self._store is None:
             return
         with observe.lock:
             seen = {path: observe.digests.get(path) or observe.look_at(path) for path in self.paths()}
         new = {path: found for path, found in seen.items() if self._planned.get(path, "") != found}
-        note = json.dumps({self._name(path): found for path, found in sorted(new.items())})
+        names = {self._name(path): found for path, found in sorted(new.items())}
+        if changed := [path for path in new if path in self._planned]:
+            self._refuse_an_edit(changed)
+            names[f"$CHANGED/{os.urandom(8).hex()}"] = (
+                "gone"  # Never found again, so no later run takes these answers.
+            )
+        note = json.dumps(names)
         for tries in range(1, _TRIES + 1) if new else ():
             try:
                 await asyncio.to_thread(self._store.create, f"{self._place}/{digest(note)}", note.encode())
@@ -80,6 +87,16 @@ class Reads:
                 if tries == _TRIES:
                     raise
                 await asyncio.sleep(2**tries)
+
+    def _refuse_an_edit(self, changed: list[str]) -> None:
+        """A child process or a compiled library may write what the function reads, and then the run goes on."""
+        if observe.start_processes.isdisjoint(self._files):
+            for path in (path for path in changed if "*" not in path and not was_written_by_an_app(path)):
+                raise EditedMeanwhile(
+                    Reason.INTERRUPTED,
+                    f"{path} changed during the run, which would mix two versions. Run the sweep again. "
+                    "If the file is meant to change, give the function a `version`.",
+                )
 
     def _name(self, path: str) -> str:
         """A name that means the same in another checkout: from the working folder, or else from the code's."""

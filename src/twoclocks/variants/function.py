@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.values import as_text, listed, variable
-from twoclocks.errors import BadInput
+from twoclocks.errors import BadInput, EditedMeanwhile, LedgerError
 from twoclocks.ledger.sweeps import Error
 from twoclocks.masking import in_each_text, mask, mask_output
 from twoclocks.providers.exchange import Ask
@@ -83,6 +83,8 @@ class FunctionVariant(App):
                 text = value.value if isinstance(value, enum.Enum) else str(value)
                 return Transcript(*split_thinking(mask_output(text)))
             return Transcript(mask(json.dumps(in_each_text(mask_output, value), ensure_ascii=False)))
+        except (EditedMeanwhile, LedgerError):
+            raise
         except Exception as error:
             raise NoAnswer(Error.FUNCTION_ERROR, describe_error(error)) from None
 
