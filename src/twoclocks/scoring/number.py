@@ -80,6 +80,7 @@ _UNIT = re.compile(r" ?([^\W\d]++|%)")
 _REJECTED = re.compile(r"(?:\bnot|n't|\binstead of|\brather than)(?: be)?[ $]++\Z")
 _CALLED_WRONG = re.compile(r" (?:is|was|would be) (?:wrong|incorrect|not (?:right|correct))")
 _KNOWN = re.compile(r"\b(?:(?:the|out of|step) |(?:confidence|certainty)(?:\W{1,4}| of ))\Z", re.I)
+_LEADS_TO_RESULT = re.compile(r"(?:[=≈]|>>| equals|\d[ $)]* (?:is(?: equal to)?|gives|makes))[ $]*\Z")
 _PRECISION = re.compile(r" (?:decimal|significant|sig\b|d\.?p\b|s\.f\b)")
 _SETTING = re.compile(r"\b(?:after|per|every|during|across|among)(?: all)? \Z", re.I)
 _CIRCUMSTANCE = re.compile(r"\b(?:for|in|on|at|with|from|over|the|all|each|her|his|their|if) \Z", re.I)
@@ -267,7 +268,7 @@ def _meant(found: list[Numeral], sentence: str, given: set[Fraction]) -> list[Nu
 
 
 def _is_result(one: Numeral, sentence: str) -> bool:
-    return sentence[: one.start].rstrip(" $").endswith(("=", "≈", " equals", ">>"))
+    return bool(_LEADS_TO_RESULT.search(sentence, 0, one.start))
 
 
 def _bold(written: str, found: list[Numeral]) -> Numeral | None:
