@@ -42,7 +42,7 @@ def run(words):
     args = cli._parsed(words)
     if args.command != "sweep":
         return args.run(args)
-    return engine.sweep(make_plan(*read_sweep(args)), **run_options(args).model_dump(exclude_none=True))
+    return engine.sweep(make_plan(*read_sweep(args)), **run_options(args).as_parameters())
 
 
 @pytest.fixture
@@ -150,6 +150,7 @@ def test_endpoints(swept, monkeypatch):
     with pytest.raises(BadInput, match="set the environment variable MY_KEY"):
         swept(f"name: other\n{in_full}")
     monkeypatch.setenv("MY_KEY", "made-up")
+    monkeypatch.setenv("GATEWAY_TOKEN", "made-up-too")
     assert passed(swept(f"name: other\n{in_full}")) == [15, 16]
     keys = {name: row[1].strip("`") for row in table(page, "Provider") for name in quoted(row[0])}
     assert keys == {name: provider.get("api_key_env", "") for name, provider in PROVIDERS.items()}

@@ -13,7 +13,7 @@ import httpx
 import numpy as np
 import pytest
 
-from twoclocks.errors import BadInput
+from twoclocks.errors import BadInput, EditedMeanwhile
 from twoclocks.ledger.store import open_store
 from twoclocks.usercode import UserCode, Watching, ignoring_own_changes
 
@@ -171,15 +171,24 @@ def test_watch_adds_what_is_not_seen(tmp_path):
         source("app.py:f", root, "dcos/**")
 
 
-def test_an_edit_while_the_sweep_runs_sets_its_answers_aside(tmp_path):
+def test_an_edit_while_the_sweep_runs_gives_no_answer_and_leaves_the_earlier_ones(tmp_path):
     root = write(tmp_path / "p", {"app.py": "def f(case): return open(case).read()", "p.txt": "old"})
     code = loaded("app.py:f", root)
-    assert [called(code, write(root, {"p.txt": text}) / "p.txt") for text in ("old", "newer")] == [
-        "old",
-        "newer",
-    ]
-    for text in ("old", "newer"):
-        assert loaded("app.py:f", write(root, {"p.txt": text})).identity() != code.identity()
+    assert called(code, root / "p.txt") == "old"
+    with pytest.raises(EditedMeanwhile, match=r"p\.txt changed during the run"):
+        called(code, write(root, {"p.txt": "newer"}) / "p.txt")
+    assert loaded("app.py:f", root).identity() != code.identity()
+    assert loaded("app.py:f", write(root, {"p.txt": "old"})).identity() == code.identity()
+
+
+def test_answers_from_a_file_that_a_child_may_have_changed_are_never_taken_again(tmp_path):
+    app = "import subprocess\ndef f(case):\n    subprocess.run(['true'])\n    return open(case).read()"
+    root = write(tmp_path / "p", {"app.py": app})
+    for _ in range(2):  # The second time, the ledger already knows both texts.
+        code = loaded("app.py:f", write(root, {"p.txt": "old"}))
+        for text in ("old", "newer"):
+            assert called(code, write(root, {"p.txt": text}) / "p.txt") == text
+        assert loaded("app.py:f", write(root, {"p.txt": "old"})).identity() != code.identity()
 
 
 def test_one_app_in_two_working_folders_reads_each_ones_file(tmp_path, monkeypatch):

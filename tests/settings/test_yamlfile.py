@@ -6,9 +6,8 @@ import pytest
 from twoclocks.cases.source import cases_from_rows
 from twoclocks.cases.template import Template
 from twoclocks.errors import BadInput
-from twoclocks.settings.validation import validated
 from twoclocks.settings.yamlfile import read_yaml
-from twoclocks.sweep.options import RunOptions
+from twoclocks.sweep.options import checked_options
 from twoclocks.sweep.spec import SweepSpec
 
 BASE = "name: s\ncases: c.csv\nendpoint: groq\nvariants: {a: m}\n"
@@ -110,7 +109,7 @@ def test_yaml_1_2_is_read_and_a_later_version_is_named(spec):
 
 def test_flags_get_the_same_messages():
     with pytest.raises(BadInput, match=r"^The flags: concurrency: should be greater"):
-        validated(RunOptions, {"concurrency": 0}, "The flags")
+        checked_options({"concurrency": 0}, "The flags")
 
 
 def test_a_damaged_file_gives_settings_or_a_message(spec):

@@ -133,3 +133,28 @@ def test_a_step_of_the_wall_clock_passes_no_rate_and_stops_no_calls(step_s):
 def test_a_crowded_server_gets_fewer_calls_until_every_case_fits(concurrency):
     with bench(Tier(cases=80, prompts=(800,), context=1500, concurrency=concurrency)) as made:
         assert made.sweep(max_attempts=2).outcomes == {"scored": 80}
+
+
+def test_a_large_prompt_does_not_wait_behind_its_own_preflight():
+    with bench(Tier(declared=RATES, cases=1, prompts=(4500,), tail=0)) as made:
+        assert made.sweep(lease=30).outcomes == {"scored": 1}
+
+
+def test_a_small_trial_does_not_get_a_sweep_refused_that_fits():
+    with bench(Tier(cases=4, latency_s=8, tail=0)) as made:
+        made.sweep("trial")
+        made.tier = replace(made.tier, cases=130)
+        assert made.sweep(lease=62).outcomes == {"scored": 130}
+
+
+def test_the_estimate_counts_the_calls_in_flight_that_a_cap_allows():
+    tier = Tier(cases=60, latency_s=4, tail=0, max_tokens=8192, declared=(("tokens_per_day", 200_000),))
+    with bench(tier) as made:
+        [path] = assess(made.sweep(lease=12, partial=True).sweep).paths
+        assert path.concurrency == made.endpoint.most_in_flight == 5
+
+
+def test_calls_that_outlast_the_lease_are_the_reason_that_the_rest_wait():
+    with bench(Tier(cases=60, latency_s=25, tail=0)) as made:
+        made.sweep(lease=15)
+        assert "Use --lease" in made.sweep(lease=15).refusal.message

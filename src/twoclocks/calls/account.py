@@ -79,7 +79,7 @@ class Account:
         """Why no call to this model may start in `after_s` from now, if none may."""
         if stopped := self.model(model).health.stopped:
             return Deferral(*stopped.args)
-        return self._lease.refusal(after_s + self._lease.allowance_s(self.model(model).latency))
+        return self._lease.refusal(self._lease.allowance_s(self.model(model).latency), after_s)
 
     async def send(self, call: Call, intend: Callable[[Hold], Awaitable[None]] | None = None) -> CallResult:
         """Make the call, in one of its model's slots that the caller has taken. Raises `Deferral` if it is not sent.
@@ -102,6 +102,8 @@ class Account:
                 tokens = self.meter.charge(hold, request, reply)
                 model.pacer.replied(ticket, self._clock.monotonic(), reply)
             if reply.kind is ReplyKind.TIMEOUT and timeout_s < call.endpoint.timeout:
+                if call.purpose not in _TINY and not model.latency.real:
+                    model.latency.real.append(timeout_s)  # All that is known of a case: it takes longer.
                 return CallResult(
                     reply, tokens, Deferral(Reason.LEASE_ENDING, "The lease ended before the reply came.")
                 )
@@ -200,8 +202,6 @@ class Account:
         if reply.kind is ReplyKind.QUOTA:
             not_before = quota_returns(reply, call.endpoint, now)
         message = f"{model.name} at {call.endpoint.url}: {reply.message}"
-        if reply.kind is ReplyKind.TIMEOUT:
-            message += " To allow longer, raise --timeout, or the endpoint's `timeout`."
         deferral = Deferral(_REASONS[reply.kind], message, not_before)
         if reply.kind is ReplyKind.MISCONFIGURED and not reply.adapted:
             self.misconfigured = deferral

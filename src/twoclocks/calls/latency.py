@@ -38,4 +38,9 @@ class Latency:
     @property
     def p99_s(self) -> float:
         """Cautious: half as much again as the worst sample, and three times while samples are few."""
-        return (1.5 if len(self.real or self.earlier) >= _ENOUGH else 3) * max(self.samples, default=0.0)
+        return self.p99_after(0)
+
+    def p99_after(self, calls: int) -> float:
+        """What `p99_s` will be once that many more cases have taken as long as those so far."""
+        cases = self.real or self.earlier
+        return (1.5 if cases and len(cases) + calls >= _ENOUGH else 3) * max(self.samples, default=0.0)

@@ -53,15 +53,14 @@ class Lease:
         self.stopped = self.stopped or why
         self._woken.set()
 
-    def refusal(self, needs_s: float = 0.0) -> Deferral | None:
-        """Why work of this length may not start now, if it may not."""
+    def refusal(self, needs_s: float = 0.0, wait_s: float = 0.0) -> Deferral | None:
+        """Why work of this length may not start after this wait, if it may not."""
         if self.stopped:
             return Deferral(self.stopped.reason, self.stopped.message)
-        if needs_s >= self.usable_s:
+        if wait_s + needs_s >= self.usable_s:
+            wait = f" and a wait of {format_duration(wait_s)} for its turn" if wait_s >= 1 else ""
             left = format_duration(max(self.usable_s, 0))
-            message = (
-                f"A call needs up to {format_duration(needs_s)}; the lease has {left} before its margin."
-            )
+            message = f"A call needs up to {format_duration(needs_s)}{wait}; the lease has {left} before its margin."
             return Deferral(Reason.LEASE_ENDING, message)
         return None
 

@@ -35,6 +35,12 @@ class Pacer:
         """The limits that are now believed to hold."""
         return [*filter(None, [self._learner.limit]), *(stated.limit for stated in self._stated)]
 
+    @property
+    def guess(self) -> Limit | None:
+        """A limit on tokens that only refusals have shown. Calls of one size cannot tell it from one on requests."""
+        limit = self._learner.limit
+        return limit if limit and limit.unit != "requests" else None
+
     def delay(self, ticket: Ticket, now: float) -> float:
         """Seconds until this call may go; 0 if now."""
         waits = (stated.wait_s(ticket, now) for stated in self._stated)

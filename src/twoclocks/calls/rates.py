@@ -96,7 +96,8 @@ class DeclaredRate:
             self._sent_tokens -= self._sent.popleft().tokens
         if not (per_minute := self._tokens_per_minute):
             return now
-        tokens = min(tokens, per_minute)  # A larger call goes alone, and the provider says whether it fits.
+        # A larger call goes alone, but for a preflight, and the provider says whether it fits.
+        tokens = min(tokens, int(0.95 * per_minute))
         free_at = self._paid_off_at - (per_minute - tokens) * MINUTE_S / per_minute
         theirs = [sent for sent in self._sent_by_others() if sent.at > now - MINUTE_S]
         excess = self._sent_tokens + sum(sent.tokens for sent in theirs) + tokens - per_minute

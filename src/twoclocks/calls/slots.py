@@ -5,7 +5,7 @@ from collections import deque
 from statistics import median
 
 DEFAULT_CONCURRENCY = 32
-_FIRST_CONCURRENCY = 8
+FIRST_CONCURRENCY = 8
 _MOST_CONCURRENCY = 256
 
 
@@ -19,7 +19,7 @@ class Slots:
     def __init__(self, size: int | None) -> None:
         self._fixed = size is not None
         self.most = size or DEFAULT_CONCURRENCY
-        self.size = size or _FIRST_CONCURRENCY
+        self.size = size or FIRST_CONCURRENCY
         self.cuts = 0
         """How often the size has been cut for a crowded server."""
         self._taken = 0

@@ -94,7 +94,7 @@ async def _claim(job: Job, caller: Caller) -> SweepRun:
 
 async def _check_feasibility(run: SweepRun, say: Callable[[str], None]) -> Deferral | None:
     feasibility = assess(run)
-    if not feasibility.fits and not run.plan.spec.runs_partly(run.options):
+    if feasibility.ruled_out and not run.plan.spec.runs_partly(run.options):
         return Deferral(Reason.INFEASIBLE, feasibility.explain())
     if feasibility.notable:
         say(feasibility.explain())

@@ -12,6 +12,7 @@ from twoclocks.calls.account import Account
 from twoclocks.calls.latency import Basis, Latency
 from twoclocks.calls.limits import Ticket, Unit
 from twoclocks.calls.rates import RATE_HEADROOM
+from twoclocks.calls.slots import FIRST_CONCURRENCY
 from twoclocks.calls.usage import OUTPUT_GUESS
 from twoclocks.durations import format_duration
 from twoclocks.sweep.preflight_share import SHARE
@@ -69,6 +70,7 @@ class EndpointSum:
     p99_s: float
     seconds: float = 0.0
     bound_by: str = "latency"
+    bound_by_a_guess: bool = False
     calls_today: int = 0
     budget: str | None = None
     days: int | None = 1
@@ -100,6 +102,11 @@ class Feasibility:
         return self.usable_s is None or not self.units or self.seconds + self.tail_s <= self.usable_s
 
     @property
+    def ruled_out(self) -> bool:
+        """Whether it does not fit, on grounds that are sure enough to refuse it."""
+        return not self.fits and not any(path.bound_by_a_guess for path in self.paths)
+
+    @property
     def measured(self) -> bool:
         """Whether every time comes from real cases. If not, `fits` says only that nothing rules it out."""
         return all(each.time in ("cases", "earlier sweeps") for path in self.paths for each in path.rests_on)
@@ -108,7 +115,13 @@ class Feasibility:
     def units_per_lease(self) -> int:
         if self.fits or self.usable_s is None:
             return self.units
-        return max(int(self.units * (self.usable_s - self.tail_s) / self.seconds), 0) if self.seconds else 0
+        if not self.seconds or self.usable_s <= self.tail_s:
+            return 0
+        first_round = min(
+            (min(FIRST_CONCURRENCY, p.concurrency) * (p.bound_by == "latency") for p in self.paths), default=0
+        )
+        by_time = int(self.units * (self.usable_s - self.tail_s) / self.seconds)
+        return max(by_time, min(first_round, self.units - 1))
 
     @property
     def leases(self) -> int | None:
@@ -227,7 +240,9 @@ def _path(
         min(sum(slots.values()), most or sys.maxsize),
     )
     typical_s = sum(demand.calls * demand.latency.typical_s for demand in demands) / calls
-    p99_s = max(run.lease.allowance_s(d.latency) or d.latency.p99_s for d in demands)
+    p99_s = max(
+        min(run.lease.allowance_s(d.latency) or math.inf, d.latency.p99_after(d.calls)) for d in demands
+    )
     path = EndpointSum(name, calls, concurrency, typical_s, p99_s, calls_today=int(calls * share))
     path.seconds = math.ceil(path.calls_today / concurrency) * typical_s
     for model, own_slots in slots.items():
@@ -252,12 +267,16 @@ def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Dema
     models = {demand.each.model: account.model(demand.each.model) for demand in demands}
     share, days, budget, sums = 1.0, 1.0, None, []
     rates: dict[str, float] = {}
+    guesses: set[str] = set()
+    held_to: dict[str, int] = {}
     for learnt in (limit for model in models.values() for limit in model.pacer.limits):
         unit = "" if learnt.unit == "requests" else " tokens"
         label = (
             f"the learnt rate of {60 * learnt.per_s:,.0f}{unit} a minute for {learnt.model or 'all models'}"
         )
         rates[label] = max(_need(demands, learnt.model, learnt.unit) - learnt.size, 0) / learnt.per_s
+        if any(learnt is model.pacer.guess for model in models.values()):
+            guesses.add(label)
     for declared in dict.fromkeys(limit for model in models for limit in account.meter.state.limits(model)):
         scope, limit, ceiling = declared
         need = _need(demands, scope, "requests" if limit.startswith("requests") else "tokens")
@@ -269,6 +288,9 @@ def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Dema
         else:
             left = max(ceiling - account.meter.state.used(declared, account.meter.today()), 0)
             sums.append(f"{label}: {left:,} left, about {need:,.0f} needed")
+            for each in (d.each for d in demands if "tokens" in limit and scope in ("", d.each.model)):
+                at_once = max(int(left / 4 / (3 * each.prompt + each.output_cap + 1)), 1)  # As `Caps` allows.
+                held_to[scope] = min(at_once, held_to.get(scope, at_once))
             if need > left:
                 preflights = (1 if scope else len(models)) if limit == "requests_per_day" else 0
                 daily = 0 if limit == "tokens_total" else ceiling - min(preflights, int(SHARE * ceiling))
@@ -277,12 +299,13 @@ def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Dema
                     share, budget = left / need, limit
     for demand in demands:
         models[demand.each.model].open_slots_for(demand.each)
-    slots = {model.name: model.slots.most for model in models.values()}
-    path = _path(run, name, demands, slots, account.concurrency, share)
+    slots = {m.name: min(m.slots.most, held_to.get(m.name, sys.maxsize)) for m in models.values()}
+    most = min(account.concurrency or sys.maxsize, held_to.get("", sys.maxsize))
+    path = _path(run, name, demands, slots, most, share)
     path.budget, path.days = budget, None if days == math.inf else int(days)
     for label, seconds in rates.items():
         path.sums.append(f"{path.calls_today:,} under {label}: {format_duration(seconds * share)}")
         if seconds * share > path.seconds:
-            path.seconds, path.bound_by = seconds * share, label
+            path.seconds, path.bound_by, path.bound_by_a_guess = seconds * share, label, label in guesses
     path.sums += sums
     return path
