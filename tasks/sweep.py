@@ -31,7 +31,7 @@ from twoclocks.text import count, excerpt
 SHOWN_ONE_BY_ONE = 400
 """Past this many units that need no call, Prefect gets one task run for them all."""
 _SHOWING_S = 0.03
-_EVENT_BACKLOG = 1500
+_EVENT_BACKLOG = 300
 _EVENT_PATIENCE_S = 10.0
 
 T = TypeVar("T")

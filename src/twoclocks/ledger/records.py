@@ -48,21 +48,24 @@ class Layout:
         for fields in self._fields.values():
             columns |= {name: arrow_type or pa.string() for name, arrow_type in fields.items()}
         self.schema = pa.schema(columns)
+        self._columns = {field.name: field for field in self.schema}
 
     def batches(self, records: Sequence[Record], *, every_column: bool) -> Iterator[pa.RecordBatch]:
-        """The records as Arrow rows. Unless `every_column`, there are only the columns that their kinds have."""
+        """The records as Arrow rows. Unless `every_column`, there are only the columns that some of them fill."""
         kinds = {type(record) for record in records}
-        used = {self.kind_column}.union(*(self._fields[kind] for kind in kinds))
-        schema = self.schema if every_column else pa.schema(f for f in self.schema if f.name in used)
+        names = {name for kind in kinds for name in self._fields[kind]}
+        filled = {name for name in names if any(getattr(r, name, None) is not None for r in records)}
+        filled.add(self.kind_column)
+        schema = pa.schema(field for name, field in self._columns.items() if every_column or name in filled)
         as_json = {name for kind in kinds for name, arrow in self._fields[kind].items() if arrow is None}
         for start in range(0, len(records), _ROWS_PER_BATCH):
             some, columns = records[start : start + _ROWS_PER_BATCH], []
-            for field in schema:
-                name = "KIND" if field.name == self.kind_column else field.name
+            for column, arrow_type in zip(schema.names, schema.types, strict=True):
+                name = "KIND" if column == self.kind_column else column
                 values = [getattr(record, name, None) for record in some]
                 if name in as_json:
                     values = [None if value is None else json.dumps(value) for value in values]
-                columns.append(_array(values, field.type))
+                columns.append(_array(values, arrow_type))
             yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
     def records(self, table: pa.Table) -> Iterator[Record]:
