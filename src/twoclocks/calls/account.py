@@ -170,6 +170,7 @@ class Account:
                 if isinstance(hold, Hold) and self.meter.lapsed(hold):
                     self.meter.release(hold)
                     hold = 0.0
+                    await self.meter.log.refresh()  # This process may have been frozen while others sent.
                     while not isinstance(hold := await self._hold(call, model), Hold):
                         await self._pause(model, hold)
             if self._lease.too_late(model.latency):

@@ -47,7 +47,7 @@ class Learner:
         self._admitted = self._pauses = self._retests = self._surprises = 0
         self._excused = False
         self._confirmations = int(remembered is not None)
-        self._paused_at = self._paused_until = self._trusted_until = -math.inf
+        self._paused_at = self._paused_until = self._trusted_until = self._last_free_at = -math.inf
         self._paused_model = ""
         self._began = math.inf
         """When the first admitted call left, or the first since a pause."""
@@ -63,7 +63,11 @@ class Learner:
             wait_s = limit.wait_s(history, ticket.cost(limit.unit), now)
         elif limit and (last := next(limit.calls(history, now - MINUTE_S), None)):
             wait_s = min(last.at - now, 0) + ticket.cost(limit.unit) / limit.per_s / self._test_speed
-        return max(wait_s, self._paused_until - now, 0.0 if self._may_risk_another(now) else _POLL_S)
+        if self._may_risk_another(now):
+            self._last_free_at = now
+        else:  # Asked again less often, the longer that the replies take.
+            wait_s = max(wait_s, _POLL_S, min((now - self._last_free_at) / 50, 0.1))
+        return max(wait_s, self._paused_until - now)
 
     def refused(self, ticket: Ticket, now: float) -> None:
         self._refusal_s = max(1.5 * (now - ticket.at), 0.9 * self._refusal_s, 0.05)

@@ -106,11 +106,12 @@ class _Lane:
 
     def _next(self) -> list[Unit]:
         run = self.run
+        untried_can_go = self._may_start_untried() and not self._is_ahead()
         while self.due:
             at, _, unit = self.due[0]
             if why := self._refusal(unit):
                 self._give_up(heapq.heappop(self.due)[2], None if why.reason in _KEEP_OWN_REASON else why)
-            elif at <= run.clock.monotonic() and not (self._goes_last(unit) and self._may_start_untried()):
+            elif at <= run.clock.monotonic() and not (self._goes_last(unit) and untried_can_go):
                 return [heapq.heappop(self.due)[2]]
             else:
                 break
