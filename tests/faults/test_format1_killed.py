@@ -37,6 +37,7 @@ def test_a_sweep_has_the_counts_that_it_had(name):
     [variant] = summary["variants"].values()
     counts = [variant[field] for field in ("scored", "passed", "intent_without_commit", "pending")]
     assert (*counts, summary["calls"], summary["tokens"]) == SWEEPS[name]
+    assert summary["judge_calls"] == (4 if name == "judged" else 0)
 
 
 def test_the_spend_of_two_keys_adds_up_under_the_lower_cap():

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from twoclocks.cases.values import variable
+from twoclocks.errors import Reason
 
 _RETURNED_A_NUMBER = r"the function returned -?(inf|[0-9.]+(e[+-][0-9]+)?)"
 _CASES_AT_ONCE = 20_000
@@ -20,6 +21,12 @@ def fill_in(units: pd.DataFrame, spec: dict[str, Any], read: Callable[..., pd.Da
         # Only the message tells a bare number from a mapping, which always had its own `passed`.
         messages = read(["message"], units.index)["message"]
         units["pass_decides"] = ~messages.str.fullmatch(_RETURNED_A_NUMBER)
+
+
+def judge_calls(records: pd.DataFrame) -> int:
+    """Format 1 kept a judge's tokens on the record that its reply led to, which has no time of its own."""
+    graded = records["passed"].notna() & records["latency_s"].isna()
+    return int(((graded | (records["reason"] == Reason.JUDGE_UNREADABLE)) & (records["tokens"] > 0)).sum())
 
 
 def _clusters(units: pd.DataFrame, spec: dict[str, Any], read: Callable[..., pd.DataFrame]) -> dict[int, int]:

@@ -7,6 +7,7 @@ import pandas as pd
 from twoclocks.errors import Exit, Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import State
+from twoclocks.results import format1
 from twoclocks.results.calls import redispatches, variant_calls
 from twoclocks.results.causes import causes
 from twoclocks.results.rates import observations, variant_summary
@@ -79,7 +80,7 @@ def summarize_table(table: SweepTable) -> Summary:
         lost_runs=lost,
         calls=kinds.get(State.INTENT, 0),
         call_outcomes=tally(variant_calls(table)["fate"]),
-        judge_calls=kinds.get(State.CALL, 0),
+        judge_calls=kinds.get(State.CALL, 0) + format1.judge_calls(records),
         preflight_calls=kinds.get(State.PREFLIGHT, 0),
         made_no_call=made_no_call(runs, complete=not unfinished),
         answered_at=[float(answered_at.min()), float(answered_at.max())] if len(answered_at) else None,
