@@ -85,7 +85,7 @@ JOBS = {
     "40": Job("40 cases, embedded server", 40, seconds, embedded=True, runs=3),
     "320": Job("320 cases, embedded server", 320, seconds, embedded=True, runs=3),
     "2000": Job("2,000 cases, a task run each", 2000, seconds, runs=3),
-    "10000": Job("10,000 cases, grouped", 10_000, seconds, flags=GROUPED, runs=5),
+    "10000": Job("10,000 cases, grouped", 10_000, seconds, flags=GROUPED, runs=3),
     "each": Job("10,000 cases, a task run each", 10_000, seconds, peers=False),
     "100000": Job("100,000 cases, grouped", 100_000, seconds, flags=GROUPED, peers=False),
     "latency": Job(

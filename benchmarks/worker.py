@@ -36,7 +36,7 @@ def main() -> None:
                 sizes = [process.memory_full_info() for process in (parent, *parent.children(recursive=True))]
                 now = sum(size.rss for size in sizes), sizes[0].rss, sum(size.pss for size in sizes)
                 peak = max(peak, now)
-            time.sleep(0.05)
+            time.sleep(0.5)
         assert plane.ended(run)["state_name"] == "Completed"
     both, own, shared_out = (round(size / 1e6) for size in peak)
     print(f"worker {own} MB and run {both - own} MB resident; {shared_out} MB with shared pages shared out")
