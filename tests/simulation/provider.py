@@ -11,8 +11,9 @@ from limiters import Limit
 from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.dialects import chat_request
 from twoclocks.providers.exchange import Reply, ReplyKind, Usage
+from twoclocks.transcript import Transcript
 from twoclocks.usercode import on_callers_loop
-from twoclocks.variants.base import App, NoAnswer, Transcript
+from twoclocks.variants.base import App, NoAnswer
 
 MAX_TOKENS = 40
 
@@ -166,11 +167,11 @@ class Agent(App):
     def asked(self, case):
         raise AssertionError("the plan has its keys from the function that this stands in for")
 
-    async def answer(self, case, repeat, ask):
+    async def answer(self, case, repeat, calls):
         said = "start"
         for _ in range(3):
             messages = [{"role": "user", "content": f"{said} {case.id}"}]
-            reply = await ask(
+            reply = await calls.ask(
                 self.endpoint, chat_request(self.endpoint, "agent", messages, {"max_tokens": MAX_TOKENS})
             )
             if reply.kind is ReplyKind.REJECTED:

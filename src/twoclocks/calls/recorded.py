@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from twoclocks.calls.account import Call, CallResult
+from twoclocks.calls.account import Call
 from twoclocks.calls.caller import Caller
+from twoclocks.calls.replies import recorded_reply, reply_columns
 from twoclocks.calls.reservation import Hold
 from twoclocks.errors import Deferral, Reason
 from twoclocks.keys import digest
@@ -16,7 +17,7 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log, LogState
 from twoclocks.ledger.records import Record
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Reply, ReplyKind, Request
+from twoclocks.providers.exchange import Exchange, Reply, Request
 
 
 @dataclass
@@ -37,6 +38,8 @@ class RecordedCalls:
 
     replies: list[ReplyRecord] = field(default_factory=list, init=False)
     """What came of each call, whether it was sent now or before."""
+    exchanges: list[Exchange] = field(default_factory=list, init=False)
+    """The calls that gave the program a reply."""
     replayed: bool = field(default=False, init=False)
     """Whether the latest reply came from the ledger."""
     _asked: Counter[str] = field(default_factory=Counter, init=False)
@@ -50,15 +53,14 @@ class RecordedCalls:
         self.replayed = recorded is not None
         if recorded:
             self.replies.append(recorded)
-            kind = ReplyKind.TRUNCATED if recorded.truncated else ReplyKind.ANSWER
-            return Reply(
-                kind, recorded.output or "", recorded.thinking or "", served_model=recorded.served_model
-            )
+        call = Call(endpoint, replace(request, key=key), self.purpose, self.sweep)
         try:
-            return await self._buy(Call(endpoint, replace(request, key=key), self.purpose, self.sweep))
+            reply = recorded_reply(recorded) if recorded else await self._buy(call)
         except BaseException:
             self._asked[asked] -= 1
             raise
+        self.exchanges.append(Exchange(endpoint, request, reply))
+        return reply
 
     async def _buy(self, call: Call) -> Reply:
         clock, account = self.caller.lease.clock, await self.caller.account(call.endpoint)
@@ -74,7 +76,7 @@ class RecordedCalls:
 
         async with account.model(call.request.model).slots:
             result = await account.send(call, intend)
-            self.replies.append(reply := ReplyRecord(at=clock.wall(), **_outcome(result), **columns))
+            self.replies.append(reply := ReplyRecord(at=clock.wall(), **reply_columns(result), **columns))
             committed = self.log.submit([reply])
         await committed
         if not self.sweep:
@@ -105,13 +107,3 @@ async def calls_in(folder: str, caller: Caller, purpose: str, *program: Any) -> 
     """Recorded calls with a log of their own, for a program that is not part of a sweep."""
     log = await Log(LogFiles(caller.store, folder, LAYOUT), _Replies(), caller.lease.clock).open()
     return RecordedCalls(caller, log, purpose, list(program), log.state.recall)
-
-
-def _outcome(result: CallResult) -> dict[str, Any]:
-    reply, cost = result.reply, {"tokens": result.tokens, "latency_s": result.reply.latency_s}
-    if result.deferral:
-        return cost | {"reason": result.deferral.reason, "message": result.deferral.message}
-    if reply.kind is ReplyKind.REJECTED:
-        return cost | {"reason": reply.kind, "message": reply.message}
-    said = {"output": reply.text, "thinking": reply.thinking or None, "served_model": reply.served_model}
-    return cost | said | {"truncated": reply.kind is ReplyKind.TRUNCATED}

@@ -18,9 +18,10 @@ from twoclocks.drill.replies import CleanReplies
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.config import Endpoint, Limits
-from twoclocks.providers.exchange import Ask, Reply, ReplyKind, Request, Transport
+from twoclocks.providers.exchange import Reply, ReplyKind, Request, Transport
 from twoclocks.sweep.plan import Plan
-from twoclocks.variants.base import App, NoAnswer, Transcript
+from twoclocks.transcript import Transcript
+from twoclocks.variants.base import App, AppCalls, NoAnswer
 
 
 class SeenCall(NamedTuple):
@@ -142,11 +143,11 @@ class DrilledApp(App):
     def asked(self, case: Case) -> Any:
         return self._app.asked(case)
 
-    async def answer(self, case: Case, repeat: int, ask: Ask) -> Transcript:
+    async def answer(self, case: Case, repeat: int, calls: AppCalls) -> Transcript:
         with self._killer.call(key := self._keys[case.id, repeat], None):
             await asyncio.sleep(self._orders.delay_s)
             if self._orders.recording or (self._orders.real_ledger and self.on_lost == "replay"):
-                return await self._app.answer(case, repeat, ask)
+                return await self._app.answer(case, repeat, calls)
             if (reply := self._replies.get(key)).kind is not ReplyKind.ANSWER:
                 raise NoAnswer(Error.FUNCTION_ERROR, reply.message)
             return Transcript(reply.text)

@@ -166,6 +166,7 @@ class OutputRecord(MoveRecord):
 
     call_key: str | None = None
     output: str | None = None
+    structured: bool | None = None
     thinking: str | None = None
     truncated: bool | None = None
     served_model: str | None = None

@@ -112,6 +112,15 @@ class Reply:
     adapted: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """A request to an endpoint, and the reply that its caller was given."""
+
+    endpoint: Endpoint
+    request: Request
+    reply: Reply
+
+
 Ask = Callable[[Endpoint, Request], Awaitable[Reply]]
 """A metered, recorded call. It returns an answer, a truncated answer or a rejection, or raises `Deferral`."""
 

@@ -11,6 +11,7 @@ from twoclocks.cases.values import as_text
 from twoclocks.errors import BadInput
 from twoclocks.providers.exchange import Ask
 from twoclocks.settings import Settings
+from twoclocks.transcript import Transcript
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +72,10 @@ class Scorer(Settings):
     @abstractmethod
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         """Raise `Deferral` to score later. Any other exception is recorded as this unit's error."""
+
+    async def grade(self, case: Case, transcript: Transcript, ask: Ask) -> Score:
+        """What a sweep calls. A scorer that reads more than the output, such as calls or cost, overrides it."""
+        return await self.score(case, transcript.output, ask)
 
 
 class QuestionReader(Scorer):

@@ -7,10 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from twoclocks.calls.account import Call
-from twoclocks.calls.recorded import RecordedCalls
 from twoclocks.calls.reservation import Hold
-from twoclocks.deadline import deadline
-from twoclocks.durations import format_duration
 from twoclocks.errors import Deferral, EditedMeanwhile, LastingDeferral, LedgerError, Reason
 from twoclocks.ledger.sweeps import (
     AnswerRecord,
@@ -21,15 +18,18 @@ from twoclocks.ledger.sweeps import (
     TerminalRecord,
 )
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Reply, Request
+from twoclocks.providers.exchange import Exchange, Reply, Request
 from twoclocks.scoring.answered import answered_before_cut, holds_expected
 from twoclocks.scoring.base import Score
 from twoclocks.scoring.masked import masked_score
 from twoclocks.scrub import describe_error
+from twoclocks.sweep.answers import answer_columns, with_calls
+from twoclocks.sweep.app_attempt import run_app
 from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SUPERSEDED, SweepRun
-from twoclocks.variants.base import App, NoAnswer, Transcript
+from twoclocks.transcript import Transcript
+from twoclocks.variants.base import NoAnswer
 from twoclocks.variants.model import ModelVariant
 
 Outcome = TerminalRecord | DeferredRecord
@@ -55,6 +55,7 @@ class Attempt:
         """What ties a record to this attempt's intent, once that is committed."""
         self._cost: dict[str, Any] = {"tokens": 0}
         """The tokens and time of the answer, until a record holds them."""
+        self._exchanges: list[Exchange] = []
 
     async def make(self) -> Outcome:
         """Gives the record that the attempt offered to the ledger last."""
@@ -84,15 +85,22 @@ class Attempt:
             try:
                 if isinstance(variant, ModelVariant):
                     transcript = await variant.answer(unit.case, self._only_call)
+                    transcript = with_calls(transcript, self._exchanges, self._cost["latency_s"])
                 else:
-                    transcript = await self._run_app(variant)
+                    await (
+                        self._intend()
+                    )  # First, so that a superseded run cannot undo the work of a newer one.
+                    transcript = await run_app(run, unit, variant, again=self._number > 1)
+                    self._cost["latency_s"] = transcript.cost.latency_s
             except NoAnswer as error:
                 record = self._record(TerminalRecord, reason=error.reason, message=error.message)
             else:
                 answer = transcript, run.clock.wall()
                 slow = run.plan.scorer.slow
                 record = (
-                    self._record(AnswerRecord, **_columns(*answer)) if slow else await self._scored(*answer)
+                    self._record(AnswerRecord, **answer_columns(*answer))
+                    if slow
+                    else await self._scored(*answer)
                 )
             # Offered while the slot is still ours, so it goes into the log before the slot's next intent.
             offered = run.log.submit([record])
@@ -122,56 +130,11 @@ class Attempt:
         self._cost = {"tokens": result.tokens, "latency_s": result.reply.latency_s}
         if result.deferral:
             raise result.deferral
+        self._exchanges.append(Exchange(endpoint, request, result.reply))
         return result.reply
 
-    def _recorded_calls(self, purpose: str) -> RecordedCalls:
-        run, unit = self._run, self._unit
-        program = [purpose, unit.case.id, unit.repeat, unit.variant]
-        columns = run.status(unit).columns(unit.key)
-        return RecordedCalls(
-            run.caller, run.log, purpose, program, run.stored.reply, run.plan.spec.name, columns
-        )
-
-    async def _run_app(self, app: App) -> Transcript:
-        """An app may change the world, so an attempt whose outcome is unknown is never simply repeated."""
-        run, unit = self._run, self._unit
-        await self._intend()  # First, so that a superseded run cannot undo the work of a newer one.
-        if app.on_lost == "undo" and (self._number > 1 or run.status(unit).failed_with):
-            try:
-                async with asyncio.timeout(self._time_for(app)):
-                    await app.undo(unit.case)
-            except (NoAnswer, TimeoutError) as error:
-                raise Deferral(
-                    Reason.HELD, f"The compensating function failed: {error or 'it timed out'}"
-                ) from None
-        began, timeout_s = run.clock.monotonic(), self._time_for(app)
-        try:
-            async with deadline(timeout_s):
-                transcript = await app.answer(unit.case, unit.repeat, self._recorded_calls("case").ask)
-        except TimeoutError:
-            reason = Reason.TIMEOUT if timeout_s == app.timeout_s else Reason.LEASE_ENDING
-            why = Deferral(reason, f"The function gave no result in {format_duration(timeout_s)}.")
-        except EditedMeanwhile:
-            raise
-        except Deferral as deferral:
-            why = deferral
-        else:
-            run.app_latency.real.append(latency_s := run.clock.monotonic() - began)
-            self._cost["latency_s"] = latency_s
-            return transcript
-        raise (
-            Deferral(Reason.HELD, f"{why.message} It may have had its effect.")
-            if app.on_lost == "hold"
-            else why
-        )
-
-    def _time_for(self, app: App) -> float:
-        if refusal := self._run.lease.too_late(self._run.app_latency):
-            raise refusal
-        return min(app.timeout_s, self._run.lease.usable_s)
-
     async def _scored(self, transcript: Transcript, answered_at: float) -> TerminalRecord:
-        answer, usable_s = _columns(transcript, answered_at), self._run.lease.usable_s
+        answer, usable_s = answer_columns(transcript, answered_at), self._run.lease.usable_s
         limit = asyncio.timeout(usable_s) if self._run.plan.scorer.slow and usable_s != math.inf else None
         try:
             async with limit or contextlib.nullcontext():
@@ -197,12 +160,10 @@ class Attempt:
         )
 
     async def _score(self, transcript: Transcript) -> Score:
-        calls = self._recorded_calls("judge")
+        calls = self._run.recorded_calls(self._unit, "judge")
         while True:
             try:
-                return await masked_score(
-                    self._run.plan.scorer, self._unit.case, transcript.output, calls.ask
-                )
+                return await masked_score(self._run.plan.scorer, self._unit.case, transcript, calls.ask)
             except Deferral as why:
                 # That grade was found unreadable in an earlier attempt, so this one asks again.
                 if not (why.reason is Reason.JUDGE_UNREADABLE and calls.replayed):
@@ -220,13 +181,3 @@ class Attempt:
         return self._run.record(
             kind, self._unit, call_key=self._unit.call_key, **self._intent, **cost, **columns
         )
-
-
-def _columns(transcript: Transcript, answered_at: float) -> dict[str, Any]:
-    return {
-        "output": transcript.output,
-        "thinking": transcript.thinking or None,
-        "truncated": transcript.truncated,
-        "served_model": transcript.served_model,
-        "answered_at": answered_at,
-    }

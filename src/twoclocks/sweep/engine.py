@@ -22,6 +22,7 @@ from twoclocks.sweep.reconcile import reconcile
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.text import count
+from twoclocks.variants.base import App
 
 T = TypeVar("T")
 
@@ -50,7 +51,12 @@ class Steps:
 
 async def run_sweep(job: Job, caller: Caller, steps: Steps) -> RunResult:
     """Start or resume a sweep, and read its result back from the ledger."""
-    run, refusal = await work_on(job, caller, steps)
+    try:
+        run, refusal = await work_on(job, caller, steps)
+    finally:
+        for variant in job.plan.variants.values():
+            if isinstance(variant, App):
+                await variant.close()
     return await steps.run("summarizer", lambda: _summarize(run, refusal))
 
 

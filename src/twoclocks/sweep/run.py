@@ -9,6 +9,7 @@ from twoclocks.calls.account import Account
 from twoclocks.calls.caller import Caller
 from twoclocks.calls.latency import Latency
 from twoclocks.calls.model import Model
+from twoclocks.calls.recorded import RecordedCalls
 from twoclocks.calls.slots import Slots
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.ledger.log import Log
@@ -173,6 +174,14 @@ class SweepRun:
         if isinstance(variant, ModelVariant):
             return self.accounts[unit.variant].refusal(variant.model)
         return self.lease.refusal(self.lease.allowance_s(self.app_latency))
+
+    def recorded_calls(self, unit: Unit, purpose: str) -> RecordedCalls:
+        """The calls of one run of the unit's app or judge."""
+        program = [purpose, unit.case.id, unit.repeat, unit.variant]
+        columns = self.status(unit).columns(unit.key)
+        return RecordedCalls(
+            self.caller, self.log, purpose, program, self.stored.reply, self.plan.spec.name, columns
+        )
 
     def record(self, kind: type[R], unit: Unit, **columns: Any) -> R:
         """A record of this run about the unit."""

@@ -13,7 +13,8 @@ from twoclocks.providers.config import Endpoint
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.registry import AnyScorer
 from twoclocks.sweep.options import RunOptions
-from twoclocks.variants.settings import Prompting, VariantSettings
+from twoclocks.variants.prompting import Prompting
+from twoclocks.variants.settings import VariantSettings
 
 
 class SweepSpec(Prompting):

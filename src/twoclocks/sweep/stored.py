@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from twoclocks.ledger.calls import ReplyRecord
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.sweeps import OutputRecord
-from twoclocks.providers.thinking import split_thinking
+from twoclocks.sweep.answers import stored_transcript
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.state import SweepState
-from twoclocks.variants.base import Transcript
+from twoclocks.transcript import Transcript
 
 SweepLog = Log[SweepState]
 
@@ -68,11 +68,7 @@ class StoredOutputs:
             return None
         log, commit, key = place
         record = (await asyncio.shield(self._reading(log, commit))).answers[key]
-        output, more = split_thinking(record.output or "")  # An earlier release may not have known its marks.
-        thinking = "\n".join(filter(None, (record.thinking, more)))
-        return Transcript(
-            output, thinking, bool(record.truncated), record.served_model
-        ), record.answered_at or record.at
+        return stored_transcript(record), record.answered_at or record.at
 
     async def reply(self, call_key: str) -> ReplyRecord | None:
         for log, number in reversed(self._passes.items()):

@@ -1,22 +1,15 @@
-"""What a variant gives for a case, and what the engine needs of an app."""
+"""What the engine needs of an app, and what it gives one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from twoclocks.cases.case import Case
 from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.exchange import Ask
-
-
-@dataclass(frozen=True, slots=True)
-class Transcript:
-    """What a variant said. `output` is what is scored, and `truncated` means that an output cap cut it off."""
-
-    output: str
-    thinking: str = ""
-    truncated: bool = False
-    served_model: str | None = None
+from twoclocks.transcript import Transcript
 
 
 class NoAnswer(Exception):
@@ -27,6 +20,26 @@ class NoAnswer(Exception):
         self.reason, self.message = reason, message
 
 
+@dataclass(frozen=True)
+class Access:
+    """A token for the gateway. `environment` points the OpenAI and Anthropic SDKs there, with that token as the key."""
+
+    token: str
+    environment: Mapping[str, str]
+
+
+class AppCalls(Protocol):
+    """How the model calls of one attempt are metered and recorded."""
+
+    ask: Ask
+
+    def new_access(self) -> Access | None:
+        """A token that no unit has had. None if the app is left alone, since its calls have nowhere to go."""
+
+    def admit(self, access: Access | None) -> AbstractContextManager[None]:
+        """While this is open, calls that bear the token belong to this unit. Afterwards they are refused."""
+
+
 class App(ABC):
     """A variant that is a program of the user's. It may make any number of calls, and may change the world.
 
@@ -35,6 +48,8 @@ class App(ABC):
     """
 
     timeout_s: float
+    uses_gateway: bool = True
+    """False if its calls cannot be seen from here, as those of a deployed app cannot."""
     on_lost: Literal["hold", "replay", "undo"]
 
     @abstractmethod
@@ -42,9 +57,12 @@ class App(ABC):
         """All that decides the answer to this case, as JSON. The answer is stored under its hash."""
 
     @abstractmethod
-    async def answer(self, case: Case, repeat: int, ask: Ask) -> Transcript:
-        """Run the app. Calls that it makes through `ask` are metered and recorded. Raises `NoAnswer` or `Deferral`."""
+    async def answer(self, case: Case, repeat: int, calls: AppCalls) -> Transcript:
+        """Run the app. Raises `NoAnswer` or `Deferral`. When it is cancelled, the app is ended."""
 
     @abstractmethod
     async def undo(self, case: Case) -> None:
         """Take back what an earlier attempt may have done. Raises `NoAnswer` if that fails."""
+
+    async def close(self) -> None:  # noqa: B027
+        """End whatever was kept between units."""

@@ -19,11 +19,11 @@ from twoclocks.cases.values import as_text, listed, variable
 from twoclocks.errors import BadInput, EditedMeanwhile, LedgerError
 from twoclocks.ledger.sweeps import Error
 from twoclocks.masking import in_each_text, mask, mask_output
-from twoclocks.providers.exchange import Ask
 from twoclocks.providers.thinking import split_thinking
 from twoclocks.scrub import describe_error
+from twoclocks.transcript import Transcript
 from twoclocks.usercode import UserCode
-from twoclocks.variants.base import App, NoAnswer, Transcript
+from twoclocks.variants.base import App, AppCalls, NoAnswer
 
 
 @dataclass
@@ -74,7 +74,7 @@ class FunctionVariant(App):
     def asked(self, case: Case) -> Any:
         return [self.identity, self.argument(case)]
 
-    async def answer(self, case: Case, repeat: int, ask: Ask) -> Transcript:
+    async def answer(self, case: Case, repeat: int, calls: AppCalls) -> Transcript:
         try:
             value = await self.function.call(copy.deepcopy(self.argument(case)))
             if not isinstance(value, str | Decimal):

@@ -12,8 +12,9 @@ from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.dialects import chat_request, rerank_request
 from twoclocks.providers.exchange import PREFLIGHT_PROMPT, Ask, ReplyKind, Request
-from twoclocks.variants.base import NoAnswer, Transcript
-from twoclocks.variants.settings import Rerank
+from twoclocks.transcript import Transcript
+from twoclocks.variants.base import NoAnswer
+from twoclocks.variants.prompting import Rerank
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,33 @@
+"""An answer on its way into the ledger and back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from twoclocks.cost import Cost
+from twoclocks.ledger.sweeps import OutputRecord
+from twoclocks.providers.exchange import Exchange
+from twoclocks.providers.thinking import split_thinking
+from twoclocks.transcript import Transcript
+
+
+def with_calls(transcript: Transcript, exchanges: Sequence[Exchange], latency_s: float) -> Transcript:
+    """The variant's answer, with the calls that led to it. An app that is not metered has none."""
+    return replace(transcript, cost=Cost(calls=len(exchanges) or None, latency_s=latency_s))
+
+
+def answer_columns(transcript: Transcript, answered_at: float) -> dict[str, Any]:
+    return {
+        "output": transcript.output,
+        "structured": transcript.structured or None,
+        "thinking": transcript.thinking or None,
+        "truncated": transcript.truncated,
+        "served_model": transcript.served_model,
+        "answered_at": answered_at,
+    }
+
+
+def stored_transcript(record: OutputRecord) -> Transcript:
+    output, more = split_thinking(record.output or "")  # An earlier release may not have known its marks.
+    thinking = "\n".join(filter(None, (record.thinking, more)))
+    return Transcript(output, thinking, bool(record.truncated), record.served_model, bool(record.structured))
