@@ -1,8 +1,110 @@
-"""What a variant gave for one case."""
+"""What a variant gave for one case: the output to grade, and the model calls that led to it."""
 
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from twoclocks.cost import Cost
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """Words of a message."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """A picture. One that was sent as data is in the ledger under its hash, `blob`. Any other has a `url`."""
+
+    media_type: str = ""
+    blob: str | None = None
+    url: str | None = None
+
+    def __str__(self) -> str:
+        return f"[image: {self.url or self.media_type}]"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A model's request to run a tool. `arguments` are parsed, or the text itself if that is no valid JSON."""
+
+    name: str
+    arguments: Any = None
+    id: str | None = None
+
+    def __str__(self) -> str:
+        return f"[tool call] {self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """What the app told the model of a tool call. `id` is that call's."""
+
+    text: str
+    id: str | None = None
+    is_error: bool = False
+
+    def __str__(self) -> str:
+        return f"[tool {'error' if self.is_error else 'result'}] {self.text}"
+
+
+Part = Text | Image | ToolCall | ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One turn. `role` is as it was sent: `system`, `developer`, `user`, `assistant` or `tool`."""
+
+    role: str
+    parts: tuple[Part, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    def __str__(self) -> str:
+        """The role, then the parts. Later lines are indented, so that no text can pass for another turn."""
+        return f"{self.role}: " + "\n  ".join(line for part in self.parts for line in str(part).splitlines())
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One call to a model: the `messages` and `tools` that were sent, and the `reply`.
+
+    An embedding has no reply, nor has a call that the provider refused, whose `error` says why.
+    `tools` are their definitions as sent. A count of tokens is None if the provider gave none.
+    """
+
+    model: str
+    messages: tuple[Message, ...] = ()
+    reply: Message | None = None
+    tools: tuple[Any, ...] = ()
+    thinking: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    latency_s: float | None = None
+    truncated: bool = False
+    error: str | None = None
+
+    @property
+    def conversation(self) -> tuple[Message, ...]:
+        """The messages, then the reply."""
+        return (*self.messages, self.reply) if self.reply else self.messages
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Those in the reply."""
+        return self.reply.tool_calls if self.reply else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,6 +112,7 @@ class Transcript:
     """`output` is what is scored, and `truncated` means that an output cap cut it off.
 
     `structured` says that the output is the JSON of a value that a function returned.
+    `calls` are in the order of their replies. An app that is not metered has none.
     """
 
     output: str
@@ -18,3 +121,30 @@ class Transcript:
     served_model: str | None = None
     structured: bool = False
     cost: Cost = field(default_factory=Cost)
+    calls: Sequence[Call] = ()
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Every tool call that a model made, in order."""
+        return [tool_call for call in self.calls for tool_call in call.tool_calls]
+
+    @property
+    def messages(self) -> list[Message]:
+        """The whole conversation, without the earlier turns that each call sends again."""
+        return [message for call, seen in with_seen(self.calls) for message in call.conversation[seen:]]
+
+    def as_text(self) -> str:
+        """The whole conversation as plain text, for a person or a judge."""
+        return "\n".join(map(str, self.messages))
+
+
+def with_seen(calls: Sequence[Call]) -> Iterator[tuple[Call, int]]:
+    """Each call, with how many of its first messages began the conversation of an earlier call too."""
+    beginnings: dict[str, Any] = {}
+    for call in calls:
+        following, seen = beginnings, 0
+        for message in call.conversation:
+            name = repr(message)
+            seen += name in following
+            following = following.setdefault(name, {})
+        yield call, min(seen, len(call.messages))
