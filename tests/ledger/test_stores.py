@@ -16,7 +16,8 @@ from starlette.routing import Mount
 
 from notes import NOTES, Note
 from twoclocks.clock import Clock
-from twoclocks.errors import BadInput, LedgerError, StoreUnavailable
+from twoclocks.errors import BadInput, LedgerDamaged, LedgerError, StoreUnavailable
+from twoclocks.ledger.blobs import Blobs
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.http import basic_header
 from twoclocks.ledger.log import Log, LogState
@@ -52,6 +53,20 @@ def test_a_file_is_created_once_and_never_replaced(store):
     assert store.create("sweeps/é/1.parquet", b"first")
     assert not store.create("sweeps/é/1.parquet", b"second")
     assert store.get("sweeps/é/1.parquet") == b"first"
+
+
+def test_a_blob_is_stored_once_and_a_copy_belongs_to_its_own_sweep(store):
+    one, other = (Blobs(LogFiles(store, f"sweeps/{name}", NOTES)) for name in "ab")
+    name = one.put(b"\xff content")
+    assert Blobs(LogFiles(store, "sweeps/a", NOTES)).put(b"\xff content") == name
+    assert store.list("sweeps/a/_blobs") == {name: 9}
+    with pytest.raises(LedgerDamaged, match="missing"):
+        other.get(name)
+    other.copy_from(one, name)
+    assert (other.get(name), other.hashes()) == (b"\xff content", {name})
+    store.create(f"sweeps/a/_blobs/{'0' * 64}", b"altered")
+    with pytest.raises(LedgerDamaged, match="damaged"):
+        one.get("0" * 64)
 
 
 def test_a_listing_gives_sizes_and_subfolders(store):
