@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, Literal, Protocol
 
 from twoclocks.providers.config import Endpoint
+from twoclocks.providers.image_tokens import ImagePart, without_images
 
 DEFAULT_MAX_TOKENS = 1024
 PREFLIGHT_PROMPT = "Reply with the single word: ready"
@@ -33,19 +34,23 @@ class Request:
     """Whether the last of the body's `plugins` is ours."""
 
     @functools.cached_property
-    def _prompt(self) -> str:
-        return _as_typed({name: value for name, value in self.body.items() if name not in _NOT_PROMPT})
+    def _prompt(self) -> tuple[int, int, list[ImagePart]]:
+        """The bytes of its text, how many of those are ASCII, and its images."""
+        body, images = without_images(self.body)
+        text = _as_typed({name: value for name, value in body.items() if name not in _NOT_PROMPT})
+        return len(text.encode("utf-8", "replace")), len(text.encode("ascii", "ignore")), images
 
     @functools.cached_property
     def most_prompt_tokens(self) -> int:
         """A bound: no token is shorter than a byte, and JSON's punctuation stands in for the chat template."""
-        return len(self._prompt.encode("utf-8", "replace"))
+        size, _, images = self._prompt
+        return size + sum(image.most_tokens(self.model) for image in images)
 
     @functools.cached_property
     def likely_prompt_tokens(self) -> int:
-        """A cautious estimate: a token for three ASCII bytes, and one for each other byte."""
-        plain = len(self._prompt.encode("ascii", "ignore"))
-        return max(self.most_prompt_tokens - plain + plain // 3, 1)
+        """A cautious estimate: a token for three ASCII bytes, one for each other byte, and the images."""
+        size, plain, images = self._prompt
+        return max(size - plain + plain // 3, 1) + sum(image.likely_tokens(self.model) for image in images)
 
 
 class ReplyKind(StrEnum):
