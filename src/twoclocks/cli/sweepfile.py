@@ -96,6 +96,8 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     data: dict[str, Any] = dict(file.data) if file else {"cases": str(source)}
     data.setdefault("name", default_name(source))
     data |= _given(args, "name", "scorer", "repeats", "limit", "seed", "stop")
+    if args.scorer is not None:
+        data.pop("scorers", None)
     if args.prompt is not None:
         data.pop("messages", None)
     if args.model:
@@ -123,8 +125,9 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     if not args.model or args.model_limit:
         spec.check_model_limits()
     spec = spec.with_endpoints(lambda endpoint: with_limits(args, endpoint))
-    if args.allow_unsandboxed and spec.scorer.type == "tests":
-        spec = spec.model_copy(update={"scorer": spec.scorer.model_copy(update={"allow_unsandboxed": True})})
+    if args.allow_unsandboxed:
+        allowed = {"allow_unsandboxed": True}
+        spec = spec.with_scorers(lambda one: one.model_copy(update=allowed) if one.type == "tests" else one)
     return _with_caps(spec, args.max_tokens or []), root
 
 
@@ -158,7 +161,7 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
     }
     for setting in _given(args, *reach):
         flag = f"--{setting.replace('_', '-')}"
-        reaches_judge = spec.uses_its_endpoint if setting in ENDPOINT_FLAGS else spec.scorer.type == "judge"
+        reaches_judge = spec.uses_its_endpoint if setting in ENDPOINT_FLAGS else bool(spec.judges)
         if not reach[setting] and (setting in _PROMPTING or not reaches_judge):
             raise BadInput(
                 f"{flag} gives a setting that nothing would use: each variant in {args.source} has its own, "

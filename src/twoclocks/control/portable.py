@@ -29,8 +29,8 @@ def portable(spec: SweepSpec, root: Path, pull_steps: list[Any]) -> SweepSpec:
         return holder.model_copy(update=update)
 
     variants = {name: moved(variant, "function", "on_lost") for name, variant in spec.variants.items()}
-    scorer = moved(spec.scorer, "function") if isinstance(spec.scorer, Python) else spec.scorer
-    return spec.model_copy(update={"variants": variants, "scorer": scorer})
+    spec = spec.with_scorers(lambda one: moved(one, "function") if isinstance(one, Python) else one)
+    return spec.model_copy(update={"variants": variants})
 
 
 def _clones(pull_steps: list[Any]) -> list[dict[str, Any]]:

@@ -97,40 +97,45 @@ def _describe(baseline: str, candidate: str, pairing: _Pairing) -> Comparison:
     )
 
 
-def compare_at_end(results: Mapping[str, Observations], *, numeric: bool = False) -> list[Comparison]:
-    """The comparisons of a sweep that runs to its end.
+def compare_at_end(
+    results: Mapping[str, Observations], *, numeric: bool = False, family: int = 1
+) -> list[Comparison]:
+    """The comparisons of a sweep that runs to its end. `family` scorers share one chance of a false verdict.
 
     Holm's correction never falls when a p-value rises, so the two extremes bound every outcome.
     """
     rows, pairings = _pairings(results)
-    p_above = partial(fixed_sample.p_above_zero, numeric=numeric)
+    p_above, alpha = partial(fixed_sample.p_above_zero, numeric=numeric), ALPHA / family
     seen = [fixed_sample.paired_p_value(pairing.seen, numeric=numeric) for pairing in pairings]
     highest = fixed_sample.holm([min(p_above(p.lowest), p_above(-p.highest)) for p in pairings])
     lowest = [min(p_above(p.highest), p_above(-p.lowest)) for p in pairings]
     # A candidate that earned nothing would trail by all that the baseline has earned.
-    detectable = p_above(next(iter(results.values())).lowest) * len(rows) <= ALPHA
-    needed = next(n for n in range(1, _MOST_LOSSES) if fixed_sample.mcnemar(0, n) * len(rows) <= ALPHA)
+    detectable = p_above(next(iter(results.values())).lowest) * len(rows) <= alpha
+    needed = next(n for n in range(1, _MOST_LOSSES) if fixed_sample.mcnemar(0, n) * len(rows) <= alpha)
     for index, (row, pairing) in enumerate(zip(rows, pairings, strict=True)):
         row["worse_is_detectable"], row["losses_needed"] = detectable, needed
         if not row["pairs"]:
             continue
         row["test"] = fixed_sample.suitable_test(pairing.seen, numeric=numeric)
-        row["p_value"], row["p_adjusted"] = seen[index], fixed_sample.holm(seen)[index]
+        row["p_value"], row["p_adjusted"] = seen[index], min(1.0, fixed_sample.holm(seen)[index] * family)
         row["interval"] = list(fixed_sample.difference_interval(pairing.seen, numeric=numeric))
         row["detectable_difference"] = fixed_sample.detectable_difference(
-            pairing.seen, fixed_sample.z_score(ALPHA / len(rows)), numeric=numeric
+            pairing.seen, fixed_sample.z_score(alpha / len(rows)), numeric=numeric
         )
         at_worst = [*lowest[:index], p_above(-pairing.lowest), *lowest[index + 1 :]]
-        row["could_be_worse"] = fixed_sample.holm(at_worst)[index] <= ALPHA
-        if highest[index] <= ALPHA:
+        row["could_be_worse"] = fixed_sample.holm(at_worst)[index] <= alpha
+        if highest[index] <= alpha:
             row["verdict"] = "better" if pairing.lowest.sum() > 0 else "worse"
-        elif fixed_sample.holm(lowest)[index] > ALPHA:
+        elif fixed_sample.holm(lowest)[index] > alpha:
             row["verdict"] = "no_difference_found"
     return rows
 
 
 def compare_anytime(
-    results: Mapping[str, Observations], at_stop: Callable[[str], Mapping[str, Observations]]
+    results: Mapping[str, Observations],
+    at_stop: Callable[[str], Mapping[str, Observations]],
+    *,
+    family: int = 1,
 ) -> list[Comparison]:
     """For a sweep that may stop once it is decided. `at_stop` gives the results when a candidate stopped."""
     rows, pairings = _pairings(results)
@@ -138,7 +143,7 @@ def compare_anytime(
         return []
 
     def played(lowest: Values, highest: Values) -> StoppingRule:
-        rule = StoppingRule(len(rows))
+        rule = StoppingRule(len(rows) * family)
         rule.extend(lowest, highest)
         return rule
 
@@ -156,10 +161,13 @@ def compare_anytime(
             before = _pair(then[row["baseline"]], then[row["candidate"]])
             rule = stopped if (stopped := played(before.lowest, before.highest)).verdict else rule
         low, high = anytime_interval(
-            (pairing.lowest + 1) / 2, (pairing.highest + 1) / 2, ALPHA / len(rows), rule.decided_after
+            (pairing.lowest + 1) / 2,
+            (pairing.highest + 1) / 2,
+            ALPHA / (len(rows) * family),
+            rule.decided_after,
         )
         row["interval"] = [min(2 * low - 1, row["difference"]), max(2 * high - 1, row["difference"])]
-        row["p_value"], row["p_adjusted"] = rule.p_value, min(1.0, rule.p_value * len(rows))
+        row["p_value"], row["p_adjusted"] = rule.p_value, min(1.0, rule.p_value * len(rows) * family)
         row["detectable_difference"] = fixed_sample.detectable_difference(
             pairing.seen, rule.z_needed(pairing.seen)
         )

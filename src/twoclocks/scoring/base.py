@@ -21,6 +21,13 @@ class Score:
     `extracted` is what the scorer took to be the answer, and `found` is False if it looked for one and saw none.
     `value` is a graded measure, such as nDCG. `details` is whatever else the scorer wants kept, as JSON.
     `pass_decides` keeps verdicts from going by `value`, which is then only averaged.
+
+    `parts` are further named results, which have no parts of their own. Each is reported, compared and gated as
+    `SCORER.PART`, and its `value` is read by the scorer's `score_range`. A part that a score leaves out does not
+    apply to that unit. The score's own `passed` and `value` are still the scorer's result.
+
+    If `applies` is False the unit is left out of this scorer's counts, and `passed` means nothing. Make such a
+    score with `not_applicable`.
     """
 
     passed: bool
@@ -30,6 +37,13 @@ class Score:
     found: bool = True
     details: dict[str, Any] | None = None
     pass_decides: bool = False
+    parts: "dict[str, Score] | None" = None
+    applies: bool = True
+
+    @classmethod
+    def not_applicable(cls, why: str) -> Self:
+        """The score of a unit that the scorer has nothing to say about, such as a row with no checks."""
+        return cls(False, why, applies=False)
 
 
 class Scorer(Settings):
@@ -41,6 +55,13 @@ class Scorer(Settings):
     """Raise it whenever some output would get another score. Stored answers are then scored again."""
     slow: ClassVar[bool] = False
     """If true, the answer is committed before it is scored, so that it is never bought twice."""
+    may_have_parts: ClassVar[bool] = False
+    """If true, its scores may have `parts`, so a gate may name one before any is known."""
+
+    @property
+    def needs_baseline(self) -> bool:
+        """Whether it grades a candidate's answer against the baseline's, in `compare`."""
+        return False
 
     def load(self, root: Path) -> None:
         """Get ready to score, or raise `BadInput`. The user's files are relative to `root`."""
@@ -76,6 +97,18 @@ class Scorer(Settings):
     async def grade(self, case: Case, transcript: Transcript, ask: Ask) -> Score:
         """What a sweep calls. A scorer that reads more than the output, such as calls or cost, overrides it."""
         return await self.score(case, transcript.output, ask)
+
+    async def compare(self, case: Case, transcript: Transcript, baseline: Transcript, ask: Ask) -> Score:
+        """What a sweep calls in place of `grade`, if the scorer `needs_baseline`.
+
+        `baseline` is the first variant's stored answer to the same case and repeat. The sweep waits for it, and
+        puts its call key in this score's key. If the baseline ended with no answer, this score is an error.
+        It is never called for the baseline's own units, to which the scorer does not apply.
+
+        Give a `value` of 1 if the candidate is better, 0 if it is worse and 0.5 for a tie, and a `score_range`
+        of (0, 1). The verdict tests the candidate's mean against a tie.
+        """
+        raise NotImplementedError
 
 
 class QuestionReader(Scorer):

@@ -37,6 +37,7 @@ class Python(Scorer):
 
     version: ClassVar[int] = 3
     slow: ClassVar[bool] = True
+    may_have_parts: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _range_holds_threshold(self) -> Self:
@@ -109,10 +110,12 @@ class Python(Scorer):
 
     def _mapping_score(self, result: dict[str, Any], why: str) -> Score:
         """Keys that are no field of a score are kept in its details, and a text field may hold any JSON."""
-        own = {field.name for field in fields(Score)} - {"details"}
+        own = {field.name for field in fields(Score)} - {"details", "parts", "applies"}
         given = {name: value for name, value in result.items() if name in own and value is not None}
         given |= {name: as_text(given[name]) for name in ("why", "extracted") if name in given}
         others = {name: value for name, value in result.items() if name not in own}
+        if others.get("parts", ...) is None and others.get("applies") is True:  # A `Score` was returned.
+            del others["parts"], others["applies"]
         if isinstance(others.get("details"), dict | None):
             others = (others.pop("details", None) or {}) | others
         try:

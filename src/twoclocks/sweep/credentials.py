@@ -28,7 +28,7 @@ def remember_keys(spec: SweepSpec) -> None:
 
 def check_params(spec: SweepSpec) -> None:
     """Refuse a credential under `params` that the ledger would have to store, since no variable holds it."""
-    for holder in (spec, spec.scorer, *spec.variants.values()):
+    for holder in (spec, *spec.named_scorers.values(), *spec.variants.values()):
         if field := _unmasked_credential(getattr(holder, "params", None)):
             raise BadInput(
                 f"params: `{field}` holds a credential, and params are stored in the ledger. Give the "

@@ -21,7 +21,11 @@ def _shown(spec: SweepSpec, name: str) -> frozenset[str]:
 def _hidden(spec: SweepSpec, name: str) -> frozenset[str]:
     """The expected value, and those columns of the answer or the tags that a model would not be shown."""
     source, derive = spec.cases, spec.cases.expression()
-    telling = [*(derive.variables if derive else ()), *(source.tags or ()), *spec.scorer.answer_columns()]
+    telling = [
+        *(derive.variables if derive else ()),
+        *(source.tags or ()),
+    ]
+    telling += [column for scorer in spec.named_scorers.values() for column in scorer.answer_columns()]
     hidden = {"tags", *map(variable, telling)} - _shown(spec, name)
     return frozenset((hidden | {"expected", variable(source.expected or "expected")}) - {"input"})
 
@@ -42,5 +46,5 @@ def make_app(
         compensate,
         _hidden(spec, name),
         variant.columns,
-        _shown(spec, name) if isinstance(spec.scorer, Python) else None,
+        _shown(spec, name) if any(isinstance(one, Python) for one in spec.named_scorers.values()) else None,
     )

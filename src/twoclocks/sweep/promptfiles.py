@@ -18,6 +18,8 @@ def with_prompt_files(settings: dict[str, Any], root: Path) -> dict[str, Any]:
         settings["variants"] = {name: _with_prompts(variant, root) for name, variant in variants.items()}
     if "scorer" in settings:
         settings["scorer"] = _with_texts(settings["scorer"], ("rubric",), root)
+    if isinstance(scorers := settings.get("scorers"), dict):
+        settings["scorers"] = {name: _with_texts(one, ("rubric",), root) for name, one in scorers.items()}
     return settings
 
 

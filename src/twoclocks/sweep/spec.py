@@ -10,11 +10,14 @@ from pydantic import Field, field_validator, model_validator
 from twoclocks.cases.source import CaseSource
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint
+from twoclocks.scoring.base import Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.registry import AnyScorer
 from twoclocks.sweep.options import RunOptions
 from twoclocks.variants.prompting import Prompting
 from twoclocks.variants.settings import VariantSettings
+
+MAX_SCORERS = 100
 
 
 class SweepSpec(Prompting):
@@ -24,6 +27,8 @@ class SweepSpec(Prompting):
     cases: CaseSource
     variants: dict[str, VariantSettings] = Field(min_length=1)
     scorer: AnyScorer = Field(default="exact", validate_default=True)
+    """The leading scorer: the only one, or the first of `scorers`."""
+    scorers: dict[str, AnyScorer] | None = Field(default=None, min_length=1, max_length=MAX_SCORERS)
     repeats: int = Field(default=1, ge=1, le=1000)
     stop: Literal["at_end", "when_decided"] = "at_end"
     resume: Literal["manual", "auto"] = "manual"
@@ -39,7 +44,7 @@ class SweepSpec(Prompting):
             ("tokens_per_minute tokens_per_day tokens_total", "under the endpoint's `limits`"),
             ("input expected derive", "under `cases`, beside `file`"),
             ("model models", "under `variants`, as in `variants: {baseline: {model: small}}`"),
-            ("scorer repeats", "at the top of the file, for all variants"),
+            ("scorer scorers repeats", "at the top of the file, for all variants"),
             ("lease margin partial concurrency ledger label reuse fresh", "as a flag of the command"),
         ]
         for key in keys.split()
@@ -52,34 +57,69 @@ class SweepSpec(Prompting):
             raise ValueError("a variant's name is one line of at most 200 characters")
         return variants
 
+    @field_validator("scorers")
+    @classmethod
+    def _scorer_names(cls, scorers: dict[str, Scorer] | None) -> dict[str, Scorer] | None:
+        if not all(0 < len(name) <= 60 and name.isprintable() and "." not in name for name in scorers or ()):
+            raise ValueError("a scorer's name is one line of at most 60 characters, with no dot")
+        return scorers
+
+    @model_validator(mode="after")
+    def _first_scorer_leads(self) -> Self:
+        if self.scorers:
+            if "scorer" in self.model_fields_set:
+                raise ValueError("give `scorer` or `scorers`, not both")
+            # It does not count as set, so the stored settings hold `scorers` alone.
+            object.__setattr__(self, "scorer", next(iter(self.scorers.values())))
+        return self
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         for name, variant in self.variants.items():
             if variant.model is not None and not (variant.endpoint or self.endpoint):
                 raise ValueError(f"variant {name!r} has no `endpoint`, and neither has the sweep")
-        if isinstance(self.scorer, Judge) and not (self.scorer.endpoint or self.endpoint):
+        if not all(judge.endpoint or self.endpoint for judge in self.judges):
             raise ValueError("the judge has no `endpoint`, and neither has the sweep")
+        for name, scorer in self.named_scorers.items():
+            if scorer.needs_baseline and len(self.variants) < 2:
+                raise ValueError(f"the scorer {name!r} compares with the baseline, so it needs two variants")
         if self.stop == "when_decided" and len(self.variants) < 2:
             raise ValueError("`stop: when_decided` compares variants, so it needs at least two")
         return self
 
+    @property
+    def named_scorers(self) -> dict[str, Scorer]:
+        """Every scorer, the leading one first. A lone `scorer` is named for its type."""
+        return self.scorers or {self.scorer.type: self.scorer}
+
+    @property
+    def judges(self) -> list[Judge]:
+        return [scorer for scorer in self.named_scorers.values() if isinstance(scorer, Judge)]
+
+    def with_scorers(self, change: Callable[[Scorer], Scorer]) -> Self:
+        if not self.scorers:
+            return self.model_copy(update={"scorer": change(self.scorer)})
+        spec = self.model_copy(update={"scorers": {name: change(one) for name, one in self.scorers.items()}})
+        object.__setattr__(spec, "scorer", next(iter(spec.named_scorers.values())))
+        return spec
+
     def endpoints(self) -> list[Endpoint]:
         """Every endpoint that is written in the sweep."""
-        judge = self.scorer.endpoint if isinstance(self.scorer, Judge) else None
-        written = [self.endpoint, judge, *(variant.endpoint for variant in self.variants.values())]
+        judges = [judge.endpoint for judge in self.judges]
+        written = [self.endpoint, *judges, *(variant.endpoint for variant in self.variants.values())]
         return [endpoint for endpoint in written if endpoint]
 
     @property
     def uses_its_endpoint(self) -> bool:
         """Whether a variant or the judge has no endpoint of its own."""
-        callers = [*(v for v in self.variants.values() if v.model is not None), self.scorer]
+        callers = [*(v for v in self.variants.values() if v.model is not None), *self.judges]
         return any(isinstance(caller, VariantSettings | Judge) and not caller.endpoint for caller in callers)
 
     def check_model_limits(self) -> None:
         """A cap under a misspelt name would hold nothing back."""
         callers: list[VariantSettings | Judge] = [
             *self.variants.values(),
-            *([self.scorer] if isinstance(self.scorer, Judge) else []),
+            *self.judges,
         ]
         models = sorted({caller.model for caller in callers if caller.model})
         for endpoint in self.endpoints():
@@ -103,8 +143,8 @@ class SweepSpec(Prompting):
             return holder.model_copy(update={"endpoint": change(endpoint)}) if endpoint else holder
 
         variants = {name: changed(variant) for name, variant in self.variants.items()}
-        result: Self = changed(self).model_copy(update={"variants": variants, "scorer": changed(self.scorer)})
-        return result
+        result: Self = changed(self).model_copy(update={"variants": variants})
+        return result.with_scorers(changed)
 
 
 def default_name(source: Path) -> str:
