@@ -270,7 +270,7 @@ def test_anthropic_stream():
         ReplyKind.ANSWER,
         "8",
         "6?",
-        Usage(105, 9, 114),
+        Usage(105, 9, 114, cached=100),
     )
 
 

@@ -74,6 +74,10 @@ class Meter:
     def today(self) -> str:
         return day_of(self._clock.wall(), self.state.settings["reset_zone"])
 
+    def caps_spend(self, model: str) -> bool:
+        """Whether a cap on tokens or dollars holds for the model, so that a call's output must be bounded."""
+        return any(CAPS.get(limit.name, "requests") != "requests" for limit in self.state.limits(model))
+
     async def hold(self, request: Request, purpose: str, sweep: str | None) -> Hold | float:
         """Room for this call, or else the seconds to wait before asking again. Raises `Deferral` if a cap is spent."""
         if (key := (request.model, purpose)) not in self._reservations:

@@ -1,6 +1,7 @@
 """The two records of a model call, in a sweep's log or in a log of calls alone."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from twoclocks.ledger.records import Layout, Record
 
@@ -28,6 +29,7 @@ class CallRecord(AboutACall):
 
     reservation: str
     reserved_tokens: int
+    reserved_nanodollars: int | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -38,6 +40,9 @@ class ReplyRecord(AboutACall):
 
     tokens: int
     latency_s: float
+    nanodollars: int | None = None
+    usage: dict[str, Any] | None = None
+    listed_dollars: float | None = None
     output: str | None = None
     thinking: str | None = None
     truncated: bool = False

@@ -158,6 +158,7 @@ class IntentRecord(MoveRecord):
 
     reservation: str | None = None
     reserved_tokens: int | None = None
+    reserved_nanodollars: int | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -173,6 +174,8 @@ class OutputRecord(MoveRecord):
     answered_at: float | None = None
     latency_s: float | None = None
     tokens: int | None = None
+    nanodollars: int | None = None
+    cost: dict[str, Any] | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -208,6 +211,7 @@ class DeferredRecord(MoveRecord):
     message: str = ""
     not_before: float | None = None
     tokens: int | None = None
+    nanodollars: int | None = None
 
 
 LAYOUT = Layout(

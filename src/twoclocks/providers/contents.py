@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from twoclocks.providers.envelope import mapping, number, parsed
+from twoclocks.providers.envelope import mapping, parsed
 from twoclocks.providers.exchange import Usage
+from twoclocks.providers.usage import read_usage
 
 
 @dataclass(slots=True)
@@ -47,17 +48,7 @@ class Contents:
 
     @property
     def usage(self) -> Usage | None:
-        def counted(*names: str) -> int:
-            return sum(int(number(self.counts.get(name)) or 0) for name in names)
-
-        cached = ("cache_creation_input_tokens", "cache_read_input_tokens")
-        prompt = (
-            counted("prompt_tokens") or counted("input_tokens", *cached) or counted("prompt_n", "cache_n")
-        )
-        completion = counted("completion_tokens") or counted("output_tokens") or counted("predicted_n")
-        # Gemini counts thinking in the total alone. All zeros is filler from a server that does not count.
-        total = max(counted("total_tokens"), prompt + completion)
-        return Usage(prompt, completion, total) if total else None
+        return read_usage(self.counts)
 
     def add_metadata(self, event: dict[str, Any]) -> None:
         """Take the error, model and usage, which all dialects put alike. A stream's last usage wins."""
@@ -65,7 +56,9 @@ class Contents:
             self.error = event
         if isinstance(model := event.get("model"), str) and model:
             self.model = model[:200]
-        self.counts.update((name, value) for name, value in mapping(event.get("usage")).items() if value)
+        for name, value in mapping(event.get("usage")).items():
+            if value or name not in self.counts:
+                self.counts[name] = value
 
     def add_parts(self, content: Any, index: int | None = None) -> None:
         """Take a message's content: text or typed parts. Gateways pass one dialect's parts on in another."""

@@ -66,11 +66,17 @@ class ReplyKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """As the provider reported it. `total` includes thinking tokens."""
+    """As the provider reported it. `total` includes thinking tokens.
+
+    `prompt` includes the tokens that were read from a cache (`cached`) or written to one.
+    """
 
     prompt: int
     completion: int
     total: int
+    cached: int = 0
+    cache_write: int = 0
+    dollars: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +121,8 @@ class Reply:
     quota_period: Period | None = None
     cause: str = ""
     adapted: bool = False
+    listed_dollars: float | None = None
+    """What the table of prices makes of `usage`. The meter sets it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,7 +65,17 @@ class UnitStatus:
 class SweepState(LogState):
     """The latest plan, every unit that any revision scheduled, and the runs that have claimed them."""
 
-    unread = ("output", "thinking", "extracted", "message", "served_model", "expected", "tags", "case")
+    unread = (
+        "output",
+        "thinking",
+        "extracted",
+        "message",
+        "served_model",
+        "expected",
+        "tags",
+        "case",
+        "cost",
+    )
 
     def __init__(self) -> None:
         self.revision = 0
