@@ -66,6 +66,7 @@ class Reason(StrEnum):
     DECIDED = "decided"
     UNPAIRED = "unpaired"
     INTERRUPTED = "interrupted"
+    APP_DEFERRED = "app_deferred"
 
 
 class Deferral(Exception):
@@ -83,6 +84,10 @@ class Deferral(Exception):
 
 class EditedMeanwhile(Deferral):
     """A file that the user's function reads was edited during the run. Its answer is set aside, and the run stops."""
+
+
+class RepeatableDeferral(Deferral):
+    """An app surely did nothing, or asks to be run again. So its unit is never held, whatever `on_lost` says."""
 
 
 class LastingDeferral(Deferral):

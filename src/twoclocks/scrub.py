@@ -97,8 +97,13 @@ _CODE = re.compile(
 def describe_error(error: BaseException, width: int = 1000) -> str:
     """An exception from the user's code as one line, with its secrets taken out before it is cut to `width`."""
     masking.remember()  # The code may have changed a variable.
-    text = masking.mask_message(without_colour(f"{type(error).__name__}: {error}"))[:KEY_BLOCK_CHARS]
-    return excerpt(_masked(text, list(_placed(text))), width)
+    return excerpt(without_secrets(f"{type(error).__name__}: {error}", KEY_BLOCK_CHARS), width)
+
+
+def without_secrets(text: str, most_chars: int | None = None) -> str:
+    """What the user's code has said, with a mask for each secret that is known or that its place gives away."""
+    text = masking.mask_message(without_colour(text))[:most_chars]
+    return _masked(text, list(_placed(text)))
 
 
 def scrub_text(text: str, known: Iterable[str] = ()) -> str:

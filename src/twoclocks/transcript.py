@@ -122,6 +122,8 @@ class Transcript:
     structured: bool = False
     cost: Cost = field(default_factory=Cost)
     calls: Sequence[Call] = ()
+    stderr: str = ""
+    """The end of what an app's process printed beside its answer."""
 
     @property
     def tool_calls(self) -> list[ToolCall]:

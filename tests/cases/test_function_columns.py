@@ -54,7 +54,6 @@ def test_a_variant_can_choose_its_columns():
 @pytest.mark.parametrize(
     ("variant", "message"),
     [
-        ({"params": {"temperature": 0}}, "`params` is for a model"),
         ({"prompt": "{{ input }}"}, "`prompt` is for a model"),
         (
             {"function": lambda question, context: ""},

@@ -10,6 +10,7 @@ _COMES_DUE = {
     Reason.THROTTLED,
     Reason.TIMEOUT,
     Reason.SERVER_ERROR,
+    Reason.APP_DEFERRED,
     Reason.JUDGE_UNREADABLE,
     Reason.INTERRUPTED,
 }

@@ -95,7 +95,9 @@ def _case_lines(history: dict[str, Any], *, by_score: bool) -> Iterator[str]:
             took = f" ({format_duration(record['latency_s'])})" if "latency_s" in record else ""
             yield f"  {format_time(record['at'])}  {what}{took}{', truncated' if record.get('truncated') else ''}"
             yield from (
-                _labelled(n, record[n], "    ") for n in ("thinking", "output", "extracted") if n in record
+                _labelled(n, record[n], "    ")
+                for n in ("thinking", "output", "extracted", "stderr")
+                if n in record
             )
             if "detail" in record:
                 yield _labelled(

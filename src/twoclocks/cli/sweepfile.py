@@ -149,7 +149,7 @@ def users_output_to_stderr() -> Iterator[None]:
 
 def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
     """Refuse a flag that would change nothing, and name the variants that one leaves as they are."""
-    models = {name: variant for name, variant in spec.variants.items() if variant.model is not None}
+    models = {name: variant for name, variant in spec.variants.items() if variant.is_model}
     chats = [name for name, variant in models.items() if not variant.rerank]
     at_the_endpoint = [name for name, variant in models.items() if not variant.endpoint]
     reach = {
@@ -175,7 +175,7 @@ def _with_caps(spec: "SweepSpec", flags: list[str]) -> "SweepSpec":
     """Apply `N` to every chat model, and `MODEL=N` to the variant of that name, or those with that model."""
     from twoclocks.providers.params import CAP_FIELDS
 
-    chats = {name: v for name, v in spec.variants.items() if v.model is not None and not v.rerank}
+    chats = {name: v for name, v in spec.variants.items() if v.is_model and not v.rerank}
     caps: dict[str, int] = {}
     for flag in flags:
         name, _, number = flag.rpartition("=")

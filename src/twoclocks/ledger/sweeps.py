@@ -169,6 +169,7 @@ class OutputRecord(MoveRecord):
     output: str | None = None
     structured: bool | None = None
     thinking: str | None = None
+    stderr: str | None = None
     truncated: bool | None = None
     served_model: str | None = None
     answered_at: float | None = None

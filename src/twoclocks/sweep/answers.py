@@ -22,6 +22,7 @@ def answer_columns(transcript: Transcript, answered_at: float) -> dict[str, Any]
         "output": transcript.output,
         "structured": transcript.structured or None,
         "thinking": transcript.thinking or None,
+        "stderr": transcript.stderr or None,
         "truncated": transcript.truncated,
         "served_model": transcript.served_model,
         "answered_at": answered_at,

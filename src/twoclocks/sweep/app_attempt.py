@@ -6,7 +6,7 @@ import contextlib
 from twoclocks.calls.recorded import RecordedCalls
 from twoclocks.deadline import deadline
 from twoclocks.durations import format_duration
-from twoclocks.errors import Deferral, EditedMeanwhile, Reason
+from twoclocks.errors import Deferral, EditedMeanwhile, Reason, RepeatableDeferral
 from twoclocks.providers.exchange import Ask
 from twoclocks.sweep.answers import with_calls
 from twoclocks.sweep.plan import Unit
@@ -43,7 +43,7 @@ async def run_app(run: SweepRun, unit: Unit, app: App, *, again: bool) -> Transc
     except TimeoutError:
         reason = Reason.TIMEOUT if timeout_s == app.timeout_s else Reason.LEASE_ENDING
         why = Deferral(reason, f"The function gave no result in {format_duration(timeout_s)}.")
-    except EditedMeanwhile:
+    except (EditedMeanwhile, RepeatableDeferral):
         raise
     except Deferral as deferral:
         why = deferral

@@ -93,7 +93,9 @@ class Attempt:
                     transcript = await run_app(run, unit, variant, again=self._number > 1)
                     self._cost["latency_s"] = transcript.cost.latency_s
             except NoAnswer as error:
-                record = self._record(TerminalRecord, reason=error.reason, message=error.message)
+                record = self._record(
+                    TerminalRecord, reason=error.reason, message=error.message, stderr=error.stderr or None
+                )
             else:
                 answer = transcript, run.clock.wall()
                 slow = run.plan.scorer.slow

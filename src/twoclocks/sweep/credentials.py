@@ -41,7 +41,7 @@ def check_headers(spec: SweepSpec) -> None:
     """Refuse variants of one model that headers alone send to different places: they would share answers."""
     seen: dict[tuple[str, str], tuple[str, object]] = {}
     for name, variant in spec.variants.items():
-        if variant.model and (endpoint := variant.endpoint or spec.endpoint):
+        if variant.is_model and variant.model and (endpoint := variant.endpoint or spec.endpoint):
             sent = endpoint.headers, endpoint.query
             first, first_sent = seen.setdefault((endpoint.identity, variant.model), (name, sent))
             if sent != first_sent:

@@ -14,7 +14,4 @@ Variant = ModelVariant | App
 
 def make_variant(spec: SweepSpec, name: str, root: Path, ledger: Store | None = None) -> Variant:
     """The named variant, with what it takes from its sweep. Raises `BadInput` if it could never answer."""
-    variant = spec.variants[name]
-    if variant.function is not None:
-        return make_app(spec, name, variant.function, root, ledger)
-    return make_model(spec, name)
+    return make_model(spec, name) if spec.variants[name].is_model else make_app(spec, name, root, ledger)

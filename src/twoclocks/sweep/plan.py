@@ -128,7 +128,7 @@ def _question(case: Case, asked: dict[str, Any], spec: SweepSpec) -> bytes:
     """A digest of what every variant is asked. An id that a function is given beside the question is no part of it."""
     id_column = case.column(spec.cases.id or "id")
     parts = [
-        {c: v for c, v in what[1].items() if c != id_column} or what if spec.variants[name].function else what
+        what if spec.variants[name].is_model else {c: v for c, v in what[1].items() if c != id_column} or what
         for name, what in asked.items()
     ]
     return bytes.fromhex(digest(parts))[:16]

@@ -76,7 +76,7 @@ class SweepSpec(Prompting):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         for name, variant in self.variants.items():
-            if variant.model is not None and not (variant.endpoint or self.endpoint):
+            if variant.is_model and not (variant.endpoint or self.endpoint):
                 raise ValueError(f"variant {name!r} has no `endpoint`, and neither has the sweep")
         if not all(judge.endpoint or self.endpoint for judge in self.judges):
             raise ValueError("the judge has no `endpoint`, and neither has the sweep")

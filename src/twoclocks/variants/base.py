@@ -15,9 +15,9 @@ from twoclocks.transcript import Transcript
 class NoAnswer(Exception):
     """The variant cannot answer this case, and asking again would not help. The unit ends in error."""
 
-    def __init__(self, reason: Error, message: str) -> None:
+    def __init__(self, reason: Error, message: str, stderr: str = "") -> None:
         super().__init__(message)
-        self.reason, self.message = reason, message
+        self.reason, self.message, self.stderr = reason, message, stderr
 
 
 @dataclass(frozen=True)

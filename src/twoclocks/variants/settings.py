@@ -1,24 +1,71 @@
 """What a sweep file says of a variant."""
 
-from typing import Any, Literal, Self
+import shlex
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from twoclocks.settings import Seconds
 from twoclocks.usercode import Globs, UserCode
+from twoclocks.variants.http_settings import HttpSettings
 from twoclocks.variants.prompting import Prompting, Rerank
+
+Kind = Literal["model", "function", "command", "http", "column"]
+Count = Annotated[int, Field(ge=1, strict=True)]
+
+_APP_KINDS: tuple[Kind, ...] = ("function", "command", "http", "column")
+_OF_A_LOCAL_APP = {"columns", "watch", "timeout", "on_lost"}
+_OF_A_LOCAL_APP |= {"endpoint", "model", "params", "max_calls", "max_tokens_total"}
+_TAKES: dict[Kind, set[str]] = {
+    "function": {"function", "args", *_OF_A_LOCAL_APP},
+    "command": {"command", "version", *_OF_A_LOCAL_APP},
+    "http": {"http", "version", "timeout", "on_lost"},
+    "column": {"column"},
+}
+_ONLY_OF_AN_APP = set().union(*_TAKES.values()) - {"endpoint", "model", "params"}
+_NAMES: dict[Kind, str] = {
+    "model": "a model",
+    "function": "a function",
+    "command": "a command",
+    "http": "an `http` variant",
+    "column": "a `column` variant",
+}
+_HINTS = {
+    ("model", "timeout"): "; a model's timeout is its endpoint's",
+    ("function", "version"): ". Write `function: {ref: app.py:answer, version: ...}`",
+}
+_SHELL_OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>&1", "&"}
 
 
 class VariantSettings(Prompting):
-    """A variant as the sweep file gives it: a model or a function."""
+    """A variant as the sweep file gives it: a model, a function, a command, a deployed app or a column.
+
+    A function or command may name an `endpoint`, a `model` and `params` too, for the calls that it makes.
+    """
 
     model: str | None = None
     rerank: Rerank | None = None
     function: UserCode | None = None
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    command: list[str] | None = Field(default=None, min_length=1)
+    http: HttpSettings | None = None
+    column: str | None = Field(default=None, min_length=1)
+    version: str | None = None
     columns: list[str] | None = Field(default=None, min_length=1)
     watch: Globs = ()
     timeout: Seconds = 180.0
     on_lost: Literal["hold", "replay"] | UserCode = Field(default="hold", union_mode="left_to_right")
+    max_calls: Count | None = None
+    max_tokens_total: Count | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return next((kind for kind in _APP_KINDS if getattr(self, kind) is not None), "model")
+
+    @property
+    def is_model(self) -> bool:
+        """Whether it is a plain model. An app that names a `model` is not."""
+        return self.kind == "model"
 
     @model_validator(mode="before")
     @classmethod
@@ -29,17 +76,27 @@ class VariantSettings(Prompting):
             {"model": given} if isinstance(given, str) else {"function": given} if callable(given) else given
         )
 
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if _SHELL_OPERATORS.intersection(words := shlex.split(given)):
+            raise ValueError('no shell runs a command. To have one, write [sh, -c, "..."]')
+        return words
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.model is None) == (self.function is None):
-            raise ValueError("a variant needs either a `model` or a `function`")
-        if self.function is None and (
-            self.on_lost != "hold" or self.timeout != 180.0 or self.columns or self.watch
-        ):
-            raise ValueError(
-                "`columns`, `watch`, `on_lost` and `timeout` are for a function; "
-                "a model's timeout is its endpoint's"
-            )
-        if self.function and (unused := [n for n in (*Prompting.model_fields, "rerank") if getattr(self, n)]):
-            raise ValueError(f"`{unused[0]}` is for a model; a function is given only the case's columns")
+        kinds = [kind for kind in _APP_KINDS if getattr(self, kind) is not None]
+        if len(kinds) > 1:
+            raise ValueError(f"a variant has `{kinds[0]}` or `{kinds[1]}`, not both")
+        if not kinds and self.model is None:
+            raise ValueError("a variant needs a `model`, a `function`, a `command`, `http` or a `column`")
+        for name, field in type(self).model_fields.items():
+            takes = name not in _ONLY_OF_AN_APP if self.is_model else name in _TAKES[self.kind]
+            if not takes and getattr(self, name) != field.get_default(call_default_factory=True):
+                homes = [_NAMES[kind] for kind in _APP_KINDS if name in _TAKES[kind]]
+                homes = homes if name in _ONLY_OF_AN_APP else [_NAMES["model"], *homes]
+                hint = _HINTS.get((self.kind, name), "")
+                raise ValueError(f"`{name}` is for {' or '.join(homes)}, not for {_NAMES[self.kind]}{hint}")
         return self
