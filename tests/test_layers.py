@@ -11,6 +11,7 @@ WITH_PREFECT = ["cli", "api", "control", "flows", "tasks", "blocks", "control.in
 LOGIC = """
     drill patch
     sweep probe
+    gateway
     scoring variants
     triage report replay
     results calls usercode sandbox

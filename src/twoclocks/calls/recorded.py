@@ -44,30 +44,46 @@ class RecordedCalls:
     """Whether the latest reply came from the ledger."""
     _asked: Counter[str] = field(default_factory=Counter, init=False)
 
+    def fingerprint(self, endpoint: Endpoint, request: Request) -> str:
+        """The same for every call of this program that asks the same."""
+        headers = [request.headers] if request.headers else []
+        return digest(self.program, endpoint.identity, request.path, request.body, *headers)
+
+    def next_key(self, fingerprint: str) -> str:
+        self._asked[fingerprint] += 1
+        return digest("call", fingerprint, self._asked[fingerprint] - 1)
+
     async def ask(self, endpoint: Endpoint, request: Request) -> Reply:
         """An answer, a truncated answer or a rejection. Raises `Deferral` if there is none yet."""
-        asked = digest(self.program, endpoint.identity, request.path, request.body)
-        key = digest("call", asked, self._asked[asked])
-        self._asked[asked] += 1
+        key = self.next_key(fingerprint := self.fingerprint(endpoint, request))
         recorded = await self.recall(key)
         self.replayed = recorded is not None
         if recorded:
             self.replies.append(recorded)
-        call = Call(endpoint, replace(request, key=key), self.purpose, self.sweep)
         try:
-            reply = recorded_reply(recorded) if recorded else await self._buy(call)
+            reply = recorded_reply(recorded) if recorded else await self.buy(key, endpoint, request)
         except BaseException:
-            self._asked[asked] -= 1
+            self._asked[fingerprint] -= 1
             raise
         self.exchanges.append(Exchange(endpoint, request, reply))
         return reply
 
-    async def _buy(self, call: Call) -> Reply:
+    async def buy(
+        self,
+        key: str,
+        endpoint: Endpoint,
+        request: Request,
+        sending: Callable[[], None] = lambda: None,
+        **more: Any,
+    ) -> Reply:
+        """Send the call, and commit its reply with `more` columns. `sending` is told once the call cannot be dropped."""
+        call = Call(endpoint, replace(request, key=key), self.purpose, self.sweep)
         clock, account = self.caller.lease.clock, await self.caller.account(call.endpoint)
         about = {"run": self.caller.run, "call_key": call.request.key, "attempt_id": os.urandom(12).hex()}
         columns: dict[str, Any] = {**about, "purpose": call.purpose, "model": call.request.model, **self.unit}
 
         async def intend(hold: Hold) -> None:
+            sending()
             record = CallRecord(
                 at=clock.wall(), reservation=hold.reservation.id, reserved_tokens=hold.tokens, **columns
             )
@@ -76,13 +92,15 @@ class RecordedCalls:
 
         async with account.model(call.request.model).slots:
             result = await account.send(call, intend)
-            self.replies.append(reply := ReplyRecord(at=clock.wall(), **reply_columns(result), **columns))
+            self.replies.append(
+                reply := ReplyRecord(at=clock.wall(), **reply_columns(result), **columns, **more)
+            )
             committed = self.log.submit([reply])
         await committed
         if not self.sweep:
             await account.meter.settle()
         if result.reply.adapted:
-            return await self._buy(call)
+            return await self.buy(key, endpoint, request, sending, **more)
         if result.deferral:
             raise result.deferral
         return result.reply

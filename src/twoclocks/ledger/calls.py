@@ -34,7 +34,11 @@ class CallRecord(AboutACall):
 
 @dataclass(kw_only=True, slots=True)
 class ReplyRecord(AboutACall):
-    """What came of a call: its `output`, or else the `reason` why it has none."""
+    """What came of a call: its `output`, or else the `reason` why it has none.
+
+    An app's reply is kept whole, as `body`. `began_s` is the app's time at the call,
+    and `new_values` holds what the app had not sent before.
+    """
 
     KIND = "reply"
 
@@ -49,6 +53,11 @@ class ReplyRecord(AboutACall):
     served_model: str | None = None
     reason: str | None = None
     message: str | None = None
+    body: str | None = None
+    http_status: int | None = None
+    cut_by_our_cap: bool | None = None
+    began_s: float | None = None
+    new_values: dict[str, str] | None = None
 
 
 LAYOUT = Layout("state", CallRecord, ReplyRecord)

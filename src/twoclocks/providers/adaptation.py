@@ -25,16 +25,20 @@ class Adaptation:
     cap_field: str | None = None
     largest_cap: int | None = None
     refuses_plugin: bool = False
+    refuses_usage: bool = False
 
     def applied(self, request: Request) -> Request:
         """The request as it is to be sent."""
         if request.path == "/rerank" or self == _NONE:
             return request
         body, cap, field = dict(request.body), request.max_tokens, _cap_field(request)
-        if request.default_cap and self.largest_cap:
-            cap = min(cap, self.largest_cap)
-        del body[field]
-        body[self.cap_field or field] = cap
+        if field:
+            given = body.pop(field)
+            if request.default_cap and self.largest_cap and self.largest_cap < given:
+                given, cap = self.largest_cap, cap // given * self.largest_cap
+            body[self.cap_field or field] = given
+        if request.added_usage and self.refuses_usage:
+            del body["stream_options"]
         if request.added_plugin and self.refuses_plugin and (own := body.pop("plugins")[:-1]):
             body["plugins"] = own
         return replace(request, body=body, max_tokens=cap)
@@ -44,7 +48,7 @@ class Adaptation:
         if reply.kind is not ReplyKind.MISCONFIGURED or sent.path == "/rerank":
             return None
         field = _cap_field(sent)
-        if reply.cause == "cap" and endpoint.may_rename_cap and not self.cap_field:
+        if field and reply.cause == "cap" and endpoint.may_rename_cap and not self.cap_field:
             self.cap_field = next(name for name in CAP_FIELDS if name != field)
             return f"refuses {field}, so the same cap is sent as {self.cap_field}."
         stated = _LARGEST_CAP.search(reply.message)
@@ -56,11 +60,18 @@ class Adaptation:
         if sent.added_plugin and names_plugin and not self.refuses_plugin:
             self.refuses_plugin = True
             return "refuses the plugin entry that turns prompt compression off, so that is left out."
+        if sent.added_usage and "stream_options" in reply.message and not self.refuses_usage:
+            self.refuses_usage = True
+            return "refuses stream_options, so its streams are not asked for their usage."
         return None
 
 
 _NONE = Adaptation()
 
 
-def _cap_field(request: Request) -> str:
-    return next(name for name in CAP_FIELDS if name in request.body)
+def _cap_field(request: Request) -> str | None:
+    """None for a cap that is an app's own, which is never changed."""
+    is_ours = not request.verbatim or (
+        request.path == "/chat/completions" and request.set_by_us & {*CAP_FIELDS}
+    )
+    return next((name for name in CAP_FIELDS if name in request.body), None) if is_ours else None

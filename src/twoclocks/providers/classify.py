@@ -59,7 +59,20 @@ def classify(
         _read_answer(reply, found)
     else:
         _read_failure(reply, found, status, headers, now, request)
+    if request and request.verbatim:
+        _leave_to_the_app(reply, request, body.decode("utf-8-sig", "replace"))
     return reply
+
+
+def _leave_to_the_app(reply: Reply, request: Request, body: str) -> None:
+    """An app deals with a filter or a fault in its own request as it would without us, so it is given those."""
+    reply.body = body
+    if reply.kind is ReplyKind.REJECTED and reply.status == 200 and not reply.message.startswith("HTTP"):
+        reply.kind = ReplyKind.ANSWER
+    elif reply.cause in ("cap", "params") and not any(n in body for n in request.set_by_us - {"model"}):
+        reply.kind, reply.cause = ReplyKind.REJECTED, ""
+    a_later_choice = re.search(r'"finish_reason"\s*:\s*"length"', body) if request.default_cap else None
+    reply.cut_by_our_cap = request.default_cap and (reply.kind is ReplyKind.TRUNCATED or bool(a_later_choice))
 
 
 def _read_answer(reply: Reply, found: Contents) -> None:

@@ -54,6 +54,11 @@ class Client:
         except BadInput as error:
             return Reply(ReplyKind.MISCONFIGURED, message=str(error), may_have_run=False, cause="key")
         headers = CHAT_DIALECTS[endpoint.api].headers(endpoint, key)
+        if request.verbatim:  # Many providers serve both dialects, each with its own way to send the key.
+            headers |= CHAT_DIALECTS["anthropic" if request.path == "/messages" else "openai"].headers(
+                endpoint, key
+            )
+            headers |= request.headers
         headers |= {name: filled_in(value) for name, value in endpoint.headers.items()}
         query = f"?{filled_in(endpoint.query, quote_plus)}" if endpoint.query else ""
         adaptation = self._adaptations[endpoint.url, endpoint.query, request.model]

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from twoclocks.providers import anthropic_messages, openai_chat, rerank
+from twoclocks.providers import anthropic_messages, openai_chat, openai_responses, rerank
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.contents import Contents
 from twoclocks.providers.envelope import events, is_stream, mapping, parsed
@@ -40,17 +40,22 @@ def read_body(body: bytes, request: Request | None) -> Contents:
     text = body.decode("utf-8-sig", "replace")
     found, value = Contents(), parsed(text)
     first = mapping(value[0] if isinstance(value, list) and value else value)  # Gemini's errors are lists.
-    if request and request.path == "/rerank":
+    read = openai_responses.read if request and request.path == "/responses" else _read_chat
+    if request and request.path == "/embeddings":
+        found.add_metadata(first)
+        if isinstance(first.get("data"), list):
+            found.text, found.finish = [], "stop"
+    elif request and request.path == "/rerank":
         found.add_metadata(first)
         rerank.read(found, value, request)
     elif is_stream(text):
         found.streamed = True
         for event in events(text):
-            _read_chat(found, event)
+            read(found, event)
             if found.error:
                 break
     else:
-        _read_chat(found, first)
+        read(found, first)
     if found.text is None and not found.streamed:
         found.other = value
     return found

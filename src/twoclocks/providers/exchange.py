@@ -15,6 +15,7 @@ PREFLIGHT_PROMPT = "Reply with the single word: ready"
 _as_typed = json.JSONEncoder(ensure_ascii=False).encode
 _NOT_PROMPT = ("model", "max_tokens", "max_completion_tokens")
 
+Path = Literal["/chat/completions", "/responses", "/embeddings", "/messages", "/rerank"]
 Period = Literal["day", "month", "credit", "unstated"]
 
 
@@ -23,7 +24,7 @@ class Request:
     """`body` is posted as JSON to the endpoint's URL plus `path`. `max_tokens` is its output cap."""
 
     model: str
-    path: Literal["/chat/completions", "/messages", "/rerank"]
+    path: Path
     body: dict[str, Any]
     max_tokens: int
     key: str = field(default="", compare=False)
@@ -32,6 +33,13 @@ class Request:
     """Whether the cap is ours, since the user set none."""
     added_plugin: bool = field(default=False, compare=False)
     """Whether the last of the body's `plugins` is ours."""
+    verbatim: bool = field(default=False, compare=False)
+    """Whether it is an app's own, so that the reply's body is kept to be passed on. The rest is only for those."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    set_by_us: frozenset[str] = field(default=frozenset(), compare=False)
+    """The fields of the body that the gateway has replaced or added."""
+    added_usage: bool = field(default=False, compare=False)
+    """Whether the gateway has asked a stream for its usage."""
 
     @functools.cached_property
     def _prompt(self) -> tuple[int, int, list[ImagePart]]:
@@ -121,6 +129,10 @@ class Reply:
     quota_period: Period | None = None
     cause: str = ""
     adapted: bool = False
+    body: str = ""
+    """The response as it came, if the request is `verbatim`."""
+    cut_by_our_cap: bool = False
+    """Whether an app's call was cut off by an output cap that the gateway added."""
     listed_dollars: float | None = None
     """What the table of prices makes of `usage`. The meter sets it."""
 

@@ -15,10 +15,13 @@ def redact(reply: Reply, key: str) -> None:
     """Hide the key in a reply. A placeholder such as `none` is an everyday word, so an answer keeps it."""
     if len(key) >= 16 or (len(key) >= 8 and re.search(r"\d", key) and re.search(r"[A-Za-z]", key)):
         reply.text, reply.thinking = _from_answer(reply.text, key), _from_answer(reply.thinking, key)
+        reply.body = _from_answer(reply.body, key)
         reply.served_model = reply.served_model and _from_answer(reply.served_model, key)
         reply.content_type = _from_answer(reply.content_type, key)
     if reply.message:
         reply.message = _from_message(reply.message, key)
+    if reply.body and reply.status != 200:
+        reply.body = _from_message(reply.body, key)
 
 
 @functools.lru_cache(maxsize=64)

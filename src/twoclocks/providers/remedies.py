@@ -4,6 +4,7 @@ import re
 from urllib.parse import urlsplit
 
 from twoclocks.providers.config import Endpoint
+from twoclocks.providers.envelope import mapping
 from twoclocks.providers.exchange import Reply, ReplyKind, Request
 from twoclocks.providers.params import CAP_FIELDS
 from twoclocks.providers.rerank import documents
@@ -19,7 +20,8 @@ _LIMIT_WITH_OUTPUT = re.compile(
 
 def texts_sent(request: Request) -> list[str]:
     body = request.body
-    texts = [message.get("content") for message in body.get("messages", ())]
+    turns = body.get("messages") or body.get("input")
+    texts = [mapping(turn).get("content") for turn in turns] if isinstance(turns, list) else [turns]
     texts += [body.get("system"), body.get("query"), *documents(request)]
     return [text for text in texts if isinstance(text, str)]
 
@@ -29,7 +31,7 @@ def check_against_request(reply: Reply, endpoint: Endpoint, request: Request) ->
     if reply.kind not in (ReplyKind.ANSWER, ReplyKind.TRUNCATED):
         if reply.cause == "size" and _cap_alone_is_too_big(reply, request):
             reply.kind, reply.cause = ReplyKind.MISCONFIGURED, "cap_size"
-    elif request.path != "/rerank" and _cut_by_ollama(reply, endpoint, request):
+    elif request.path != "/rerank" and not request.verbatim and _cut_by_ollama(reply, endpoint, request):
         reply.kind, reply.text = ReplyKind.REJECTED, ""
         reply.message = "Ollama cut the prompt to fit its context. Raise OLLAMA_CONTEXT_LENGTH on the server."
 
@@ -75,7 +77,7 @@ def _remedy(reply: Reply, endpoint: Endpoint, request: Request) -> str:
     path = f"Check that {endpoint.url}{request.path} is the right address."
     if "/v1" not in urlsplit(endpoint.url).path and not endpoint.query:
         path = f"The URL may lack /v1: try {endpoint.url}/v1."
-    other_cap = next(name for name in CAP_FIELDS if name not in request.body)
+    other_cap = next((name for name in CAP_FIELDS if name not in request.body), CAP_FIELDS[0])
     return {
         "key": key,
         "access": f"{key} It must be allowed to use {request.model!r} from this network.",

@@ -66,6 +66,8 @@ class SweepState(LogState):
     """The latest plan, every unit that any revision scheduled, and the runs that have claimed them."""
 
     unread = (
+        "body",
+        "new_values",
         "output",
         "thinking",
         "extracted",
@@ -87,6 +89,8 @@ class SweepState(LogState):
         self.runs_with_no_end: set[str] = set()
         self.replies: dict[tuple[int, str], int] = {}
         """The commit that holds each recorded reply, by its pass and call key."""
+        self.app_replies: dict[str, list[str]] = defaultdict(list)
+        """The call keys of the replies that each unit's app has had, until the unit has its answer."""
         self.samples: dict[str, deque[tuple[float, int]]] = defaultdict(lambda: deque(maxlen=200))
         """Latency and tokens of each variant's latest answers."""
         self._calls_out: dict[str, tuple[str, int | None]] = {}
@@ -144,6 +148,7 @@ class SweepState(LogState):
             if was_open or record.reason in (Reason.LEASE_LOST, Reason.HELD):
                 status.failed_with = record.reason
         elif isinstance(record, OutputRecord):
+            self.app_replies.pop(record.key, None)
             self.runs_since_a_result, status.truncated = 0, bool(record.truncated)
             if isinstance(record, TerminalRecord):
                 status.passed, status.reason = record.passed, record.reason
@@ -177,6 +182,9 @@ class SweepState(LogState):
             place = status.pass_number, record.call_key
             if place not in self.replies or self.owner(status.position) == record.run:
                 self.replies[place] = record.commit
+            if record.purpose == "case":
+                self.app_replies[record.key].append(record.call_key)
+                self.runs_since_a_result = 0
 
     def refusals(self, records: Sequence[Record]) -> list[Refusal | None]:
         moved: dict[str, tuple[Phase, int]] = {}
