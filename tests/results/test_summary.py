@@ -208,6 +208,17 @@ def test_repeats_are_one_observation_and_give_pass_at_k(tmp_path):
     )
 
 
+def test_pass_hat_k_is_the_share_of_draws_that_all_pass_with_bounds_for_what_is_missing(tmp_path):
+    sweep = Sweep(tmp_path, 3, repeats=4)
+    for case, marks in enumerate(["1111", "1101", "10"]):
+        for repeat, mark in enumerate(marks):
+            sweep.result(case, "base", mark == "1", repeat)
+    found = summary_of(sweep)["variants"]["base"]["pass_hat_k"]
+    assert [one["cases"] for one in found.values()] == [3, 3, 2, 2]
+    assert [one["rate"] for one in found.values()] == pytest.approx([0.75, 0.5, 0.625, 0.5])
+    assert found["3"]["bounds"] == pytest.approx([1.25 / 3, 1.5 / 3])
+
+
 def stopped(folder, base, cand):
     """Plays the marks as a live run would, and defers what follows the verdict."""
     rule, ranges = StoppingRule(1), {"0": (0, 0), "1": (1, 1), "d": (0, 1)}

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from twoclocks.durations import format_duration, format_time
 from twoclocks.results.summary_types import Cause, Rate, Summary
@@ -188,18 +189,21 @@ def units_table(summary: Summary) -> Table:
 
 
 def breakdowns(summary: Summary) -> list[Table]:
-    """pass@k and rates by tag, where the sweep has repeats or tags."""
+    """pass@k, pass^k and rates by tag, where the sweep has repeats or tags."""
     variants = summary["variants"]
     first = next(iter(variants.values()))
-    at_k = [
-        [f"pass@{k}"]
-        + [
-            f"{percent(v['pass_at_k'][k]['rate'])} over {count(v['pass_at_k'][k]['cases'], 'case')}"
-            for v in variants.values()
+
+    def by_k(name: str, field: Literal["pass_at_k", "pass_hat_k"]) -> list[list[str]]:
+        return [
+            [f"{name}{k}"]
+            + [
+                f"{percent(v[field][k]['rate'])} over {count(v[field][k]['cases'], 'case')}"
+                for v in variants.values()
+            ]
+            for k in first[field]
+            if not summary["score_range"]
         ]
-        for k in first["pass_at_k"]
-        if not summary["score_range"]
-    ]
+
     tags = sorted(first["tags"], key=lambda tag: -first["tags"][tag]["scheduled"])[:TAGS_SHOWN]
     tagged = [
         [excerpt(tag, 40), f"{first['tags'][tag]['scheduled']:,}"]
@@ -208,7 +212,8 @@ def breakdowns(summary: Summary) -> list[Table]:
     ]
     some = f" (the {len(tags)} largest of {len(first['tags']):,})" if len(tags) < len(first["tags"]) else ""
     tables = [
-        Table("At least one pass in k tries", ["tries", *variants], at_k),
+        Table("At least one pass in k tries", ["tries", *variants], by_k("pass@", "pass_at_k")),
+        Table("A pass in all k tries", ["tries", *variants], by_k("pass^", "pass_hat_k")),
         Table(f"By tag{some}", [f"tag{some}", "scheduled", *variants], tagged),
     ]
     return [table for table in tables if table.rows]

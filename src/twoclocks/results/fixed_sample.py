@@ -139,3 +139,8 @@ def pass_at_k(passed: Values, tries: Values, k: int) -> Values:
     for drawn in range(k):
         all_fail *= np.maximum(tries - passed - drawn, 0) / (tries - drawn)
     return 1 - all_fail
+
+
+def pass_hat_k(passed: Values, tries: Values, k: int) -> Values:
+    """For each case, the chance that k of its tries, drawn without replacement, all pass."""
+    return 1 - pass_at_k(tries - passed, tries, k)

@@ -1,6 +1,7 @@
 """One variant's counts and rates, from its rows of the table of units."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from twoclocks.results.table import tally
 from twoclocks.results.verdicts import Observations
 
 _USUAL_K = (1, 2, 3, 5, 10, 100)
+_USUAL_HAT_K = (*range(1, 9), 10, 100)
 
 
 def _terms(units: pd.DataFrame) -> pd.DataFrame:
@@ -83,7 +85,8 @@ def variant_summary(
         default_cap=default_cap,
         served_models=tally(units["served_model"]),
         tokens=tokens,
-        pass_at_k=_pass_at_k(by_passes),
+        pass_at_k=_by_k(by_passes, fixed_sample.pass_at_k, _USUAL_K),
+        pass_hat_k=_by_k(by_passes, fixed_sample.pass_hat_k, _USUAL_HAT_K),
         tags=_by_tag(terms.groupby(units["tags"]).sum()),
     )
 
@@ -115,18 +118,19 @@ def _rate(totals: Any) -> Rate:
     )
 
 
-def _pass_at_k(units: pd.DataFrame) -> dict[str, PassAtK]:
+def _by_k(units: pd.DataFrame, chance: Callable[..., Any], usual: tuple[int, ...]) -> dict[str, PassAtK]:
+    """pass@k or pass^k, as `chance` gives it for each case."""
     cases = observations(units, anytime=False, by="position")
     repeats = len(units) // len(cases.scored)
 
     def one(k: int) -> PassAtK:
         enough, every = cases.scored >= k, np.full(len(cases.scored), float(repeats))
-        seen = fixed_sample.pass_at_k(cases.earned[enough], cases.scored[enough], k)
+        seen = chance(cases.earned[enough], cases.scored[enough], k)
         extremes = (np.rint(share * repeats) for share in (cases.lowest, cases.highest))
-        bounds = [float(fixed_sample.pass_at_k(passed, every, k).mean()) for passed in extremes]
+        bounds = [float(chance(passed, every, k).mean()) for passed in extremes]
         return PassAtK(cases=len(seen), rate=float(seen.mean()) if len(seen) else None, bounds=bounds)
 
-    return {str(k): one(k) for k in sorted({*_USUAL_K, repeats}) if k <= repeats and repeats > 1}
+    return {str(k): one(k) for k in sorted({*usual, repeats}) if k <= repeats and repeats > 1}
 
 
 def _by_tag(by_list: pd.DataFrame) -> dict[str, Rate]:

@@ -41,6 +41,7 @@ class VariantSummary(Rate):
     served_models: dict[str, int]
     tokens: int
     pass_at_k: dict[str, PassAtK]
+    pass_hat_k: dict[str, PassAtK]
     tags: dict[str, Rate]
 
 
