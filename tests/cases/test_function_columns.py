@@ -20,7 +20,7 @@ def given(source, variant=None, row=ROW, **settings):
     written = {"name": "s", "cases": {"file": "rows", **source}, "variants": variants, **settings}
     spec = validated(SweepSpec, written, "The sweep")
     (case,) = cases_from_rows([row], spec.cases)
-    return sorted(make_variant(spec, "f", Path()).argument(case))
+    return sorted(make_variant(spec, "f", Path()).visible.of(case))
 
 
 def test_columns_of_the_answer_and_tags_are_left_out():
