@@ -1,8 +1,9 @@
 """What a variant gave for one case: the output to grade, and the model calls that led to it."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from twoclocks.cost import Cost
@@ -35,7 +36,7 @@ class ToolCall:
     """A model's request to run a tool. `arguments` are parsed, or the text itself if that is no valid JSON."""
 
     name: str
-    arguments: Any = None
+    arguments: Any = field(default=None, hash=False)
     id: str | None = None
 
     def __str__(self) -> str:
@@ -133,20 +134,45 @@ class Transcript:
     @property
     def messages(self) -> list[Message]:
         """The whole conversation, without the earlier turns that each call sends again."""
-        return [message for call, seen in with_seen(self.calls) for message in call.conversation[seen:]]
+        return [message for call in without_repeats(self.calls) for message in call.conversation]
 
     def as_text(self) -> str:
         """The whole conversation as plain text, for a person or a judge."""
         return "\n".join(map(str, self.messages))
 
 
-def with_seen(calls: Sequence[Call]) -> Iterator[tuple[Call, int]]:
-    """Each call, with how many of its first messages began the conversation of an earlier call too."""
-    beginnings: dict[str, Any] = {}
+class LazyCalls(Sequence[Call]):
+    """Calls that are built when they are first read, since most scorers never read them."""
+
+    def __init__(self, build: Callable[[], Sequence[Call]]) -> None:
+        self._build = build
+
+    @cached_property
+    def _calls(self) -> Sequence[Call]:
+        return self._build()
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._calls[index]
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+
+def without_repeats(calls: Sequence[Call]) -> Iterator[Call]:
+    """Each call, less the messages and tools that it only sends again. Words that are said twice stay twice."""
+    known: set[Message] = set()
+    replies: set[Message | None] = set()
+    beginnings: dict[Message, Any] = {}
+    tools: list[tuple[Any, ...]] = []
     for call in calls:
-        following, seen = beginnings, 0
-        for message in call.conversation:
-            name = repr(message)
-            seen += name in following
-            following = following.setdefault(name, {})
-        yield call, min(seen, len(call.messages))
+        # Its history is what began an earlier call too, or all up to the last earlier reply that it quotes.
+        following, history = beginnings, 0
+        for number, message in enumerate(call.conversation, 1):
+            if message in following or (message in replies and number <= len(call.messages)):
+                history = number
+            following = following.setdefault(message, {})
+        new = tuple(m for number, m in enumerate(call.messages) if number >= history or m not in known)
+        yield replace(call, messages=new, tools=() if call.tools in tools else call.tools)
+        known.update(call.conversation)
+        replies.add(call.reply)
+        tools += [] if call.tools in tools else [call.tools]
