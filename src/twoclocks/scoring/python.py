@@ -2,8 +2,10 @@
 
 import asyncio
 import copy
+import json
 import math
-from dataclasses import asdict, fields, replace
+from collections.abc import Mapping
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -15,6 +17,8 @@ from twoclocks.ledger.store import Store
 from twoclocks.providers.exchange import Ask
 from twoclocks.scoring.base import Score, Scorer
 from twoclocks.settings import Seconds
+from twoclocks.text import excerpt
+from twoclocks.transcript import Transcript
 from twoclocks.usercode import Globs, UserCode, Watching
 
 
@@ -24,6 +28,9 @@ class Python(Scorer):
     Anything else is an error, never a pass for being truthy. A number passes if it reaches `threshold`.
     With no threshold, verdicts go by the number itself, and only the top of its `range` is a pass.
     A `value` with no `passed` is such a number. Beside a `passed`, verdicts go by it only under a declared `range`.
+
+    `parts` maps names to further results of those forms. With no result of its own, the score passes if they all do.
+    A parameter named `transcript`, after the first two, is given the whole `Transcript`.
     """
 
     type: Literal["python"] = "python"
@@ -34,6 +41,7 @@ class Python(Scorer):
     timeout: Seconds = 180.0
 
     _watching: Watching | None = PrivateAttr(default=None)
+    _takes_transcript: bool = PrivateAttr(default=False)
 
     version: ClassVar[int] = 3
     slow: ClassVar[bool] = True
@@ -56,7 +64,8 @@ class Python(Scorer):
 
     def load(self, root: Path) -> None:
         self.function.load(root, self._watching or Watching(self.watch))
-        self.function.check_takes("case", "output")
+        self._takes_transcript = "transcript" in self.function.parameters()[2:]
+        self.function.check_takes("case", "output", named=["transcript"] * self._takes_transcript)
 
     def check(self, case: Case) -> None:
         """The function may need no expected value."""
@@ -71,15 +80,50 @@ class Python(Scorer):
         return case.fields
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
+        return await self.grade(case, Transcript(output), ask)
+
+    async def grade(self, case: Case, transcript: Transcript, ask: Ask) -> Score:
+        # Copies, since other units and scorers must not see what the function does to them.
+        output = json.loads(transcript.output) if transcript.structured else transcript.output
+        named = {}
+        if self._takes_transcript:
+            named["transcript"] = replace(transcript, calls=copy.deepcopy(tuple(transcript.calls)))
         try:
             async with asyncio.timeout(self.timeout) as limit:
-                # A copy, since the case's other units must not see what the function does to it.
-                result = await self.function.call(copy.deepcopy(case), output)
+                result = await self.function.call(copy.deepcopy(case), output, **named)
         except TimeoutError:
             if not limit.expired():
                 raise
             raise TimeoutError(f"{self.function.ref} ran for over {self.timeout:g} s") from None
-        result = plain(asdict(result) if isinstance(result, Score) else result)
+        result = _as_mapping(result)
+        if isinstance(result, Mapping) and isinstance(result.get("parts"), Mapping):
+            return self._with_parts({n: v for n, v in result.items() if n != "parts"}, result["parts"])
+        return self._one_score(result)
+
+    def _with_parts(self, own: dict[str, Any], results: Mapping[Any, Any]) -> Score:
+        """The score of a function that gave several named results. One that is None does not apply."""
+        parts = {}
+        for name, result in results.items():
+            if not (isinstance(name, str) and 0 < len(name) <= 60 and name.isprintable()):
+                raise TypeError(
+                    f"{self.function.ref} named a part {excerpt(repr(name), 80)}. Use one line of at most 60 characters"
+                )
+            try:
+                if result is not None and (part := self._one_score(_as_mapping(result))).applies:
+                    parts[name] = part
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"in the part {name!r}: {error}") from None
+        if not own.keys() & {"passed", "value"}:
+            if not parts:
+                return Score.not_applicable("the function returned no part")
+            failed = ", ".join(name for name, part in parts.items() if not part.passed)
+            own = {"passed": not failed, "why": f"failed: {failed}" if failed else "every part passed"} | own
+        return replace(self._one_score(own), parts=parts or None)
+
+    def _one_score(self, result: Any) -> Score:
+        if isinstance(result, Score):
+            return Score.not_applicable(as_text(result.why))
+        result = plain(result)
         if isinstance(result, bool):
             return Score(result, f"the function returned {result}")
         if isinstance(result, int | float):
@@ -96,7 +140,8 @@ class Python(Scorer):
                 }
                 return self._mapping_score(result | graded, f"the function returned {value:g}")
         raise TypeError(
-            f"{self.function.ref} must return a bool, a number, a Score, {{'passed': bool}} or {{'value': number}}"
+            f"{self.function.ref} must return a bool, a number, a Score, {{'passed': bool}} or {{'value': number}}. "
+            "For several results, return {'parts': {NAME: result}}"
         )
 
     def _with_own_pass(self, score: Score) -> Score:
@@ -114,8 +159,6 @@ class Python(Scorer):
         given = {name: value for name, value in result.items() if name in own and value is not None}
         given |= {name: as_text(given[name]) for name in ("why", "extracted") if name in given}
         others = {name: value for name, value in result.items() if name not in own}
-        if others.get("parts", ...) is None and others.get("applies") is True:  # A `Score` was returned.
-            del others["parts"], others["applies"]
         if isinstance(others.get("details"), dict | None):
             others = (others.pop("details", None) or {}) | others
         try:
@@ -138,6 +181,14 @@ class Python(Scorer):
                 "Declare the scorer's `range: [lowest, highest]`, or set a `threshold` to go by passes."
             )
         return nearest
+
+
+def _as_mapping(result: Any) -> Any:
+    """A `Score` as the mapping that says the same. No mapping says that a score does not apply, so that one stays."""
+    if not (isinstance(result, Score) and result.applies):
+        return result
+    given = {field.name: getattr(result, field.name) for field in fields(Score) if field.name != "applies"}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 _SCORE = TypeAdapter(Score)

@@ -7,7 +7,7 @@ import inspect
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -173,14 +173,21 @@ class UserCode(Settings):
         paths = [*self._watched, *(self._reads.paths() if self._reads else self._imports.files)]
         return sorted(Path(path).resolve() for path in paths if os.path.isfile(path))
 
-    def check_takes(self, *given: str) -> None:
+    def parameters(self) -> list[str]:
+        """The names of the loaded function's parameters."""
+        try:
+            return list(inspect.signature(self._function).parameters)  # type: ignore[arg-type]
+        except ValueError:
+            return []
+
+    def check_takes(self, *given: str, named: Iterable[str] = ()) -> None:
         """Refuse a function that cannot take these arguments, or would silently take one for another."""
         try:
             signature = inspect.signature(self._function, follow_wrapped=False)  # type: ignore[arg-type]
         except ValueError:  # Some built-in functions have none.
             return
         try:
-            names = signature.bind(*given).arguments
+            names = signature.bind(*given, **dict.fromkeys(named)).arguments
             mistaken = any(name in _MISTAKEN_FOR.get(str(value), ()) for name, value in names.items())
         except TypeError:
             mistaken = True
@@ -199,13 +206,13 @@ class UserCode(Settings):
             raise RuntimeError(f"{self.ref} is not loaded")
         return {"function": name, "source": self._digest}
 
-    async def call(self, *args: Any) -> Any:
+    async def call(self, *args: Any, **named: Any) -> Any:
         if (function := self._function or self.given) is None:
             raise RuntimeError(f"{self.ref} is not loaded")
         self._imports.check_late()
         try:
             with observe.observing(self.ref):
-                return await run_function(function, *args)
+                return await run_function(functools.partial(function, **named) if named else function, *args)
         finally:
             if self._reads:
                 await self._reads.record()
