@@ -1,6 +1,7 @@
 """A transcript's calls as JSON values, and with every text changed, as masking needs."""
 
 import functools
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from typing import Any
@@ -14,12 +15,18 @@ _TYPES = {kind: name for name, kind in _PARTS.items()}
 
 def call_facts(call: Call) -> dict[str, Any]:
     """All but its messages, reply and tools."""
-    return {name: value for name, value in _values(call).items() if name not in ("messages", "reply", "tools")}
+    return {
+        name: value for name, value in _values(call).items() if name not in ("messages", "reply", "tools")
+    }
 
 
 def call_json(call: Call) -> dict[str, Any]:
-    said = {"messages": list(map(message_json, call.messages)), "reply": call.reply and message_json(call.reply)}
-    return call_facts(call) | said | {"tools": list(call.tools)}
+    said = {
+        "messages": list(map(message_json, call.messages)),
+        "reply": call.reply and message_json(call.reply),
+    }
+    whole = json.dumps(call_facts(call) | said | {"tools": call.tools})
+    return dict(json.loads(whole, parse_constant=str))  # A model may write NaN, which JSON does not have.
 
 
 def message_json(message: Message) -> dict[str, Any]:
@@ -27,7 +34,9 @@ def message_json(message: Message) -> dict[str, Any]:
 
 
 def message_from_json(value: dict[str, Any]) -> Message:
-    parts = (_PARTS[part["type"]](**{n: v for n, v in part.items() if n != "type"}) for part in value["parts"])
+    parts = (
+        _PARTS[part["type"]](**{n: v for n, v in part.items() if n != "type"}) for part in value["parts"]
+    )
     return Message(value["role"], tuple(parts))
 
 
@@ -49,7 +58,9 @@ def with_each_text(change: Callable[[str], str], calls: Iterable[Call]) -> list[
         if call.tools != tools[0]:
             tools = call.tools, tuple(in_each_text(change, call.tools))
         messages, reply = tuple(map(changed, call.messages)), call.reply and changed(call.reply)
-        result.append(replace(call, messages=messages, reply=reply, tools=tools[1], **changed_fields(call_facts(call))))
+        result.append(
+            replace(call, messages=messages, reply=reply, tools=tools[1], **changed_fields(call_facts(call)))
+        )
     return result
 
 

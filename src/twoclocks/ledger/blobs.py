@@ -41,6 +41,10 @@ class Blobs:
             self._stored.add(name)
         return name
 
+    def has_stored(self, name: str) -> bool:
+        """Whether this content is known to be there, without asking the store."""
+        return name in self._stored
+
     def get(self, name: str) -> bytes:
         """The content with this hash. Raises `LedgerDamaged` if it is missing or altered."""
         path = f"{self._folder}/{name}"

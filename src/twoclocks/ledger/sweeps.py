@@ -170,6 +170,7 @@ class OutputRecord(MoveRecord):
     structured: bool | None = None
     thinking: str | None = None
     stderr: str | None = None
+    transcript: str | None = None
     truncated: bool | None = None
     served_model: str | None = None
     answered_at: float | None = None

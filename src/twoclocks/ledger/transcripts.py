@@ -79,7 +79,9 @@ def unpack(column: str, blob: Callable[[str], bytes]) -> list[Call]:
                 call, start, count = item
                 conversation += conversations[call][start : start + count]
         conversations.append(conversation)
-        messages, reply = (conversation[:-1], conversation[-1]) if facts.pop("replied") else (conversation, None)
+        messages, reply = (
+            (conversation[:-1], conversation[-1]) if facts.pop("replied") else (conversation, None)
+        )
         tools = tuple(value(facts.pop("tools"))) if "tools" in facts else ()
         calls.append(Call(messages=tuple(messages), reply=reply, tools=tools, **facts))
     return calls
@@ -120,7 +122,9 @@ def _common_ends(one: str, other: str) -> tuple[int, int]:
     """How many characters the two share at their start, and how many more at their end."""
     shorter = min(len(one), len(other))
     start = bisect.bisect(range(1, shorter + 1), False, key=lambda n: not one.startswith(other[:n]))
-    return start, bisect.bisect(range(1, shorter - start + 1), False, key=lambda n: not one.endswith(other[-n:]))
+    return start, bisect.bisect(
+        range(1, shorter - start + 1), False, key=lambda n: not one.endswith(other[-n:])
+    )
 
 
 class _Conversations:

@@ -61,6 +61,8 @@ def classify(
         _read_failure(reply, found, status, headers, now, request)
     if request and request.verbatim:
         _leave_to_the_app(reply, request, body.decode("utf-8-sig", "replace"))
+    elif found.calls:
+        reply.body = body.decode("utf-8-sig", "replace")
     return reply
 
 

@@ -130,7 +130,7 @@ class Reply:
     cause: str = ""
     adapted: bool = False
     body: str = ""
-    """The response as it came, if the request is `verbatim`."""
+    """The response as it came, if the request is `verbatim` or the model called a tool."""
     cut_by_our_cap: bool = False
     """Whether an app's call was cut off by an output cap that the gateway added."""
     listed_dollars: float | None = None

@@ -6,6 +6,7 @@ An app may send anything. What has no known shape is kept as the text of its JSO
 import base64
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from twoclocks.providers.contents import Contents, joined
@@ -32,15 +33,12 @@ class CallReader:
         self._images: dict[str, str | None] = {}
 
     def call(self, request: Request, reply: Reply) -> Call:
-        body, usage, rejected = request.body, reply.usage, reply.kind is ReplyKind.REJECTED
-        said, thinking = read_reply(reply)
-        tools = body.get("tools") or body.get("functions")
-        return Call(
-            reply.served_model or request.model,
-            self.messages(body),
-            None if request.path == "/embeddings" or (rejected and not said.parts) else said,
-            tuple(tools) if isinstance(tools, list) else (),
-            thinking,
+        usage, rejected = reply.usage, reply.kind is ReplyKind.REJECTED
+        said, thinking = read_reply(reply, request)
+        return replace(
+            self.sent(request, reply.served_model),
+            reply=None if request.path == "/embeddings" or (rejected and not said.parts) else said,
+            thinking=thinking,
             input_tokens=usage.prompt if usage else None,
             output_tokens=usage.completion if usage else None,
             latency_s=reply.latency_s,
@@ -48,8 +46,12 @@ class CallReader:
             error=reply.message if rejected else None,
         )
 
-    def messages(self, body: dict[str, Any]) -> tuple[Message, ...]:
-        """What a request's body says to the model."""
+    def sent(self, request: Request, served_model: str | None) -> Call:
+        """The call without its reply."""
+        tools = _listed(request.body.get("tools") or request.body.get("functions"))
+        return Call(served_model or request.model, self._messages(request.body), tools=tuple(tools))
+
+    def _messages(self, body: dict[str, Any]) -> tuple[Message, ...]:
         system = body.get("system") or body.get("instructions")
         messages = [Message("system", tuple(self._parts(system)))] if system else []
         given = body.get("messages", body.get("input", body.get("query")))
@@ -107,7 +109,11 @@ class CallReader:
 
     def _image(self, part: dict[str, Any]) -> Image:
         source = part.get("image_url") or part.get("source") or part
-        url = source if isinstance(source, str) else mapping(source).get("url") or mapping(source).get("file_id")
+        url = (
+            source
+            if isinstance(source, str)
+            else mapping(source).get("url") or mapping(source).get("file_id")
+        )
         if isinstance(url, str) and not url.startswith("data:"):
             return Image(url=url)
         if isinstance(url, str):
@@ -123,13 +129,16 @@ class CallReader:
         return Image(excerpt(media_type, 80), self._images[data])
 
 
-def read_reply(reply: Reply) -> tuple[Message, str]:
+def read_reply(reply: Reply, request: Request) -> tuple[Message, str]:
     """The model's message and its thinking. Only a reply with its `body` tells tool calls from text."""
-    found = read_body(reply.body.encode(errors="replace"), None) if reply.body else Contents()
+    has_message = reply.body and request.path != "/embeddings"
+    found = read_body(reply.body.encode(errors="replace"), request) if has_message else Contents()
     if found.text is None and not found.calls:
         return _assistant([Text(reply.text)]), reply.thinking
     calls = [ToolCall(call.name, call.arguments, _id(call.id)) for call in found.calls]
-    return _assistant([Text(joined(found.text or found.refusal)), *calls]), joined(found.thinking)
+    return _assistant([Text(joined(found.text or []) or joined(found.refusal)), *calls]), joined(
+        found.thinking
+    )
 
 
 def _assistant(parts: list[Part]) -> Message:

@@ -48,7 +48,9 @@ class _Secrets:
 
 
 def _masked(score: Score, *, withhold: bool) -> Score:
-    parts = score.parts and {mask(name): _masked(part, withhold=withhold) for name, part in score.parts.items()}
+    parts = score.parts and {
+        mask(name): _masked(part, withhold=withhold) for name, part in score.parts.items()
+    }
     if withhold:  # Scorers quote answers cut short or in lower case, where no secret would be found.
         return replace(score, why=_WITHHELD, extracted=None, details=None, parts=parts)
     return replace(

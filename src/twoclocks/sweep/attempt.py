@@ -97,6 +97,7 @@ class Attempt:
                     TerminalRecord, reason=error.reason, message=error.message, stderr=error.stderr or None
                 )
             else:
+                await run.stored.keep_blobs(transcript)
                 answer = transcript, run.clock.wall()
                 slow = run.plan.scorer.slow
                 record = (

@@ -70,6 +70,8 @@ class SweepState(LogState):
         "new_values",
         "output",
         "thinking",
+        "transcript",
+        "stderr",
         "extracted",
         "message",
         "served_model",

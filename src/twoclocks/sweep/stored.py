@@ -5,13 +5,16 @@ import functools
 from collections import defaultdict
 from dataclasses import dataclass
 
+from twoclocks.ledger.blobs import Blobs
 from twoclocks.ledger.calls import ReplyRecord
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.sweeps import OutputRecord
-from twoclocks.sweep.answers import stored_transcript
+from twoclocks.ledger.transcripts import StoredCalls, blob_names
+from twoclocks.sweep.answers import stored_transcript, with_plain_call
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.state import SweepState
 from twoclocks.transcript import Transcript
+from twoclocks.variants.model import ModelVariant
 
 SweepLog = Log[SweepState]
 
@@ -36,6 +39,8 @@ class StoredOutputs:
         self._earlier: dict[str, tuple[SweepLog, int, str]] = {}
         # Neighbours in the order were answered together, so they share the reading of one commit.
         self._reading = functools.lru_cache(16)(_start_reading)
+        self._blobs = Blobs(log.files)
+        self._blob = functools.lru_cache(16)(lambda log, name: Blobs(log.files).get(name))
 
     def match(self, pass_number: int) -> None:
         """Give units the answers that other keys have for the same call, as far as the log has been read."""
@@ -68,7 +73,24 @@ class StoredOutputs:
             return None
         log, commit, key = place
         record = (await asyncio.shield(self._reading(log, commit))).answers[key]
-        return stored_transcript(record), record.answered_at or record.at
+        calls = await log.io(self._calls, log, record.transcript) if record.transcript else ()
+        transcript, variant = stored_transcript(record, calls), self._plan.variants[unit.variant]
+        if isinstance(variant, ModelVariant) and not record.transcript:
+            transcript = with_plain_call(transcript, lambda: variant.request(unit.case))
+        if log is not self._log:
+            await self.keep_blobs(transcript)
+        return transcript, record.answered_at or record.at
+
+    def _calls(self, log: SweepLog, column: str) -> StoredCalls:
+        """Its images are fetched only if they must be copied from another sweep."""
+        names = blob_names(column, images=log is not self._log)
+        return StoredCalls(column, {name: self._blob(log, name) for name in names})
+
+    async def keep_blobs(self, transcript: Transcript) -> None:
+        """Store the images and long texts that the transcript's record will name."""
+        for name, data in transcript.calls.blobs.items() if isinstance(transcript.calls, StoredCalls) else ():
+            if not self._blobs.has_stored(name):
+                await self._log.io(self._blobs.put, data)
 
     async def reply(self, call_key: str) -> ReplyRecord | None:
         for log, number in reversed(self._passes.items()):
