@@ -40,6 +40,8 @@ class EndpointBlock(Block):
     requests_per_day: int | None = Field(None, gt=0)
     tokens_per_day: int | None = Field(None, gt=0)
     tokens_total: int | None = Field(None, gt=0, description="A one-off pool of tokens.")
+    dollars_per_day: float | None = Field(None, gt=0)
+    dollars_total: float | None = Field(None, gt=0, description="A one-off pool of dollars.")
 
 
 async def resolve(endpoint: Endpoint) -> Endpoint:

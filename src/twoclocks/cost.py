@@ -1,5 +1,6 @@
 """What one answer took, as first recorded."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar
@@ -83,6 +84,14 @@ def dollars_at(price: Mapping[str, float], use: Any) -> Any:
     plain = use.input - use.cached - use.cache_write
     prompt = plain * price["input"] + use.cached * cached + use.cache_write * cache_write
     return (prompt + use.output * price["output"]) / 1e6
+
+
+def format_dollars(dollars: float) -> str:
+    """To the cent, or to three figures below a dollar."""
+    if dollars >= 1 or not dollars:
+        return f"${dollars:,.2f}"
+    whole, _, fraction = f"{dollars:.{2 - math.floor(math.log10(dollars))}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
 def total(parts: Iterable[_Count | None]) -> _Count | None:

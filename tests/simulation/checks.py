@@ -117,8 +117,10 @@ def _caps(schedule):
         day = (scenario.epoch + call.at) // 86_400
         used["requests_per_day", day] += dated
         used["tokens_per_day", day] += dated * call.tokens
+        used["dollars_per_day", day] += dated * call.nanodollars
         used["tokens_total", None] += call.tokens * (call.at < 86_400)  # The calm runs lift it.
-    for (limit, _), amount in used.items():
+    for (limit, _), counted in used.items():
+        amount = counted / 1e9 if limit.startswith("dollars") else counted
         if amount > dict(scenario.limits).get(limit, amount):
             yield "caps", f"the endpoint counted {amount} against {limit} {dict(scenario.limits)[limit]}"
 
@@ -139,9 +141,8 @@ def _charged(schedule):
     """The spend log never shows less than a run used."""
     spare_by_run = charged(schedule.disk)
     for call in _model_calls(schedule):
-        spare_by_run.subtract(
-            {(call.process.name, "requests"): 1, (call.process.name, "tokens"): call.tokens}
-        )
+        used = {"requests": 1, "tokens": call.tokens, "nanodollars": call.nanodollars}
+        spare_by_run.subtract({(call.process.name, name): amount for name, amount in used.items()})
     for (run, name), spare in spare_by_run.items():
         if spare < 0:
             yield "charged", f"{run} used {-spare} {name} that the spend log does not show"

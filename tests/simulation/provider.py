@@ -16,6 +16,8 @@ from twoclocks.usercode import on_callers_loop
 from twoclocks.variants.base import App, NoAnswer
 
 MAX_TOKENS = 40
+PRICE = {"input": 1, "output": 4}
+_CHARGED = ("requests", "tokens", "nanodollars")
 
 
 def true_answer(asked, prompt):
@@ -25,15 +27,15 @@ def true_answer(asked, prompt):
 
 
 def charged(disk, model=None):
-    """The requests and tokens that the spend logs show for each run. An open reservation counts in full."""
+    """The requests, tokens and money that the spend logs show for each run. An open reservation counts in full."""
     total, reserved = Counter(), {}
     for rows in disk.logs("spend").values():
         for row in rows:
             if row["kind"] == "reserve" and model in (None, row["model"]):
                 reserved[row["attempt_id"]] = row
-                total.update({(row["label"], name): row[name] for name in ("requests", "tokens")})
+                total.update({(row["label"], name): row[name] for name in _CHARGED})
             elif row["kind"] == "settle" and (held := reserved.pop(row["attempt_id"], None)):
-                total.update({(held["label"], n): row[n] - held[n] for n in ("requests", "tokens")})
+                total.update({(held["label"], n): row[n] - held[n] for n in _CHARGED})
     return total
 
 
@@ -47,6 +49,7 @@ class Seen:
     at: float
     tokens: int = 0
     fate: str = "answered"
+    nanodollars: int = 0
 
 
 class Provider:
@@ -121,6 +124,7 @@ class Provider:
             reply.may_have_run = False
             return reply, 0.02
         call.tokens = tokens
+        call.nanodollars = 1000 * (asked * PRICE["input"] + (tokens - asked) * PRICE["output"])
         if self._meets("server errors"):
             return Reply(ReplyKind.SERVER_ERROR, status=500), self._takes_s()
         if self._meets("timeouts", 0.3):

@@ -6,7 +6,7 @@ import json
 import random
 from pathlib import Path
 
-from simulation.provider import MAX_TOKENS, Agent, function, true_answer, undo
+from simulation.provider import MAX_TOKENS, PRICE, Agent, function, true_answer, undo
 from twoclocks.cases.case import Case
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.spec import SweepSpec
@@ -57,6 +57,8 @@ def scenario_of(seed):
     limiter = rng.choice(["fixed", "sliding", "bucket"]), 3, 1, rng.choice(["exact", "rounded", "none"])
     early, on_lost = one_in(10), rng.choice(["hold", "hold", "replay", "undo"]) if one_in(3) else None
     models = ("small", "large") if one_in(3) and not on_lost else ("small",)
+    if (money := random.Random(f"dollars {seed}")).randrange(6) == 0:
+        limits["dollars_per_day"] = money.randint(900, 1500) / 1e6
     return Scenario(
         sweeps=("one", "two") if one_in(5) else ("one",),
         cases=13 if early else rng.randint(2, 6),
@@ -99,6 +101,7 @@ def planned(scenario, name, edit, *, lifted=False):
         "endpoint": {"url": "http://model.invalid/v1", "timeout": TIMEOUT_S, "limits": limits},
         "prompt": prefix + "{{ input }}",
         "params": params,
+        "prices": dict.fromkeys((*scenario.models, "judge", "agent"), PRICE),
         "variants": variants,
         "scorer": {"type": "judge", "model": "judge", "params": params} if scenario.judge else "exact",
         "repeats": scenario.repeats,

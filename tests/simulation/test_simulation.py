@@ -188,7 +188,7 @@ def without_the_fence(patch):
 
 def without_reservations(patch):
     async def grant(meter, request, purpose, sweep):
-        return Hold(Reservation("none", request.model, purpose, sweep), 0, meter.today(), 0.0, [])
+        return Hold(Reservation("none", request.model, purpose, sweep), 0, None, meter.today(), 0.0, [])
 
     patch.setattr(Meter, "hold", grant)
 

@@ -5,6 +5,7 @@ import contextlib
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Any
 
 from twoclocks.calls.learner import Traffic
 from twoclocks.calls.lease import Lease
@@ -48,7 +49,12 @@ class CallResult:
 
     reply: Reply
     tokens: int
+    nanodollars: int | None
     deferral: Deferral | None
+
+    def charged(self) -> dict[str, Any]:
+        """The charge, as the record that follows the call's intent holds it."""
+        return {"tokens": self.tokens, "nanodollars": self.nanodollars}
 
 
 class Account:
@@ -99,15 +105,16 @@ class Account:
             try:
                 reply = await self._transport.send(call.endpoint, request, timeout_s)
             finally:
-                tokens = self.meter.charge(hold, request, reply)
+                used = self.meter.charge(hold, request, reply)
                 model.pacer.replied(ticket, self._clock.monotonic(), reply)
+            charge = used.tokens, None if used.dollars is None else used.nanodollars
             if reply.kind is ReplyKind.TIMEOUT and timeout_s < call.endpoint.timeout:
                 if call.purpose not in _TINY and not model.latency.real:
                     model.latency.real.append(timeout_s)  # All that is known of a case: it takes longer.
                 return CallResult(
-                    reply, tokens, Deferral(Reason.LEASE_ENDING, "The lease ended before the reply came.")
+                    reply, *charge, Deferral(Reason.LEASE_ENDING, "The lease ended before the reply came.")
                 )
-            return CallResult(reply, tokens, self._learn_from(call, model, ticket, reply))
+            return CallResult(reply, *charge, self._learn_from(call, model, ticket, reply))
         finally:
             self._end_turn(model, ticket)
 

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from twoclocks.calls.account import Account
 from twoclocks.calls.lease import Lease
 from twoclocks.calls.meter import Meter
+from twoclocks.cost import Prices
 from twoclocks.ledger.store import Store
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Transport
@@ -31,6 +32,8 @@ class Caller:
         self.lease = lease
         self.run = run or os.urandom(6).hex()
         self.accounts: dict[Meter, Account] = {}
+        self.prices: Prices = {}
+        """The sweep's own, to be set before any account is opened."""
         self._meters: dict[tuple[str, str | None], Meter] = {}
         self._label = label
         self._concurrency = concurrency
@@ -50,7 +53,7 @@ class Caller:
         meter = await self.meter(endpoint)
         if endpoint not in self._declared:
             endpoint.secrets()
-            await meter.declare(endpoint)
+            await meter.declare(endpoint, self.prices)
             self._declared.append(endpoint)
         if meter not in self.accounts:
             self.accounts[meter] = Account(meter, self.transport, self.lease, self._concurrency)

@@ -37,13 +37,13 @@ class Caps:
             )
             left, others = cap.ceiling - state.used(cap, day) - held, 0
             for record in state.open.values():
-                if _under(cap, record.model) and (record.day == day or cap.name == "tokens_total"):
+                if _under(cap, record.model) and (record.day == day or cap.for_all_time):
                     if reservation := by_id.get(record.attempt_id):
                         left += getattr(record, unit) - getattr(reservation.used, unit)
                     elif abs(now - record.at) < _OTHERS_SETTLE_S:
                         others += getattr(record, unit)
-            # A request is spent once it is sent. Only tokens come back.
-            self._left[cap], self._held[cap], self._others[cap] = left, held * (unit == "tokens"), others
+            # A request is spent once it is sent. Only tokens and dollars come back.
+            self._left[cap], self._held[cap], self._others[cap] = left, held * (unit != "requests"), others
 
     def _share(self, cap: Limit) -> int:
         """How much more this run may hold."""
@@ -65,15 +65,13 @@ class Caps:
 
     def room(self, wanted: Reservation, ahead: Mapping[Reservation, int]) -> dict[Reservation, Use]:
         """Room for the wanted call, and for as many of the calls `ahead` as the run's share of each cap allows."""
-        room = {
-            reservation: Use(calls, calls * reservation.call_tokens) for reservation, calls in ahead.items()
-        }
+        room = {reservation: reservation.call * calls for reservation, calls in ahead.items()}
         for cap in self._left:
             sharing = [use for reservation, use in room.items() if _under(cap, reservation.model)]
             for use in sharing:
                 each = max(self._share(cap) - _one_call(wanted, cap), 0) // len(sharing)
                 setattr(use, CAPS[cap.name], min(getattr(use, CAPS[cap.name]), each))
-        return room | {wanted: room.get(wanted, Use()) + Use(1, wanted.call_tokens)}
+        return room | {wanted: room.get(wanted, Use()) + wanted.call}
 
 
 def _under(cap: Limit, model: str) -> bool:
@@ -82,4 +80,4 @@ def _under(cap: Limit, model: str) -> bool:
 
 def _one_call(wanted: Reservation, cap: Limit) -> int:
     """What the reservation's next call may take of the cap."""
-    return _under(cap, wanted.model) * (1 if CAPS[cap.name] == "requests" else wanted.call_tokens)
+    return getattr(wanted.call, CAPS[cap.name]) if _under(cap, wanted.model) else 0

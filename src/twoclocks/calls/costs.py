@@ -5,21 +5,30 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from twoclocks.cost import Cost, ModelUse, total
-from twoclocks.providers.exchange import Exchange, Reply, Request
+from twoclocks.providers.exchange import Exchange, Reply, Request, Usage
+from twoclocks.text import storable
 
 _ADDED_UP = ("calls", "input", "cached", "cache_write", "output", "dollars")
 
 
+def with_prompt(request: Request, usage: Usage) -> Usage | None:
+    """The usage, if its prompt's part is known. A total alone is all prompt where a call has no output."""
+    if usage.prompt:
+        return usage
+    return None if request.max_tokens else replace(usage, prompt=usage.total)
+
+
 def call_use(request: Request, reply: Reply) -> ModelUse:
     """One call's tokens, and its dollars as the provider states them or else as the table of prices lists them."""
-    if (usage := reply.usage) is None:
-        return ModelUse(request.model) if reply.may_have_run else ModelUse(request.model, 1, 0, 0, 0, 0, 0.0)
-    use = ModelUse(request.model)
-    # A total alone cannot be split, unless the call has no output, as a rerank has none.
-    if prompt := usage.prompt or (0 if request.max_tokens else usage.total):
-        use = ModelUse(request.model, 1, prompt, usage.cached, usage.cache_write, usage.total - prompt)
-    if usage.dollars is not None:
-        return replace(use, dollars=usage.dollars, source="provider")
+    use = ModelUse(storable(request.model))
+    if reply.usage is None:
+        return use if reply.may_have_run else ModelUse(use.model, 1, 0, 0, 0, 0, 0.0)
+    if usage := with_prompt(request, reply.usage):
+        use = ModelUse(
+            use.model, 1, usage.prompt, usage.cached, usage.cache_write, usage.total - usage.prompt
+        )
+    if reply.usage.dollars is not None:
+        return replace(use, dollars=reply.usage.dollars, source="provider")
     return use if reply.listed_dollars is None else replace(use, dollars=reply.listed_dollars, source="table")
 
 

@@ -1,10 +1,11 @@
-"""The meter: a call's tokens are reserved in the ledger before it is sent, and settled after.
+"""The meter: a call's tokens and dollars are reserved in the ledger before it is sent, and settled after.
 
 A run reserves for several calls at a time. One commit settles all that it has used, reserves again, and books
 its share of the declared rates.
 """
 
 import asyncio
+import json
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, astuple
@@ -12,10 +13,12 @@ from typing import Self
 
 from twoclocks.calls import format1
 from twoclocks.calls.caps import Caps, NoRoom
+from twoclocks.calls.pricing import Pricing
 from twoclocks.calls.rates import DeclaredRate, ended_bookings
 from twoclocks.calls.reservation import Hold, Reservation
-from twoclocks.calls.state import ALL_MODELS, CAPS, AccountState, Use, day_of, next_day
+from twoclocks.calls.state import ALL_MODELS, CAPS, AccountState, Limit, Use, day_of, next_day
 from twoclocks.clock import Clock
+from twoclocks.cost import Prices
 from twoclocks.durations import format_time
 from twoclocks.errors import Deferral, Reason
 from twoclocks.ledger.log import Log
@@ -41,6 +44,7 @@ class Meter:
             spend_files(store, account_folder(endpoint.identity, endpoint.account)), self.state, clock
         )
         self._endpoint, self._clock, self._run, self._label = endpoint, clock, run, label
+        self.pricing = Pricing(endpoint.url, self.state, clock)
         self._reservations: dict[tuple[str, str], Reservation] = {}
         self._waiting_for_own_calls: set[Reservation] = set()
         self._rates: dict[str, DeclaredRate] = {}
@@ -54,8 +58,9 @@ class Meter:
             await format1.take_over(self.log, self._endpoint.identity, self._clock)
         return self
 
-    async def declare(self, endpoint: Endpoint) -> None:
-        """Record the endpoint's limits. One that it leaves out stays as it was last declared."""
+    async def declare(self, endpoint: Endpoint, prices: Prices) -> None:
+        """Record the endpoint's limits and the run's prices. One that is left out stays as it was last declared."""
+        self.pricing.declared = prices
 
         def changes() -> list[Record]:
             settings = self.state.settings.copy()
@@ -64,6 +69,8 @@ class Meter:
             for scope, declared in {ALL_MODELS: endpoint.limits, **endpoint.model_limits}.items():
                 merged = limits.get(scope, {}) | declared.model_dump(exclude_none=True)
                 limits[scope] = {name: value for name, value in merged.items() if value != "unlimited"}
+            if prices:
+                settings["prices"] = settings.get("prices", {}) | {m: dict(p) for m, p in prices.items()}
             if "reset_zone" in endpoint.model_fields_set:
                 settings["reset_zone"] = endpoint.reset_zone
             record = AccountRecord(at=self._clock.wall(), detail=settings)
@@ -78,6 +85,22 @@ class Meter:
         """Whether a cap on tokens or dollars holds for the model, so that a call's output must be bounded."""
         return any(CAPS.get(limit.name, "requests") != "requests" for limit in self.state.limits(model))
 
+    def worst_case(self, request: Request) -> tuple[int, int | None]:
+        """The most tokens that the call may take, and the most nanodollars if it has a price."""
+        excess = self._excess[request.model]
+        return request.most_prompt_tokens + request.max_tokens + excess, self.pricing.most(request, excess)
+
+    def lacks_a_price(self, request: Request) -> Deferral | None:
+        """Why the call is refused, if it is under a cap in dollars that could not count it."""
+        if not (caps := self.state.dollar_caps(request.model)) or self.worst_case(request)[1] is not None:
+            return None
+        return Deferral(
+            Reason.MISCONFIGURED,
+            f"No price is known for {request.model}, so {self._named(caps[0])} would hold nothing. Give it in a "
+            f"sweep file, in dollars for a million tokens: `prices: {{{json.dumps(request.model)}: "
+            "{input: 0.15, output: 0.60}}`. Or declare that cap `unlimited`.",
+        )
+
     async def hold(self, request: Request, purpose: str, sweep: str | None) -> Hold | float:
         """Room for this call, or else the seconds to wait before asking again. Raises `Deferral` if a cap is spent."""
         if (key := (request.model, purpose)) not in self._reservations:
@@ -85,7 +108,6 @@ class Meter:
             self._reservations[key] = Reservation(name, request.model, purpose, sweep)
         own = self._reservations[key]
         async with self._asking:  # Whoever renews is the first to get the new room.
-            own.call_tokens = request.most_prompt_tokens + request.max_tokens + self._excess[request.model]
             while (taken := self._take(own, request)) is None:
                 if own in self._waiting_for_own_calls:
                     return _ASK_AGAIN_S["own calls"]
@@ -100,17 +122,30 @@ class Meter:
 
     def _take(self, own: Reservation, request: Request) -> Hold | float | None:
         """A hold, or the wait for a declared rate, or None if the reservation or a booking must be renewed first."""
-        rates, today, tokens = self._rates_of(request.model), self.today(), own.call_tokens
+        rates, today, (tokens, nanodollars) = (
+            self._rates_of(request.model),
+            self.today(),
+            self.worst_case(request),
+        )
+        if nanodollars is None and (refusal := self.lacks_a_price(request)):
+            raise refusal
+        own.call, own.priced = Use(1, tokens, nanodollars=nanodollars or 0), nanodollars is not None
         expected = own.expected_tokens(request) if rates else 0
         if wait_s := max((rate.wait_s(expected) for rate in rates), default=0.0):
             return wait_s
         has_room = own.day == today and own.room.requests > 0 and own.room.tokens >= tokens
+        has_room = has_room and (not nanodollars or own.room.nanodollars >= nanodollars)
         if not (has_room and all(rate.covers(expected) for rate in rates)):
             return None
-        own.room, own.held = own.room - Use(1, tokens), own.held + Use(1, tokens)
+        own.room, own.held = own.room - own.call, own.held + own.call
         self._calls_since += 1
         return Hold(
-            own, tokens, today, self._clock.monotonic(), [(rate, rate.send(expected)) for rate in rates]
+            own,
+            tokens,
+            nanodollars,
+            today,
+            self._clock.monotonic(),
+            [(rate, rate.send(expected)) for rate in rates],
         )
 
     def _rates_of(self, model: str) -> list[DeclaredRate]:
@@ -133,22 +168,26 @@ class Meter:
         hold.reservation.held -= Use(1)
         hold.reservation.used += Use(1)
 
-    def charge(self, hold: Hold, request: Request, reply: Reply) -> int:
+    def charge(self, hold: Hold, request: Request, reply: Reply) -> Use:
         """Charge what the provider reports. A call that may have run, and reports nothing, keeps its whole hold."""
-        own, kept = hold.reservation, hold.tokens if reply.may_have_run else 0
+        own = hold.reservation
+        used = Use.of(0, hold.tokens, hold.nanodollars, estimated=True) if reply.may_have_run else Use()
         if usage := reply.usage:
             own.measured.measure(request, usage)
             # Chat templates and thinking can add tokens that the request does not show.
             excess = max(usage.prompt, usage.total - request.max_tokens) - request.likely_prompt_tokens
             self._excess[own.model] = max(self._excess[own.model], excess)
+            nanodollars = self.pricing.charge(request, reply)
+            used = Use.of(0, usage.total, hold.nanodollars if nanodollars is None else nanodollars)
         own.latency_s = reply.latency_s if reply.may_have_run and reply.status == 200 else None
-        self._free(hold, used := Use(0, usage.total) if usage else Use(0, kept, kept))
-        return used.tokens
+        self._free(hold, used)
+        return used
 
     def _free(self, hold: Hold, used: Use) -> None:
         own = hold.reservation
-        own.held -= Use(0, hold.tokens)
-        own.room += Use(0, hold.tokens - used.tokens)
+        most = Use(tokens=hold.tokens, nanodollars=hold.nanodollars or 0)
+        own.held -= most
+        own.room += most - Use(tokens=used.tokens, nanodollars=used.nanodollars)
         own.used += used
         self._waiting_for_own_calls.clear()
         for rate, sent in hold.paced if not used.estimated else ():
@@ -208,7 +247,8 @@ class Meter:
             for own in self._reservations.values():
                 room, old = rooms.get(own, Use()), self.state.open.get(own.id)
                 own.room, taken[own], size = Use(), (room, own.used, day), own.held + room
-                if old and (old.day, Use(old.requests, old.tokens), own.used) == (day, size, Use()):
+                old_size = old and Use(old.requests, old.tokens, nanodollars=old.nanodollars)
+                if old and (old.day, old_size, own.used) == (day, size, Use()):
                     continue
                 if old:  # If not, a newer run has taken this one for dead, and settled from the sweep's log.
                     written.append(
@@ -236,6 +276,8 @@ class Meter:
             label=self._label,
             requests=size.requests,
             tokens=size.tokens,
+            nanodollars=size.nanodollars,
+            priced=size.tokens * own.priced,
             detail=list(astuple(own.settled + own.used)),
         )
 
@@ -257,9 +299,12 @@ class Meter:
 
         await self.log.transact(records)
 
+    def _named(self, cap: Limit) -> str:
+        return f"{cap.name} {cap.shown(cap.ceiling)} of {self._endpoint.identity}"
+
     def _deferral(self, no_room: NoRoom, request: Request) -> Deferral:
         cap = no_room.cap
-        named = f"{cap.name} {cap.ceiling:,} of {self._endpoint.identity}"
+        named = self._named(cap)
         if no_room.why == "too small":
             return Deferral(
                 Reason.MISCONFIGURED,

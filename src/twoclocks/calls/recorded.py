@@ -84,9 +84,7 @@ class RecordedCalls:
 
         async def intend(hold: Hold) -> None:
             sending()
-            record = CallRecord(
-                at=clock.wall(), reservation=hold.reservation.id, reserved_tokens=hold.tokens, **columns
-            )
+            record = CallRecord(at=clock.wall(), **hold.columns(), **columns)
             if refusal := await self.log.append(record):
                 raise Deferral(Reason.INTERRUPTED, f"The call was not sent: {refusal}.")
 

@@ -12,7 +12,7 @@ from twoclocks.providers.redact import HIDDEN
 
 
 def reply_columns(result: CallResult) -> dict[str, Any]:
-    reply, cost = result.reply, {"tokens": result.tokens, "latency_s": result.reply.latency_s}
+    reply, cost = result.reply, result.charged() | {"latency_s": result.reply.latency_s}
     cost |= {"usage": reply.usage and asdict(reply.usage), "listed_dollars": reply.listed_dollars}
     if result.deferral:
         return cost | {"reason": result.deferral.reason, "message": result.deferral.message}

@@ -1,6 +1,7 @@
 """A run's side of one reservation: the room that it has left, and what it has used. No I/O."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from twoclocks.calls.rates import DeclaredRate, Sent
 from twoclocks.calls.state import Use
@@ -13,7 +14,7 @@ class Reservation:
     """Covers one run's calls to one model for one purpose, and is renewed as they use it up.
 
     `room` is still free, `held` is for calls that have not ended, `used` waits for the next settlement, and
-    `settled` has had one. `call_tokens` is the most that the latest call could cost.
+    `settled` has had one. `call` is the most that the latest call could cost, and `priced` says that it had a price.
     """
 
     id: str
@@ -21,7 +22,8 @@ class Reservation:
     purpose: str
     sweep: str | None
     day: str = ""
-    call_tokens: int = 0
+    call: Use = field(default_factory=Use)
+    priced: bool = False
     room: Use = field(default_factory=Use)
     held: Use = field(default_factory=Use)
     used: Use = field(default_factory=Use)
@@ -42,6 +44,12 @@ class Hold:
 
     reservation: Reservation
     tokens: int
+    nanodollars: int | None
     day: str
     at: float
     paced: list[tuple[DeclaredRate, Sent]]
+
+    def columns(self) -> dict[str, Any]:
+        """What a call's intent says of it, from which a later run can settle for a dead one."""
+        reserved = {"reserved_tokens": self.tokens, "reserved_nanodollars": self.nanodollars}
+        return {"reservation": self.reservation.id, **reserved}

@@ -1,5 +1,6 @@
 """An account as its log shows it: the limits, what is spent, and what runs have reserved and booked."""
 
+import operator
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -7,6 +8,7 @@ from datetime import datetime, time, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from twoclocks.cost import format_dollars
 from twoclocks.ledger.log import SummedState
 from twoclocks.ledger.records import Record
 from twoclocks.ledger.spend import (
@@ -22,31 +24,56 @@ from twoclocks.ledger.spend import (
 )
 
 ALL_MODELS = ""
-CAPS = {"requests_per_day": "requests", "tokens_per_day": "tokens", "tokens_total": "tokens"}
+NANO = 10**9
+"""Money is counted in whole billionths of a dollar, so that sums are exact."""
+CAPS = {
+    "requests_per_day": "requests",
+    "tokens_per_day": "tokens",
+    "tokens_total": "tokens",
+    "dollars_per_day": "nanodollars",
+    "dollars_total": "nanodollars",
+}
 """The limits that must never be passed, and what each counts. The others are rates."""
 _BOOKINGS_KEPT_S = 120.0
 
 
 @dataclass(slots=True)
 class Use:
-    """Requests and tokens. `estimated` are those of the tokens that no provider has reported."""
+    """Requests, tokens and money. Of the tokens, no provider has reported the `estimated`, and the `priced` are
+    those that `nanodollars` covers.
+    """
 
     requests: int = 0
     tokens: int = 0
     estimated: int = 0
+    nanodollars: int = 0
+    priced: int = 0
+
+    @classmethod
+    def of(cls, requests: int, tokens: int, nanodollars: int | None, *, estimated: bool = False) -> "Use":
+        """`nanodollars` is None where no price is known."""
+        return cls(requests, tokens, tokens * estimated, nanodollars or 0, tokens * (nanodollars is not None))
 
     def __add__(self, other: "Use") -> "Use":
-        return Use(
-            self.requests + other.requests, self.tokens + other.tokens, self.estimated + other.estimated
-        )
+        return Use(*map(operator.add, _counts(self), _counts(other)))
 
     def __sub__(self, other: "Use") -> "Use":
-        return self + Use(-other.requests, -other.tokens, -other.estimated)
+        return Use(*map(operator.sub, _counts(self), _counts(other)))
+
+    def __mul__(self, times: int) -> "Use":
+        return Use(*(count * times for count in _counts(self)))
 
     def at_least_nothing(self) -> "Use":
-        return Use(
-            max(self.requests, 0), max(self.tokens, 0), min(max(self.estimated, 0), max(self.tokens, 0))
-        )
+        use = Use(*(max(count, 0) for count in _counts(self)))
+        return replace(use, estimated=min(use.estimated, use.tokens), priced=min(use.priced, use.tokens))
+
+    @property
+    def dollars(self) -> float | None:
+        """None if some of the tokens have no price."""
+        return self.nanodollars / NANO if self.priced >= self.tokens else None
+
+
+_counts = operator.attrgetter("requests", "tokens", "estimated", "nanodollars", "priced")
 
 
 class SpentOn(NamedTuple):
@@ -64,6 +91,19 @@ class Limit(NamedTuple):
     scope: str
     name: str
     ceiling: int
+    """In nanodollars, for a cap in dollars."""
+
+    @property
+    def in_dollars(self) -> bool:
+        return self.name.startswith("dollars")
+
+    @property
+    def for_all_time(self) -> bool:
+        return self.name.endswith("total")
+
+    def shown(self, amount: float) -> str:
+        """An amount of what it counts, as text."""
+        return format_dollars(amount / NANO) if self.in_dollars else f"{amount:,.0f}"
 
 
 def day_of(epoch_s: float, zone: str) -> str:
@@ -90,14 +130,17 @@ class AccountState(SummedState):
     def limits(self, model: str | None = None) -> list[Limit]:
         """The limits that a call to this model is under. With no model, all."""
         return [
-            Limit(scope, name, ceiling)
+            Limit(scope, name, round(ceiling * NANO if name.startswith("dollars") else ceiling))
             for scope, declared in self.settings["limits"].items()
             if model is None or scope in (ALL_MODELS, model)
             for name, ceiling in declared.items()
         ]
 
+    def dollar_caps(self, model: str) -> list[Limit]:
+        return [limit for limit in self.limits(model) if limit.in_dollars]
+
     def used(self, cap: Limit, day: str) -> int:
-        return self._used[cap.name, cap.scope, "" if cap.name == "tokens_total" else day]
+        return self._used[cap.name, cap.scope, "" if cap.for_all_time else day]
 
     def apply(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -106,9 +149,7 @@ class AccountState(SummedState):
                     self.open[record.attempt_id] = record
                     self._charge(record, _in_full(record))
                 case SettleRecord() if reserved := self.open.pop(record.attempt_id, None):
-                    self._charge(
-                        reserved, Use(record.requests, record.tokens, record.estimated) - _in_full(reserved)
-                    )
+                    self._charge(reserved, Use(*_counts(record)) - _in_full(reserved))
                     if record.latency_s is not None and reserved.purpose in ("preflight", "probe"):
                         self.latencies[reserved.model].append((record.at, record.latency_s))
                 case BookingRecord():
@@ -118,7 +159,7 @@ class AccountState(SummedState):
                     }
                     self.bookings[record.model, record.run] = record
                 case TotalRecord():
-                    self._charge(record, Use(record.requests, record.tokens, record.estimated))
+                    self._charge(record, Use(*_counts(record)))
                 case LatencyRecord():
                     self.latencies[record.model].append((record.at, record.latency_s))
                 case AccountRecord():
@@ -132,6 +173,8 @@ class AccountState(SummedState):
             self._used["requests_per_day", scope, record.day] += use.requests
             self._used["tokens_per_day", scope, record.day] += use.tokens
             self._used["tokens_total", scope, ""] += use.tokens
+            self._used["dollars_per_day", scope, record.day] += use.nanodollars
+            self._used["dollars_total", scope, ""] += use.nanodollars
 
     def summed(self) -> list[Record]:
         settled = dict(self.totals)
@@ -156,4 +199,4 @@ def _spent_on(record: ChargeRecord) -> SpentOn:
 
 
 def _in_full(reserved: ReserveRecord) -> Use:
-    return Use(reserved.requests, reserved.tokens, reserved.tokens)
+    return Use(reserved.requests, reserved.tokens, reserved.tokens, reserved.nanodollars, reserved.priced)

@@ -14,7 +14,10 @@ from twoclocks.masking import MARKER, mask
 if TYPE_CHECKING:
     from twoclocks.providers.config import Endpoint
 
-LIMITS = ("requests_per_minute", "tokens_per_minute", "requests_per_day", "tokens_per_day", "tokens_total")
+LIMITS = (
+    *("requests_per_minute", "tokens_per_minute", "requests_per_day", "tokens_per_day", "tokens_total"),
+    *("dollars_per_day", "dollars_total"),
+)
 _SETTINGS = {"endpoint_id": "id"} | {
     name: name for name in ("api_key_env", "account", "api", "cap_field", "reset_zone")
 }

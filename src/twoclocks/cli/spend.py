@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from twoclocks.cli.output import emit, emit_json
+from twoclocks.cost import format_dollars
 from twoclocks.errors import Exit
 
 
@@ -26,9 +27,16 @@ def run(args: argparse.Namespace) -> int:
     several_accounts = len(accounts) > len(dict(accounts))
     where = ["endpoint", "account", "model"] if several_accounts else ["endpoint", "model"]
     limits = [row | {"resets": row["resets"] and format_time(row["resets"])} for row in spend["limits"]]
+    use = [row | {"dollars": "unknown" if row["dollars"] is None else row["dollars"]} for row in spend["use"]]
+    dollars = ["dollars"] if any(row["tokens"] and row["dollars"] is not None for row in spend["use"]) else []
     tables = [
-        _table(spend["use"], ["day", *where, "label", "purpose"], ["requests", "tokens", "estimated"]),
+        _table(use, ["day", *where, "label", "purpose"], ["requests", "tokens", "estimated", *dollars]),
         _table(limits, [*where, "limit"], ["ceiling", "used", "left", "resets"]),
+        *(
+            f"{row['limit']} of {row['endpoint']} leaves out {row['unpriced']:,} tokens that had no price at the time."
+            for row in limits
+            if row.get("unpriced")
+        ),
     ]
     emit("\n\n".join(filter(None, tables)) or f"No call has been made with the ledger at {store.address}.")
     return Exit.DONE
@@ -38,6 +46,8 @@ def _table(rows: list[dict[str, Any]], names: list[str], numbers: list[str]) -> 
     from twoclocks.tables import aligned
 
     def cell(value: Any) -> str:
+        if isinstance(value, float):
+            return format_dollars(value)
         return f"{value:,}" if isinstance(value, int) else value or "-"
 
     header = [*names, *numbers]

@@ -14,13 +14,15 @@ from twoclocks.ledger.store import Store
 class AccountDetail(TypedDict, total=False):
     """`limits` are by model, with `""` for all. `merged` names the format 1 logs that the account took over.
 
-    `stated_caps` are the daily caps that replies to preflights have stated, by model.
+    `stated_caps` are the daily caps that replies to preflights have stated, by model. `prices` are the latest
+    that any sweep has declared.
     """
 
     endpoint: str
     name: str | None
     reset_zone: str
-    limits: dict[str, dict[str, int]]
+    limits: dict[str, dict[str, float]]
+    prices: dict[str, dict[str, float]]
     merged: list[str]
     stated_caps: dict[str, dict[str, int]]
 
@@ -36,7 +38,7 @@ class AccountRecord(Record):
 
 @dataclass(kw_only=True, slots=True)
 class ChargeRecord(Record):
-    """Requests and tokens that count against a day's caps."""
+    """What counts against a day's caps. `priced` are those of the tokens that `nanodollars` covers."""
 
     day: str
     model: str
@@ -44,14 +46,16 @@ class ChargeRecord(Record):
     label: str | None = None
     requests: int
     tokens: int
+    nanodollars: int = 0
+    priced: int = 0
 
 
 @dataclass(kw_only=True, slots=True)
 class ReserveRecord(ChargeRecord):
     """Room for one run's next calls to one model. It counts as spent until it is settled.
 
-    A run settles and reserves again under the same `attempt_id`. `detail` holds the requests, tokens and
-    estimated tokens that it has settled under that id so far.
+    A run settles and reserves again under the same `attempt_id`. `detail` holds the requests, tokens,
+    estimated tokens, nanodollars and priced tokens that it has settled under that id so far.
     """
 
     KIND = "reserve"
@@ -72,6 +76,8 @@ class SettleRecord(Record):
     requests: int
     tokens: int
     estimated: int
+    nanodollars: int = 0
+    priced: int = 0
     latency_s: float | None = None
 
 

@@ -9,7 +9,8 @@ from twoclocks.calls.account import Call
 from twoclocks.calls.caller import Caller
 from twoclocks.calls.meter import Meter
 from twoclocks.calls.reservation import Hold
-from twoclocks.calls.state import ALL_MODELS, CAPS
+from twoclocks.calls.state import ALL_MODELS, CAPS, NANO
+from twoclocks.cost import format_dollars
 from twoclocks.errors import Deferral, Reason
 from twoclocks.providers.allowances import DAY_S
 from twoclocks.providers.client import Client
@@ -109,9 +110,10 @@ class _Share:
                 if (day, purpose) == (today, _PURPOSE) and scope in (ALL_MODELS, model)
             )
             if used > CAP_SHARE * cap:
+                whole = format_dollars(cap / NANO) if unit == "nanodollars" else f"{cap:,.0f} {unit}"
                 raise Deferral(
                     Reason.BUDGET,
-                    f"Another call would take today's probes past {CAP_SHARE:.0%} of {cap:,.0f} {unit} a day.",
+                    f"Another call would take today's probes past {CAP_SHARE:.0%} of {whole} a day.",
                 )
 
 

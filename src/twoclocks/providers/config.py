@@ -6,14 +6,35 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from twoclocks.errors import BadInput
 from twoclocks.providers.named import PROVIDERS
 from twoclocks.providers.variables import VARIABLE, check_header, check_query, value_of
 from twoclocks.settings import Seconds, Settings
+from twoclocks.settings.numbers import number
 
 Limit = Annotated[int, Field(gt=0)] | Literal["unlimited"] | None
+
+
+def _without_dollar_sign(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("write a number of dollars, such as 0.50")
+    amount = number(value.strip().removeprefix("$")) if isinstance(value, str) else None
+    return value if amount is None else amount
+
+
+Dollars = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False), BeforeValidator(_without_dollar_sign)]
+DollarLimit = Annotated[Dollars, Field(gt=0)] | Literal["unlimited"] | None
+
+
+class Price(Settings):
+    """Dollars for a million tokens. Those read from a cache or written to one cost as `input`, unless given."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+    cache_write: Dollars | None = None
 
 
 class Limits(Settings):
@@ -24,6 +45,8 @@ class Limits(Settings):
     requests_per_day: Limit = None
     tokens_per_day: Limit = None
     tokens_total: Limit = None
+    dollars_per_day: DollarLimit = None
+    dollars_total: DollarLimit = None
 
 
 class Endpoint(Settings):

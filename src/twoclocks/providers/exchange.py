@@ -85,6 +85,8 @@ class Usage:
     cached: int = 0
     cache_write: int = 0
     dollars: float | None = None
+    cache_write_1h: int = 0
+    """The part of `cache_write` that is kept for an hour, which costs more."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,7 +29,10 @@ def read_usage(counts: Mapping[str, Any]) -> Usage | None:
     elsewhere = map(counted, ("prompt_cache_hit_tokens", "cached_tokens", "cache_n"))
     cached = min(counted("cached_tokens", within=details) or read or max(elsewhere), prompt)
     written = min(counted("cache_write_tokens", within=details) or written, prompt - cached)
-    return Usage(prompt, completion, total, cached, written, _stated_dollars(counts))
+    for_an_hour = counted("ephemeral_1h_input_tokens", within=mapping(counts.get("cache_creation")))
+    return Usage(
+        prompt, completion, total, cached, written, _stated_dollars(counts), min(for_an_hour, written)
+    )
 
 
 def _stated_dollars(counts: Mapping[str, Any]) -> float | None:

@@ -70,7 +70,8 @@ class Attempt:
                 run.lease.stop(why)
             if isinstance(why, LastingDeferral):
                 run.left_to_later_runs.add(unit.key)
-            outcome = run.deferred(unit, why, tokens=self._cost["tokens"], **self._intent)
+            charged = {name: self._cost.get(name) for name in ("tokens", "nanodollars")}
+            outcome = run.deferred(unit, why, **charged, **self._intent)
         await run.commit([outcome])
         return outcome
 
@@ -113,7 +114,7 @@ class Attempt:
     async def _intend(self, hold: Hold | None = None) -> None:
         run, unit = self._run, self._unit
         intent = {"attempt": self._number, "attempt_id": f"{run.id}-{unit.key[:16]}-{self._number}"}
-        call = {"reservation": hold.reservation.id, "reserved_tokens": hold.tokens} if hold else {}
+        call = hold.columns() if hold else {}
         if not await run.commit([run.record(IntentRecord, unit, **intent, **call)]):
             landed = run.status(unit).phase in (Phase.ANSWERED, Phase.DONE)
             raise Deferral(
@@ -127,10 +128,10 @@ class Attempt:
         call = Call(endpoint, replace(request, key=unit.key), "case", run.plan.spec.name)
         result = await run.accounts[unit.variant].send(call, self._intend)
         if result.reply.adapted and result.deferral:
-            await run.commit([run.deferred(unit, result.deferral, tokens=result.tokens, **self._intent)])
+            await run.commit([run.deferred(unit, result.deferral, **result.charged(), **self._intent)])
             self._number, self._intent = self._number + 1, {}
             return await self._only_call(endpoint, request)
-        self._cost = {"tokens": result.tokens, "latency_s": result.reply.latency_s}
+        self._cost = result.charged() | {"latency_s": result.reply.latency_s}
         if result.deferral:
             raise result.deferral
         self._exchanges.append(Exchange(endpoint, request, result.reply))

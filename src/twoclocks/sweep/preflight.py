@@ -54,6 +54,9 @@ async def preflight(run: SweepRun) -> Preflights:
         if isinstance(model, ModelVariant):
             by_account[account][model.model] = model
     done, shares = Preflights(), {account: PreflightShare(account.meter) for account in by_account}
+    for account, models in by_account.items():
+        if faults := [f for m in models.values() if (f := account.meter.lacks_a_price(m.preflight(run.id)))]:
+            return Preflights(faults)
 
     async def check(account: Account, model: ModelVariant) -> None:
         await _throwaway_call(run, account, model, shares[account], done)

@@ -26,13 +26,12 @@ class PreflightShare:
 
     def take(self, request: Request) -> bool:
         """Count the call at the most that it may cost. False if that would pass the share of a cap."""
-        cost = _at_most(request)
+        cost = self._at_most(request)
         for cap in self._caps(request.model):
             counted = (
                 use
                 for on, use in self._taken.items()
-                if cap.scope in (ALL_MODELS, on.model)
-                and (on.day == self._today or cap.name == "tokens_total")
+                if cap.scope in (ALL_MODELS, on.model) and (on.day == self._today or cap.for_all_time)
             )
             if getattr(sum(counted, cost), CAPS[cap.name]) > SHARE * cap.ceiling:
                 return False
@@ -41,7 +40,9 @@ class PreflightShare:
 
     async def learn(self, request: Request, result: CallResult, now: float) -> None:
         """Count what the call really cost, and keep the daily caps that its reply states for later runs."""
-        self._taken[self._own(request)] += Use(1, result.tokens) - _at_most(request)
+        self._taken[self._own(request)] += Use.of(1, result.tokens, result.nanodollars) - self._at_most(
+            request
+        )
         stated = {
             f"{allowance.of}_per_day": int(allowance.limit)
             for allowance in result.reply.allowances
@@ -69,6 +70,7 @@ class PreflightShare:
     def _own(self, request: Request) -> SpentOn:
         return SpentOn(self._today, request.model, None, PURPOSE)
 
-
-def _at_most(request: Request) -> Use:
-    return Use(1, request.most_prompt_tokens + request.max_tokens)
+    def _at_most(self, request: Request) -> Use:
+        return Use.of(
+            1, request.most_prompt_tokens + request.max_tokens, self._meter.pricing.most(request, 0)
+        )

@@ -53,6 +53,7 @@ class SweepRun:
         self.plan = plan
         self.options = options
         self.caller = caller
+        caller.prices = plan.spec.price_list
         self.lease = caller.lease
         self.clock = caller.lease.clock
         self.state = SweepState()

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from twoclocks.cases.source import CaseSource
+from twoclocks.cost import Prices
 from twoclocks.errors import BadInput
-from twoclocks.providers.config import Endpoint
+from twoclocks.providers.config import Endpoint, Price
 from twoclocks.scoring.base import Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.registry import AnyScorer
@@ -34,6 +35,7 @@ class SweepSpec(Prompting):
     resume: Literal["manual", "auto"] = "manual"
     limit: int | None = Field(default=None, ge=1)
     seed: int = 0
+    prices: dict[str, Price] = Field(default_factory=dict)
 
     homes: ClassVar[dict[str, str]] = {
         key: home
@@ -42,6 +44,7 @@ class SweepSpec(Prompting):
             ("url provider api_key_env limits model_limits", "under `endpoint`"),
             ("requests_per_minute requests_per_day", "under the endpoint's `limits`"),
             ("tokens_per_minute tokens_per_day tokens_total", "under the endpoint's `limits`"),
+            ("dollars_per_day dollars_total", "under the endpoint's `limits`"),
             ("input expected derive", "under `cases`, beside `file`"),
             ("model models", "under `variants`, as in `variants: {baseline: {model: small}}`"),
             ("scorer scorers repeats", "at the top of the file, for all variants"),
@@ -128,6 +131,10 @@ class SweepSpec(Prompting):
                     f"model_limits names {unused[0]!r}, which this sweep does not call. Write it as one of "
                     f"{', '.join(map(repr, models))}, or remove it: the ledger remembers a declared limit."
                 )
+
+    @property
+    def price_list(self) -> Prices:
+        return {model: price.model_dump(exclude_none=True) for model, price in self.prices.items()}
 
     @property
     def names_a_block(self) -> bool:

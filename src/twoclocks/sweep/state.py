@@ -95,7 +95,7 @@ class SweepState(LogState):
         """The call keys of the replies that each unit's app has had, until the unit has its answer."""
         self.samples: dict[str, deque[tuple[float, int]]] = defaultdict(lambda: deque(maxlen=200))
         """Latency and tokens of each variant's latest answers."""
-        self._calls_out: dict[str, tuple[str, int | None]] = {}
+        self._calls_out: dict[str, tuple[str, int | None, int | None]] = {}
         self._charges: dict[str, Use] = defaultdict(Use)
 
     def current(self) -> dict[str, UnitStatus]:
@@ -163,19 +163,24 @@ class SweepState(LogState):
     def _charge(self, record: MoveRecord | CallRecord | ReplyRecord) -> None:
         if isinstance(record, IntentRecord | CallRecord):
             if record.attempt_id and (reservation := record.reservation):
-                self._calls_out[record.attempt_id] = reservation, record.reserved_tokens
+                self._calls_out[record.attempt_id] = (
+                    reservation,
+                    record.reserved_tokens,
+                    record.reserved_nanodollars,
+                )
         elif sent := self._calls_out.pop(record.attempt_id or "", None):
-            (reservation, reserved), tokens = sent, getattr(record, "tokens", None) or 0
-            self._charges[reservation] += Use(1, tokens, tokens if tokens == reserved else 0)
+            (reservation, reserved, _), tokens = sent, getattr(record, "tokens", None) or 0
+            nanodollars = getattr(record, "nanodollars", None)
+            self._charges[reservation] += Use.of(1, tokens, nanodollars, estimated=tokens == reserved)
 
     def used_under(self, reservation: ReserveRecord) -> Use:
         """What this log's calls have used of a reservation. A call with no outcome counts as all that it held."""
         lost = [
-            held or reservation.tokens
-            for name, held in self._calls_out.values()
+            Use.of(1, tokens or reservation.tokens, nanodollars, estimated=True)
+            for name, tokens, nanodollars in self._calls_out.values()
             if name == reservation.attempt_id
         ]
-        return self._charges[reservation.attempt_id] + Use(len(lost), sum(lost), sum(lost))
+        return sum(lost, self._charges[reservation.attempt_id])
 
     def _keep_reply(self, record: CallRecord | ReplyRecord) -> None:
         """A late reply to a superseded run gives way, since the newer run has gone on from its own."""
