@@ -23,7 +23,7 @@ from twoclocks.cases.template import Template
 from twoclocks.errors import BadInput, Deferral, LedgerUnwritable, Reason, Superseded
 from twoclocks.ledger import log
 from twoclocks.ledger.sweeps import Origin, sweep_files
-from twoclocks.sweep import make_variant, resolve
+from twoclocks.sweep import make_model, resolve
 from twoclocks.sweep.engine import Steps, run_sweep, work_on
 from twoclocks.sweep.job import Job
 from twoclocks.sweep.options import RunOptions
@@ -221,7 +221,7 @@ def _simulated(schedule, seed):
         patch.setattr(os, "urandom", random.Random(seed).randbytes)
         patch.setattr(log, "COMMITS_PER_CHECKPOINT", 5)
         patch.setattr(log.Log, "_append", noting)
-        patch.setattr(make_variant, "Template", _template)
+        patch.setattr(make_model, "Template", _template)
         for replacement in () if schedule.scenario.parquet else cheap_codec():
             patch.setattr(*replacement)
         try:
