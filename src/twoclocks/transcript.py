@@ -125,6 +125,10 @@ class Transcript:
     calls: Sequence[Call] = ()
     stderr: str = ""
     """The end of what an app's process printed beside its answer."""
+    stopped: str = ""
+    """The limit of its variant's that stopped a looping app, if one did. Every scorer then counts it wrong."""
+    diverged: str = ""
+    """The first difference, if a resumed app did not repeat its earlier requests."""
 
     @property
     def tool_calls(self) -> list[ToolCall]:

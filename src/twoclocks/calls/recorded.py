@@ -76,7 +76,7 @@ class RecordedCalls:
         sending: Callable[[], None] = lambda: None,
         **more: Any,
     ) -> Reply:
-        """Send the call, and commit its reply with `more` columns. `sending` is told once the call cannot be dropped."""
+        """Send the call, and commit its reply with `more` columns. Once `sending` is told, it must go on."""
         call = Call(endpoint, replace(request, key=key), self.purpose, self.sweep)
         clock, account = self.caller.lease.clock, await self.caller.account(call.endpoint)
         about = {"run": self.caller.run, "call_key": call.request.key, "attempt_id": os.urandom(12).hex()}

@@ -161,7 +161,11 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
     }
     for setting in _given(args, *reach):
         flag = f"--{setting.replace('_', '-')}"
-        reaches_judge = spec.uses_its_endpoint if setting in ENDPOINT_FLAGS else bool(spec.judges)
+        reaches_judge = (
+            (spec.uses_its_endpoint or spec.lends_its_endpoint)
+            if setting in ENDPOINT_FLAGS
+            else bool(spec.judges)
+        )
         if not reach[setting] and (setting in _PROMPTING or not reaches_judge):
             raise BadInput(
                 f"{flag} gives a setting that nothing would use: each variant in {args.source} has its own, "

@@ -1,13 +1,15 @@
 """How a request differs from the one that the same app made before it was stopped. No I/O."""
 
+import itertools
 import json
-import os.path
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 from twoclocks.masking import mask_output
 
 _LONGEST_KEPT = 20_000
+_MOST_COMPARED = 8
 _BEFORE, _AFTER = 30, 50
 
 
@@ -27,16 +29,27 @@ class NewValues:
         return new
 
 
-def first_difference(before: dict[str, str], body: dict[str, Any]) -> str:
-    """In words, given what `NewValues` kept of the earlier request."""
-    now = dict(_values(body, ""))
+def first_difference(before: dict[str, str], bodies: list[dict[str, Any]]) -> str:
+    """In words, between what `NewValues` kept of an earlier request and the new one that is most like it."""
+
+    def likeness(now: dict[str, str]) -> int:
+        return sum(_same_start(was, now.get(place, "")) for place, was in before.items())
+
+    kept = (
+        {place: _as_kept(value) for place, value in _values(body, "")} for body in bodies[:_MOST_COMPARED]
+    )
+    now = max(kept, key=likeness)
     for place, was in before.items():
         if place not in now:
             return f"{place} is gone"
-        if (text := _as_kept(now[place])) != was:
-            same = len(os.path.commonprefix([was, text]))  # noqa: RUF071 (texts, not paths)
+        if (text := now[place]) != was:
+            same = _same_start(was, text)
             return f"{place} was {_around(was, same)}, and is {_around(text, same)}"
     return "a request has more in it, or a long text differs near its end"
+
+
+def _same_start(one: str, other: str) -> int:
+    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, one, other)))
 
 
 def _values(value: Any, place: str) -> Iterator[tuple[str, Any]]:

@@ -26,6 +26,21 @@ class PastLimit(Exception):
     """The unit has used all the calls or tokens that its variant allows, so it is wrong."""
 
 
+@dataclass
+class AppStatus:
+    """What the units of one app share in a run.
+
+    `checked` is set once the endpoint has answered the app, or its first unit has ended.
+
+    `halt` is a refusal that its other units would meet too, so that none of them is started.
+    """
+
+    started: bool = False
+    checked: asyncio.Event = field(default_factory=asyncio.Event)
+    halt: Deferral | None = None
+    answers: int = 0
+
+
 @dataclass(eq=False)
 class AppCall:
     """One call of the app's, however often it is sent upstream or asked for again."""
@@ -46,19 +61,17 @@ class AppCall:
 class UnitCalls:
     """`ended` gets the exception after which the app's answer no longer counts. Every later call is refused."""
 
-    def __init__(self, recorded: RecordedCalls, route: Route, max_attempts: int, timeout_s: float) -> None:
-        self.route = route
+    def __init__(
+        self, recorded: RecordedCalls, route: Route, max_attempts: int, timeout_s: float, app: AppStatus
+    ) -> None:
+        self.route, self._app = route, app
         self.calls: list[AppCall] = []
         self.ended: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
-        self.answered = asyncio.Event()
-        """Set once the endpoint itself has answered a call."""
-        self.halt: Deferral | None = None
-        """A refusal that the app's other units would meet too."""
         self.wrong_key = False
         self._recorded, self._max_attempts, self._timeout_s = recorded, max_attempts, timeout_s
         self._lease = recorded.caller.lease
-        self._clock = self._lease.clock
-        self.time = AppTime(self._clock)
+        self.clock = self._lease.clock
+        self.time = AppTime(self.clock)
         self._same: dict[str, list[AppCall]] = defaultdict(list)
         self._new_values = NewValues()
 
@@ -75,8 +88,8 @@ class UnitCalls:
             self.ended.set_result(why)
 
     def misconfigured(self, message: str) -> None:
-        self.halt = self.halt or Deferral(Reason.MISCONFIGURED, message)
-        self.end(self.halt)
+        self.end(why := Deferral(Reason.MISCONFIGURED, message))
+        self._app.halt = self._app.halt or why
 
     def timed_out(self) -> Deferral:
         return Deferral(Reason.TIMEOUT, f"The app gave no answer in {format_duration(self._timeout_s)}.")
@@ -93,12 +106,12 @@ class UnitCalls:
             same.append(call)
             self.calls.append(call)
         if call:
-            call.waiting_since.append(began := self._clock.monotonic())
+            call.waiting_since.append(began := self.clock.monotonic())
             try:
                 await asyncio.wait([call.task, self.ended], return_when=asyncio.FIRST_COMPLETED)
             finally:
                 call.waiting_since.remove(began)
-                call.longest_wait_s = max(call.longest_wait_s, self._clock.monotonic() - began)
+                call.longest_wait_s = max(call.longest_wait_s, self.clock.monotonic() - began)
         if self.ended.done():
             raise self.ended.result()
         assert call and call.reply
@@ -137,10 +150,11 @@ class UnitCalls:
         if request.verbatim:
             capped = account.meter.caps_spend(request.model)
             if capped and (what := unbounded(request)):
-                return self.misconfigured(
+                self.misconfigured(
                     f"The app's request uses {what}, whose cost has no bound before it is sent, so it cannot go "
                     "under a cap on tokens or dollars. Leave that out, or cap requests instead."
                 )
+                return
             request = metered(request, call.endpoint, capped=capped)
 
         def sending() -> None:
@@ -152,17 +166,17 @@ class UnitCalls:
             except Deferral as why:
                 call.sent = False
                 return why
-            self.answered.set()
+            self._app.checked.set()
             return None
 
         if why := await while_due(attempt, self._lease, self._max_attempts):
             misconfigured = why if why.reason is Reason.MISCONFIGURED else None
-            self.halt = self.halt or misconfigured or account.refusal(request.model)
+            self._app.halt = self._app.halt or misconfigured or account.refusal(request.model)
             raise LastingDeferral(*why.args)
 
     async def finish(self) -> None:
         """The app is done. Replies that are paid for are recorded, and calls that nobody wants are dropped."""
-        now, left = self._clock.monotonic(), [call for call in self.calls if not call.delivered]
+        now, left = self.clock.monotonic(), [call for call in self.calls if not call.delivered]
         for call in left:
             call.longest_wait_s = max([call.longest_wait_s, *(now - since for since in call.waiting_since)])
         counts, waited = not self.ended.done(), [c for c in left if c.longest_wait_s > _NO_PATIENCE_S]
@@ -176,7 +190,7 @@ class UnitCalls:
                 "The app gave up on a call that twoclocks had held back, for a rate limit or to record it. Its "
                 "reply is kept for the next attempt. A longer timeout in the app's client avoids this."
             )
-            self.end(Deferral(Reason.THROTTLED, message, self._clock.wall()))
+            self.end(Deferral(Reason.THROTTLED, message, self.clock.wall()))
         if self.wrong_key and not self.calls:
             self.misconfigured(
                 "The app called the gateway with a key of its own, or with none. It must send the key that it "

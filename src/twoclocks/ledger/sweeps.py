@@ -168,6 +168,8 @@ class OutputRecord(MoveRecord):
     call_key: str | None = None
     output: str | None = None
     structured: bool | None = None
+    stopped: str | None = None
+    diverged: str | None = None
     thinking: str | None = None
     stderr: str | None = None
     transcript: str | None = None

@@ -20,6 +20,8 @@ async def masked_score(scorer: Scorer, case: Case, transcript: Transcript, ask: 
 
     A judge and a generated program get the markers instead.
     """
+    if transcript.stopped:
+        return Score(False, transcript.stopped)
     secrets = _Secrets()
     given = transcript if scorer.type in _PASS_THE_ANSWER_ON else secrets.restored(transcript)
     try:

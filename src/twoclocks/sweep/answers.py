@@ -63,6 +63,8 @@ def answer_columns(transcript: Transcript, answered_at: float) -> dict[str, Any]
     return {
         "output": transcript.output,
         "structured": transcript.structured or None,
+        "stopped": transcript.stopped or None,
+        "diverged": transcript.diverged or None,
         "thinking": transcript.thinking or None,
         "stderr": transcript.stderr or None,
         "transcript": transcript.calls.column if isinstance(transcript.calls, StoredCalls) else None,
@@ -86,4 +88,6 @@ def stored_transcript(record: OutputRecord, calls: Sequence[Call] = ()) -> Trans
         Cost.from_stored(record.cost) if record.cost else Cost(latency_s=record.latency_s),
         calls,
         record.stderr or "",
+        record.stopped or "",
+        record.diverged or "",
     )

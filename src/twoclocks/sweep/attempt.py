@@ -80,7 +80,7 @@ class Attempt:
         run, unit = self._run, self._unit
         variant = run.plan.variants[unit.variant]
         record: OutputRecord
-        async with run.slots(unit):
+        async with run.turn(unit):
             if refusal := run.refusal(unit):
                 raise refusal
             try:
@@ -176,6 +176,8 @@ class Attempt:
     def _found(self, transcript: Transcript, score: Score) -> bool:
         """Whether the reply gave an answer in the form that the scorer reads."""
         plan, case, output = self._run.plan, self._unit.case, transcript.output
+        if transcript.truncated and not isinstance(plan.variants[self._unit.variant], ModelVariant):
+            return False  # Which of an app's calls its answer rests on cannot be known.
         if transcript.truncated:
             return answered_before_cut(plan.scorer, case, output, score, plan.own_cap(self._unit.variant))
         return score.found and not holds_expected(plan.scorer, case, output, score)

@@ -4,6 +4,7 @@ The Prefect flow, the drill, the simulation and the tests all run this sequence.
 which holds the clock, the store and the transport, and its own `Steps`.
 """
 
+import contextlib
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -22,7 +23,6 @@ from twoclocks.sweep.reconcile import reconcile
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.text import count
-from twoclocks.variants.base import App
 
 T = TypeVar("T")
 
@@ -51,18 +51,18 @@ class Steps:
 
 async def run_sweep(job: Job, caller: Caller, steps: Steps) -> RunResult:
     """Start or resume a sweep, and read its result back from the ledger."""
-    try:
-        run, refusal = await work_on(job, caller, steps)
-    finally:
-        for variant in job.plan.variants.values():
-            if isinstance(variant, App):
-                await variant.close()
+    run, refusal = await work_on(job, caller, steps)
     return await steps.run("summarizer", lambda: _summarize(run, refusal))
 
 
 async def work_on(job: Job, caller: Caller, steps: Steps) -> tuple[SweepRun, Deferral | None]:
     """Every step that writes. Gives the run and, if it was refused before any case was sent, why."""
     run = await steps.run("plan", lambda: _claim(job, caller))
+    async with contextlib.aclosing(run.apps):
+        return run, await _work(run, caller, steps)
+
+
+async def _work(run: SweepRun, caller: Caller, steps: Steps) -> Deferral | None:
     await steps.claimed(run)
 
     if lost := await steps.run("reconcile", lambda: reconcile(run)):
@@ -89,7 +89,7 @@ async def work_on(job: Job, caller: Caller, steps: Steps) -> tuple[SweepRun, Def
     await run.commit([EndRecord(at=run.clock.wall(), run=run.id, message=stopped.message if stopped else "")])
     await steps.show_deferred(run, undispatched)
     await steps.show_finished(run, finished)
-    return run, refusal
+    return refusal
 
 
 async def _claim(job: Job, caller: Caller) -> SweepRun:
@@ -116,7 +116,7 @@ async def _summarize(run: SweepRun, refusal: Deferral | None) -> RunResult:
             "Its answers are kept. To run both plans, give each its own --name."
         )
     save_summary(run.log.files, summary)
-    if not refusal and summary["deferrals"].keys() - {Reason.UNPAIRED} == {Reason.MISCONFIGURED}:
+    if not refusal and summary["deferrals"].keys() - {Reason.UNPAIRED, Reason.HELD} == {Reason.MISCONFIGURED}:
         refusal = Deferral(Reason.MISCONFIGURED, summary["deferrals"][Reason.MISCONFIGURED]["message"])
     superseded = run.superseded
     status = Exit.BAD_INPUT if refusal else Exit.UNFINISHED if superseded else exit_status(summary)

@@ -1,7 +1,7 @@
 """A sweep's plan: every unit, checked and keyed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from twoclocks.cases.expected import check_plain_answers
 from twoclocks.cases.source import load_cases
 from twoclocks.cases.values import variable
 from twoclocks.errors import BadInput
+from twoclocks.gateway.route import Route
 from twoclocks.keys import digest
 from twoclocks.ledger.store import Store, checked_name
 from twoclocks.machine import check_memory
@@ -20,6 +21,7 @@ from twoclocks.scoring.python import Python
 from twoclocks.sweep import keys
 from twoclocks.sweep.credentials import check_headers, check_params, remember_keys
 from twoclocks.sweep.make_variant import Variant, make_variant
+from twoclocks.sweep.routes import make_routes
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.variants.model import ModelVariant
 
@@ -56,6 +58,8 @@ class Plan:
     units: list[Unit]
     cases: Sequence[Case]
     """All that were given, also those that `limit` leaves out."""
+    routes: dict[str, Route] = field(default_factory=dict)
+    """By variant, for the apps whose calls pass through the gateway."""
 
     def own_cap(self, variant: str) -> int | None:
         """The output cap that the user set for the variant, if any."""
@@ -77,6 +81,7 @@ def make_plan(
     cases = load_cases(spec.cases, root) if cases is None else cases
     _check_size(len(cases[: spec.limit]) * len(spec.variants) * spec.repeats)
     order = sorted(cases, key=lambda case: keys.shuffle_rank(spec.seed, case))[: spec.limit]
+    routes = make_routes(spec)
     variants = {name: make_variant(spec, name, root, ledger) for name in spec.variants}
     scorer, judge = spec.scorer, None
     if isinstance(scorer, QuestionReader):
@@ -98,13 +103,14 @@ def make_plan(
         reads = scorer.reads(case)
         asked = {name: variant.asked(case) for name, variant in variants.items()}
         first = first_asked.setdefault(_question(case, asked, spec), position)
+        asked |= {name: [asked[name], route.identity] for name, route in routes.items()}
         cluster = None if first == position else first
         for repeat in range(spec.repeats):
             for name in variants:
                 call = keys.call_key(case, repeat, asked[name])
                 key = keys.score_key(call, name, case, settings, reads)
                 units.append(Unit(key, key, call, case, name, repeat, position, cluster))
-    return Plan(spec, variants, scorer, judge, units, cases)
+    return Plan(spec, variants, scorer, judge, units, cases, routes=routes)
 
 
 def _prompt_columns(spec: SweepSpec, variants: dict[str, Variant]) -> set[str]:

@@ -12,7 +12,7 @@ from twoclocks.sweep.state import SweepState
 from twoclocks.variants.base import App
 
 _LOST = Deferral(Reason.LEASE_LOST, "The run ended after this call's intent and before its result.")
-_HELD = Deferral(Reason.HELD, "The lease was lost while the function ran, so it may have had its effect.")
+_HELD = Deferral(Reason.HELD, "The lease was lost while the app ran, so it may have had its effect.")
 _STILL_HELD = Deferral(Reason.HELD, "An attempt from before the sweep was edited may have had its effect.")
 
 
@@ -39,7 +39,8 @@ async def reconcile(run: SweepRun) -> list[DeferredRecord]:
     await run.survey()
     await run.commit(_app_records(run))
     if run.state.runs_with_no_end - {run.id}:
-        for endpoint in run.plan.spec.endpoints():
+        of_apps = [endpoint for route in run.plan.routes.values() for endpoint in route.endpoints]
+        for endpoint in [*run.plan.spec.endpoints(), *of_apps]:
             await _settle_for_dead_runs(run, await run.caller.meter(endpoint))
     return lost
 

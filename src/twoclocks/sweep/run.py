@@ -1,8 +1,9 @@
 """One run's hold on a sweep: its log, its accounts, and its share of the units."""
 
 import asyncio
+import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, Self, TypeVar
 
 from twoclocks.calls.account import Account
@@ -22,6 +23,7 @@ from twoclocks.ledger.sweeps import (
     existing_sweep,
     sweep_files,
 )
+from twoclocks.sweep.apps import Apps
 from twoclocks.sweep.early_stop import EarlyStop
 from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan, Unit
@@ -67,6 +69,7 @@ class SweepRun:
         self.accounts: dict[str, Account] = {}
         """By variant, for the model variants with a call left to make."""
         self.judge_account: Account | None = None
+        self.apps = Apps(plan, self.state)
         self.app_slots = Slots(options.concurrency or APP_CONCURRENCY)
         self.app_latency = Latency()
         self.left_to_later_runs: set[str] = set()
@@ -76,6 +79,7 @@ class SweepRun:
         """Read the ledger, and check the key of every endpoint that is still needed. Schedules nothing."""
         await self.log.open()
         await check_name(self.log, self.plan, self.options)
+        self.apps.check_still_metered()
         self.pass_number, _ = key_units(self.state, self.plan, self.options)
         other = None
         if self.options.reuse:
@@ -99,6 +103,9 @@ class SweepRun:
             if isinstance(variant, ModelVariant):
                 self.accounts[name] = await self.caller.account(variant.endpoint)
                 latency = self.accounts[name].model(variant.model).latency
+            elif route := self.plan.routes.get(name):
+                for endpoint in route.endpoints:
+                    await self.caller.account(endpoint)
             latency.real.extend(seconds for seconds, _ in self.state.samples[name])
         if self.plan.judge and self.unfinished():
             self.judge_account = await self.caller.account(self.plan.judge.endpoint)
@@ -158,6 +165,12 @@ class SweepRun:
     def slots(self, unit: Unit) -> Slots:
         return model.slots if (model := self.model(unit)) else self.app_slots
 
+    @contextlib.asynccontextmanager
+    async def turn(self, unit: Unit) -> AsyncIterator[None]:
+        """Wait until the unit's variant may be asked."""
+        async with self.slots(unit), self.apps.turn(unit.variant):
+            yield
+
     def model(self, unit: Unit) -> Model | None:
         """The model that answers the unit, unless a function does, or the variant has no call left to make."""
         variant, account = self.plan.variants[unit.variant], self.accounts.get(unit.variant)
@@ -174,6 +187,8 @@ class SweepRun:
             return self.lease.refusal()
         if isinstance(variant, ModelVariant):
             return self.accounts[unit.variant].refusal(variant.model)
+        if halt := self.apps.status[unit.variant].halt:
+            return Deferral(*halt.args)
         return self.lease.refusal(self.lease.allowance_s(self.app_latency))
 
     def recorded_calls(self, unit: Unit, purpose: str) -> RecordedCalls:

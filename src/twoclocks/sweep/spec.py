@@ -114,9 +114,21 @@ class SweepSpec(Prompting):
 
     @property
     def uses_its_endpoint(self) -> bool:
-        """Whether a variant or the judge has no endpoint of its own."""
-        callers = [*(v for v in self.variants.values() if v.model is not None), *self.judges]
-        return any(isinstance(caller, VariantSettings | Judge) and not caller.endpoint for caller in callers)
+        """Whether a model variant or a judge has no endpoint of its own."""
+        callers: list[VariantSettings | Judge] = [
+            *(v for v in self.variants.values() if v.is_model),
+            *self.judges,
+        ]
+        return any(not caller.endpoint for caller in callers)
+
+    @property
+    def lends_its_endpoint(self) -> bool:
+        return any(map(self.takes_its_endpoint, self.variants.values()))
+
+    def takes_its_endpoint(self, app: VariantSettings) -> bool:
+        """Whether the app's calls go to the sweep's endpoint, which may be meant for a model or a judge alone."""
+        is_local = app.kind in ("function", "command")
+        return is_local and not app.endpoint and bool(app.model or not self.uses_its_endpoint)
 
     def check_model_limits(self) -> None:
         """A cap under a misspelt name would hold nothing back."""
@@ -125,8 +137,14 @@ class SweepSpec(Prompting):
             *self.judges,
         ]
         models = sorted({caller.model for caller in callers if caller.model})
+        # An app chooses its own models, unless it is given one. Then it still chooses those for its embeddings.
+        apps = [variant for variant in self.variants.values() if variant.kind in ("function", "command")]
         for endpoint in self.endpoints():
-            if unused := [model for model in endpoint.model_limits if model not in models]:
+            own = [app for app in apps if (app.endpoint or self.endpoint) == endpoint]
+            unused = [
+                m for m in endpoint.model_limits if m not in models and not (own and "embed" in m.lower())
+            ]
+            if unused and all(app.model for app in own):
                 raise BadInput(
                     f"model_limits names {unused[0]!r}, which this sweep does not call. Write it as one of "
                     f"{', '.join(map(repr, models))}, or remove it: the ledger remembers a declared limit."

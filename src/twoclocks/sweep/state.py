@@ -93,6 +93,8 @@ class SweepState(LogState):
         """The commit that holds each recorded reply, by its pass and call key."""
         self.app_replies: dict[str, list[str]] = defaultdict(list)
         """The call keys of the replies that each unit's app has had, until the unit has its answer."""
+        self.calling_apps: set[str] = set()
+        """The variants whose app has made a call through the gateway."""
         self.samples: dict[str, deque[tuple[float, int]]] = defaultdict(lambda: deque(maxlen=200))
         """Latency and tokens of each variant's latest answers."""
         self._calls_out: dict[str, tuple[str, int | None, int | None]] = {}
@@ -190,6 +192,7 @@ class SweepState(LogState):
             if place not in self.replies or self.owner(status.position) == record.run:
                 self.replies[place] = record.commit
             if record.purpose == "case":
+                self.calling_apps.add(status.variant)
                 self.app_replies[record.key].append(record.call_key)
                 self.runs_since_a_result = 0
 

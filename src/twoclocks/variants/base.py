@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 
 from twoclocks.cases.case import Case
 from twoclocks.ledger.sweeps import Error
-from twoclocks.providers.exchange import Ask
+from twoclocks.providers.exchange import Ask, Exchange
 from twoclocks.transcript import Transcript
 
 
@@ -18,6 +18,8 @@ class NoAnswer(Exception):
     def __init__(self, reason: Error, message: str, stderr: str = "") -> None:
         super().__init__(message)
         self.reason, self.message, self.stderr = reason, message, stderr
+        self.transcript: Transcript | None = None
+        """The calls that an app had made by then."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class AppCalls(Protocol):
     """How the model calls of one attempt are metered and recorded."""
 
     ask: Ask
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        """The calls that have had their replies so far."""
 
     def new_access(self) -> Access | None:
         """A token that no unit has had. None if the app is left alone, since its calls have nowhere to go."""

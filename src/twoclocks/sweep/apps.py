@@ -1,0 +1,87 @@
+"""What one run knows of its apps: their gateway, and whether another of an app's units should start."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import AsyncIterator
+
+from twoclocks.errors import BadInput, Deferral, Reason
+from twoclocks.gateway.route import Route
+from twoclocks.gateway.server import Gateway
+from twoclocks.gateway.unit import AppStatus
+from twoclocks.sweep.plan import Plan
+from twoclocks.sweep.routes import has_limits
+from twoclocks.sweep.state import SweepState
+from twoclocks.variants.base import App
+
+_ANSWERS_WITH_NO_CALL = 10
+"""After this many, an app that has never called the gateway is taken to go round it."""
+
+
+class Apps:
+    """The apps of one run. Their gateway starts when the first of them needs it."""
+
+    def __init__(self, plan: Plan, state: SweepState) -> None:
+        self.status: dict[str, AppStatus] = defaultdict(AppStatus)
+        self._plan, self._state = plan, state
+        self._gateway: Gateway | None = None
+
+    def check_still_metered(self) -> None:
+        """A variable that is not set, or a new judge, must not send an app's calls to its SDK's default host."""
+        variants = self._plan.spec.variants
+        for name in self._state.calling_apps & variants.keys() - self._plan.routes.keys():
+            if variants[name].kind in ("function", "command"):
+                raise BadInput(
+                    f"The calls of {name} have been metered so far, and would now be left alone: its base URL is no "
+                    "longer set, or a model or judge has taken the sweep's endpoint. Give the variant that "
+                    "`endpoint` as its own, which keeps its answers. To run it with no meter, use a new --name."
+                )
+
+    async def gateway(self) -> Gateway:
+        if not self._gateway:
+            self._gateway = Gateway()  # Its socket already listens, so nobody need wait for the rest.
+            await self._gateway.start()
+        return self._gateway
+
+    @contextlib.asynccontextmanager
+    async def turn(self, name: str) -> AsyncIterator[None]:
+        """An app's first unit goes alone until it has a reply, so that a wrong key or a spent quota holds only one."""
+        status = self.status[name]
+        if status.started and name in self._plan.routes:
+            await status.checked.wait()
+        status.started = True
+        try:
+            yield
+        finally:
+            status.checked.set()
+
+    def answered(self, name: str) -> None:
+        """Halt an app that seems to go round the gateway, if a limit counts on it not to."""
+        self.status[name].answers += 1
+        if (route := self._plan.routes.get(name)) is None or name in self._state.calling_apps:
+            return
+        # One app may need no model, beside another that the endpoint's limits are for.
+        sharing = [other for other, its in self._plan.routes.items() if its.endpoints == route.endpoints]
+        needed = self._plan.spec.uses_its_endpoint and route.openai == self._plan.spec.endpoint
+        unused = not needed and all(self._never_calls(other) for other in sharing)
+        limited = _has_own_limit(route) or (unused and any(map(has_limits, route.endpoints)))
+        if limited and self._never_calls(name):
+            self.status[name].halt = Deferral(
+                Reason.MISCONFIGURED,
+                f"{name} has answered {_ANSWERS_WITH_NO_CALL} cases with no call through twoclocks, so its `model` "
+                "and limits hold nothing. Its client must take its address and key from OPENAI_BASE_URL and "
+                "OPENAI_API_KEY, or their Anthropic twins. If it seldom calls a model, run it again.",
+            )
+
+    def _never_calls(self, name: str) -> bool:
+        return self.status[name].answers >= _ANSWERS_WITH_NO_CALL and name not in self._state.calling_apps
+
+    async def aclose(self) -> None:
+        for variant in self._plan.variants.values():
+            if isinstance(variant, App):
+                await variant.close()
+        if self._gateway:
+            await self._gateway.close()
+
+
+def _has_own_limit(route: Route) -> bool:
+    return bool(route.model or route.max_calls or route.max_tokens_total)
