@@ -8,6 +8,7 @@ from twoclocks.errors import Exit, Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import State
 from twoclocks.results import format1
+from twoclocks.results.apps import app_events
 from twoclocks.results.calls import redispatches, variant_calls
 from twoclocks.results.causes import causes
 from twoclocks.results.rates import observations, variant_summary
@@ -46,6 +47,9 @@ def summarize_table(table: SweepTable) -> Summary:
             default_cap=variant in plan.get("default_cap", []),
         )
         warnings += variant_warnings(variant, variants[variant], params[variant])
+    for variant, events in app_events(table):
+        variants[variant].update({"stopped": events.stopped, "diverged": events.diverged})
+        warnings += events.warnings
     deferrals = causes(units[units["state"] == State.DEFERRED])
     errors = causes(units[units["outcome"] == "error"])
     unfinished = len(units) - sum(v["terminal"] + v["not_needed"] for v in variants.values())

@@ -36,6 +36,8 @@ class VariantSummary(Rate):
     truncated: int
     cut_before_answer: int
     no_answer: int
+    stopped: NotRequired[int]
+    diverged: NotRequired[int]
     max_tokens: int | None
     default_cap: bool
     served_models: dict[str, int]

@@ -15,6 +15,7 @@ from twoclocks.providers.messages import CallReader
 from twoclocks.providers.thinking import split_thinking
 from twoclocks.transcript import Call, LazyCalls, Message, Text, Transcript
 from twoclocks.transcript_json import with_each_text
+from twoclocks.variants.base import NoAnswer
 
 
 def with_calls(transcript: Transcript, exchanges: Sequence[Exchange], latency_s: float) -> Transcript:
@@ -73,6 +74,13 @@ def answer_columns(transcript: Transcript, answered_at: float) -> dict[str, Any]
         "answered_at": answered_at,
         "cost": transcript.cost.stored(),
     }
+
+
+def failure_columns(error: NoAnswer) -> dict[str, Any]:
+    """With the calls that an app made before it failed."""
+    columns = {"reason": error.reason, "message": error.message, "stderr": error.stderr or None}
+    calls = error.transcript.calls
+    return columns | {"transcript": calls.column if isinstance(calls, StoredCalls) else None}
 
 
 def stored_transcript(record: OutputRecord, calls: Sequence[Call] = ()) -> Transcript:

@@ -23,7 +23,7 @@ from twoclocks.scoring.answered import answered_before_cut, holds_expected
 from twoclocks.scoring.base import Score
 from twoclocks.scoring.masked import masked_score
 from twoclocks.scrub import describe_error
-from twoclocks.sweep.answers import answer_columns, with_calls
+from twoclocks.sweep.answers import answer_columns, failure_columns, with_calls
 from twoclocks.sweep.app_attempt import run_app
 from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.rules import Phase
@@ -94,9 +94,8 @@ class Attempt:
                     transcript = await run_app(run, unit, variant, again=self._number > 1)
                     self._cost["latency_s"] = transcript.cost.latency_s
             except NoAnswer as error:
-                record = self._record(
-                    TerminalRecord, reason=error.reason, message=error.message, stderr=error.stderr or None
-                )
+                await run.stored.keep_blobs(error.transcript)
+                record = self._record(TerminalRecord, **failure_columns(error))
             else:
                 await run.stored.keep_blobs(transcript)
                 answer = transcript, run.clock.wall()

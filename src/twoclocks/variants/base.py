@@ -18,7 +18,7 @@ class NoAnswer(Exception):
     def __init__(self, reason: Error, message: str, stderr: str = "") -> None:
         super().__init__(message)
         self.reason, self.message, self.stderr = reason, message, stderr
-        self.transcript: Transcript | None = None
+        self.transcript = Transcript("")
         """The calls that an app had made by then."""
 
 
