@@ -27,6 +27,7 @@ from harnesses import (
     command,
     endpoint,
     measure,
+    on_an_agent,
     on_two_models,
 )
 
@@ -50,6 +51,9 @@ class Job:
     patience_s: float = 600
     preamble: str = ""
     words: Callable[..., list[object]] = command
+    script: str = "witness.py"
+    only: str | None = None
+    """The one peer that can do the job, if not all can."""
 
 
 def seconds(run: Measured, stats: dict[str, float]) -> str:
@@ -81,6 +85,7 @@ def paid_twice(run: Measured, stats: dict[str, float]) -> str:
     return str(stats["repeats"])
 
 
+AGENT = {"witness": ("--steps", 11), "words": on_an_agent, "script": "dialects.py", "only": "Inspect"}
 JOBS = {
     "40": Job("40 cases, embedded server", 40, seconds, embedded=True, runs=3),
     "320": Job("320 cases, embedded server", 320, seconds, embedded=True, runs=3),
@@ -118,6 +123,8 @@ JOBS = {
         concurrency=16,
         kill_at=300,
     ),
+    "agent": Job("An agent of 12 calls, 200 cases", 200, seconds, runs=3, **AGENT),
+    "agent-kill": Job("The same, killed at 1,200 calls: paid twice", 200, paid_twice, kill_at=1200, **AGENT),
 }
 
 
@@ -130,7 +137,9 @@ class Bench:
         """The harnesses take turns, so that a slow spell of the machine falls on all. Each gives its median."""
         job = JOBS[name]
         results: dict[str, list[tuple[Measured, dict[str, float]]]] = {
-            harness: [] for harness in ["twoclocks", *peers * job.peers]
+            harness: []
+            for harness in ["twoclocks", *peers * job.peers]
+            if job.only in (None, harness) or harness not in PEERS
         }
         for _ in range(job.runs):
             for harness, runs in results.items():
@@ -144,7 +153,8 @@ class Bench:
             )
             for runs in results.values()
         ]
-        return cells + [""] * (1 + len(peers) - len(cells))
+        shown = dict(zip(results, cells, strict=True))
+        return [shown.get(harness, "") for harness in ["twoclocks", *peers]]
 
     def _run(self, name: str, job: Job, harness: str) -> tuple[Measured, dict[str, float]]:
         folder = Path(tempfile.mkdtemp(prefix=f"{harness}-{name}-", dir=self.work))
@@ -153,7 +163,7 @@ class Bench:
             self.work / "embedded" if job.embedded else self.plane.folder / "home"
         )
         self._wait_until_idle()
-        with endpoint(self.port, *job.witness) as served:
+        with endpoint(self.port, *job.witness, script=job.script) as served:
             cases = case_file(self.work, job.cases, job.preamble)
             words = job.words(harness, served.url, cases, job.concurrency, folder, *job.flags)
             if job.kill_at:

@@ -4,6 +4,7 @@ Offered a tool, its model calls that `steps` times and then answers the sum in t
 so an agent repeats its requests only if it is given the very same replies again.
 """
 
+import argparse
 import asyncio
 import json
 import os
@@ -152,3 +153,12 @@ def embeddings(turn):
 
 
 DIALECTS = {"completions": chat, "responses": responses, "messages": messages, "embeddings": embeddings}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, default=8901)
+    parser.add_argument("--latency-ms", type=float, default=0)
+    parser.add_argument("--steps", type=int, default=3, help="tool calls before each answer")
+    args = parser.parse_args()
+    asyncio.run(AgentWitness(args.latency_ms / 1000, port=args.port, steps=args.steps).serve())

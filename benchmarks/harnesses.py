@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -41,11 +42,9 @@ class Endpoint:
 
 
 @contextlib.contextmanager
-def endpoint(port: int, *flags: object) -> Iterator[Endpoint]:
+def endpoint(port: int, *flags: object, script: str = "witness.py") -> Iterator[Endpoint]:
     """The witness, in a process of its own."""
-    with subprocess.Popen(
-        [sys.executable, HERE / "witness.py", "--port", str(port), *map(str, flags)]
-    ) as process:
+    with subprocess.Popen([sys.executable, HERE / script, "--port", str(port), *map(str, flags)]) as process:
         try:
             served = Endpoint(port)
             while process.poll() is None:
@@ -96,6 +95,19 @@ def on_two_models(harness: str, url: str, cases: Path, concurrency: int, folder:
         for model in ("m", "m-b")
     ]
     return ["bash", "-c", f"{runs[0]} & {runs[1]}; status=$?; wait $! && exit $status"]
+
+
+def on_an_agent(harness: str, url: str, cases: Path, concurrency: int, folder: Path) -> list[object]:
+    """The same agent on the OpenAI SDK: as a function of ours, or through Inspect's agent bridge."""
+    if harness in PEERS:
+        return [HERE / "peers" / "run_inspect_agent.sh", url, cases, concurrency, folder]
+    shutil.copy(HERE / "agents" / "on_openai.py", folder)
+    agent = {"function": "on_openai.py:awaiting", "on_lost": "replay"}
+    (folder / "s.yaml").write_text(
+        json.dumps({"cases": str(cases), "endpoint": url, "variants": {"a": agent}})
+    )
+    flags = ["--name", folder.name, "--ledger", folder / "ledger", "--concurrency", concurrency]
+    return [*TWOCLOCKS, "sweep", folder / "s.yaml", *flags]
 
 
 def measure(words: list[object], log: Path, stop_when: Callable[[], bool] = lambda: False) -> Measured:

@@ -14,12 +14,14 @@ from twoclocks.blocks.ledger import deployed_ledger
 from twoclocks.cli.session import command_session
 from twoclocks.control.session import Session
 from twoclocks.control.sweeps import run_sweep_flow
-from twoclocks.drill.faults import DrilledStore, DrilledTransport, Killer, die, offline, with_drilled_apps
+from twoclocks.drill.apps import with_drilled_apps
+from twoclocks.drill.faults import DrilledStore, DrilledTransport, Killer, die, offline
 from twoclocks.drill.orders import Orders
 from twoclocks.errors import Exit, TwoclocksError
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import Origin, sweep_files
 from twoclocks.providers.client import Client
+from twoclocks.providers.config import Endpoint
 from twoclocks.sweep.job import Job
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.schedule import stored_sweep
@@ -32,10 +34,16 @@ async def _sweep(orders: Orders) -> Exit:
     if ledger := orders.real_ledger:
         spec = await with_blocks(spec)
         real = await deployed_ledger(ledger.address) if ledger.deployed else open_store(ledger.address)
-    else:
-        spec = spec.with_endpoints(lambda endpoint: offline(endpoint, orders.cap))
+
+    def drilled(endpoint: Endpoint) -> Endpoint:
+        return (
+            endpoint
+            if real
+            else offline(endpoint, orders.cap if endpoint.identity in orders.capped else None)
+        )
+
     killer = Killer(orders)
-    plan = with_drilled_apps(killer, make_plan(spec, orders.root, cases))
+    plan = with_drilled_apps(killer, make_plan(spec.with_endpoints(drilled), orders.root, cases), drilled)
     job = Job(plan, orders.options, Origin(command="twoclocks drill", ledger=None, submitted=False))
     async with contextlib.aclosing(Client()) as client:
         store, transport = (

@@ -13,7 +13,7 @@ from twoclocks.ledger.files import LogFiles, Row
 from twoclocks.ledger.sweeps import State, unit_name
 from twoclocks.results.audit import audit
 from twoclocks.results.summary import summarize
-from twoclocks.results.table import MOVES, read_table, to_rows
+from twoclocks.results.table import MOVES, SweepTable, read_table, to_rows
 from twoclocks.text import count, excerpt
 
 PROPERTIES = {
@@ -40,6 +40,7 @@ class Checker:
         self.breaches: dict[str, list[str]] = {name: [] for name in PROPERTIES}
         self.deferrals: Counter[str] = Counter()
         self._answered: set[str] = set()
+        self._replied: set[str] = set()
         self.calls: list[SeenCall] = []
         self._files = files
         self._digests: dict[str, bytes] = {}
@@ -73,6 +74,7 @@ class Checker:
         self.deferrals = Counter(table.of(State.DEFERRED).dropna(subset="run")["reason"])
         self.calls += calls
         self._check_calls(moves, calls)
+        self._check_recorded_calls(table, calls)
         self._check_deferrals(moves)
         return True
 
@@ -83,6 +85,18 @@ class Checker:
         intents = Counter(moves["key"][moves["state"] == State.INTENT])
         unrecorded = self._units["key"].isin(list(Counter(call.key for call in self.calls) - intents))
         self._breach_each("totality", "was called with no intent in the ledger", self._units[unrecorded])
+
+    def _check_recorded_calls(self, table: SweepTable, calls: list[SeenCall]) -> None:
+        records = table.named(table.of(State.CALL, State.REPLY))
+        records = records.join(table.read(["call_key"], records.index))
+        again = records["call_key"].isin(self._replied & {call.call_key for call in calls})
+        self._breach_each("uniqueness", "paid again for a call whose reply was committed", records[again])
+        self._replied = set(records["call_key"][(records["state"] == State.REPLY) & records["reason"].isna()])
+        sent = Counter(call.call_key for call in self.calls if call.call_key)
+        if unrecorded := sent - Counter(records["call_key"][records["state"] == State.CALL]):
+            self.breach(
+                "totality", f"{count(unrecorded.total(), 'call')} went out with no intent in the ledger"
+            )
 
     def _compare_files(self) -> None:
         files = Path(self._files.store.address, self._files.folder).glob("*.parquet")

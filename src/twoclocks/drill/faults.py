@@ -1,4 +1,4 @@
-"""The store, transport and apps that a drilled process is given. They replay, count, and kill the process."""
+"""The store and transport that a drilled process is given. They replay, count, and kill the process."""
 
 import asyncio
 import contextlib
@@ -7,29 +7,32 @@ import os
 import signal
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from twoclocks.calls.state import day_of
-from twoclocks.cases.case import Case
 from twoclocks.drill.orders import KillPoint, Orders
 from twoclocks.drill.replies import CleanReplies
 from twoclocks.ledger.store import Store
-from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.config import Endpoint, Limits
 from twoclocks.providers.exchange import Reply, ReplyKind, Request, Transport
 from twoclocks.sweep.plan import Plan
-from twoclocks.transcript import Transcript
-from twoclocks.variants.base import App, AppCalls, NoAnswer
 
 
 class SeenCall(NamedTuple):
-    """A call, noted outside the ledger as it leaves. `key` is None unless it asks for a unit's answer."""
+    """A call, noted outside the ledger as it leaves.
+
+    It has a `key` if it asks for a unit's answer, a `call_key` if an app or a judge makes it, and else neither.
+    """
 
     key: str | None
     endpoint: str | None
     day: str
+    call_key: str | None = None
+
+
+def seen_calls(file: Path) -> list[SeenCall]:
+    return [SeenCall(*json.loads(line)) for line in file.read_text().splitlines()] if file.exists() else []
 
 
 def die() -> None:
@@ -51,18 +54,18 @@ class Killer:
         self.in_next_commit: KillPoint | None = None
         self._calls = 0
 
-    def note(self, key: str | None, endpoint: str | None) -> None:
+    def note(self, key: str | None, endpoint: str | None, call_key: str | None = None) -> None:
         with self.orders.calls_file.open("a") as file:
-            file.write(json.dumps(SeenCall(key, endpoint, day_of(time.time(), "UTC"))) + "\n")
+            file.write(json.dumps(SeenCall(key, endpoint, day_of(time.time(), "UTC"), call_key)) + "\n")
 
     @contextlib.contextmanager
-    def call(self, key: str | None, endpoint: str | None) -> Iterator[None]:
+    def call(self, key: str | None, endpoint: str | None, call_key: str | None = None) -> Iterator[None]:
         self._calls += 1
         kill = self.orders.kill
         point = kill.point if kill and kill.call == self._calls else None
         if point is KillPoint.BEFORE_CALL:
             die()
-        self.note(key, endpoint)
+        self.note(key, endpoint, call_key)
         try:
             yield
         finally:
@@ -118,7 +121,8 @@ class DrilledTransport:
                 if orders.real_ledger
                 else Reply(ReplyKind.ANSWER)
             )
-        with self._killer.call(request.key if request.key in self._units else None, endpoint.identity):
+        key, call_key = (request.key, None) if request.key in self._units else (None, request.key)
+        with self._killer.call(key, endpoint.identity, call_key):
             await asyncio.sleep(min(orders.delay_s, timeout_s))
             if orders.delay_s >= timeout_s:
                 reply = Reply(ReplyKind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
@@ -130,37 +134,3 @@ class DrilledTransport:
             self._replies.put(request.key, reply)
         reply.latency_s = time.monotonic() - began
         return reply
-
-
-class DrilledApp(App):
-    """An app may change the world, so it runs again only if it says that it can, and only in a live drill."""
-
-    def __init__(self, killer: Killer, app: App, keys: dict[tuple[str, int], str]) -> None:
-        self.timeout_s, self.on_lost = app.timeout_s, app.on_lost
-        self._killer, self._orders, self._app, self._keys = killer, killer.orders, app, keys
-        self._replies = CleanReplies(killer.orders.work)
-
-    def asked(self, case: Case) -> Any:
-        return self._app.asked(case)
-
-    async def answer(self, case: Case, repeat: int, calls: AppCalls) -> Transcript:
-        with self._killer.call(key := self._keys[case.id, repeat], None):
-            await asyncio.sleep(self._orders.delay_s)
-            if self._orders.recording or (self._orders.real_ledger and self.on_lost == "replay"):
-                return await self._app.answer(case, repeat, calls)
-            if (reply := self._replies.get(key)).kind is not ReplyKind.ANSWER:
-                raise NoAnswer(Error.FUNCTION_ERROR, reply.message)
-            return Transcript(reply.text)
-
-    async def undo(self, case: Case) -> None:
-        if self._orders.recording:
-            await self._app.undo(case)
-
-
-def with_drilled_apps(killer: Killer, plan: Plan) -> Plan:
-    drilled = {
-        name: DrilledApp(killer, app, {(u.case.id, u.repeat): u.key for u in plan.units if u.variant == name})
-        for name, app in plan.variants.items()
-        if isinstance(app, App)
-    }
-    return replace(plan, variants=plan.variants | drilled)

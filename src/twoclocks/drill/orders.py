@@ -47,10 +47,10 @@ class Kill:
     call: int
 
 
-def seeded(seed: int, units: int, *, live: bool) -> tuple[Kill, Shortage | None]:
+def seeded(seed: int, calls: int, *, live: bool) -> tuple[Kill, Shortage | None]:
     """Any twelve seeds in a row pair every point with every shortage. A live run never changes the real caps."""
     shortage = (None if live else Shortage.CAP, Shortage.LEASE, None)[seed % 3]
-    last = max(units // 2, 1) if shortage else units  # A shortage needs work to refuse.
+    last = max(calls // 2, 1) if shortage else calls  # A shortage needs work to refuse.
     return Kill(list(KillPoint)[seed % 4], random.Random(seed).randint(1, last)), shortage
 
 
@@ -66,8 +66,8 @@ class Orders(Settings):
     """What one process of a drill is to do.
 
     `work` holds the stored sweep and the clean replies, and `ledger` is the scratch ledger of its run.
-    With `real_ledger` its calls are real, and are metered there. `cap` is each endpoint's requests a day
-    when they are not. `delay_s` is the least time that a call takes.
+    With `real_ledger` its calls are real, and are metered there. When they are not, `cap` is the requests a
+    day of each endpoint in `capped`. `delay_s` is the least time that a call takes.
     """
 
     name: str
@@ -80,6 +80,7 @@ class Orders(Settings):
     recording: bool = False
     kill: Kill | None = None
     cap: int | None = None
+    capped: list[str] = Field(default_factory=list)
     delay_s: float = 0.0
 
     @property

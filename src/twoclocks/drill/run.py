@@ -1,7 +1,6 @@
 """A drill: one clean run of a copy of the sweep, then runs that are killed, resumed and checked."""
 
 import itertools
-import json
 import os
 import shutil
 import signal
@@ -13,7 +12,7 @@ from typing import Any
 
 from twoclocks.clock import Clock
 from twoclocks.drill.checks import Checker
-from twoclocks.drill.faults import SeenCall
+from twoclocks.drill.faults import seen_calls
 from twoclocks.drill.forks import RunProcess
 from twoclocks.drill.orders import DrillSettings, Orders, RealLedger, Shortage, seeded
 from twoclocks.drill.replies import CleanReplies
@@ -22,7 +21,6 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import TerminalRecord, sweep_files
-from twoclocks.providers.exchange import Reply, ReplyKind
 from twoclocks.results.summary import Summary, summarize
 from twoclocks.sweep import resolve
 from twoclocks.sweep.options import RunOptions
@@ -124,19 +122,20 @@ class Driller:
         replies = CleanReplies(self._work)
         for record in _files(self._clean).records():
             if isinstance(record, TerminalRecord) and isinstance(self._plan.variants[record.variant], App):
-                kind = ReplyKind.REJECTED if record.output is None else ReplyKind.ANSWER
-                replies.put(record.key, Reply(kind, record.output or "", message=record.message or ""))
+                replies.put_answer(record)
         return None
 
     async def run_killed(self, seed: int) -> KilledRun | Deferral:
-        live, units = self._drill.settings.live, len(self._plan.units)
-        kill, shortage = seeded(seed, units, live=live)
+        clean = seen_calls(self._clean.calls_file)
+        live, calls = self._drill.settings.live, len({call.key or call.call_key for call in clean} - {None})
+        kill, shortage = seeded(seed, calls, live=live)
         resume = self._orders(f"seed-{seed}", **(self._real if live else {"delay_s": _OVERLAP_S}))
         # Room for the preflights, and for the calls in flight at the kill.
         cap = kill.call + len(self._plan.variants) + 1 + 2 * CONCURRENCY if shortage is Shortage.CAP else None
-        first = [resume.model_copy(update={"kill": kill, "cap": cap})]
+        capped = {"cap": cap, "capped": sorted({call.endpoint for call in clean if call.endpoint})}
+        first = [resume.model_copy(update={"kill": kill, **capped})]
         if shortage:
-            first.append(resume.model_copy(update={"cap": cap}) if cap else _short(resume, units - kill.call))
+            first.append(resume.model_copy(update=capped) if cap else _short(resume, calls - kill.call))
         outcome, checker = KilledRun(seed, kill.point, kill.call, shortage), Checker(_files(resume))
         try:
             if await self._run_processes(first, resume, checker, outcome):
@@ -168,7 +167,7 @@ class Driller:
                     raise Deferral(Reason.MISCONFIGURED, _last_words(orders))
                 checker.breach("totality", f"A process ended with status {status}. {_last_words(orders)}")
                 return False
-            calls = [SeenCall(*json.loads(line)) for line in orders.calls_file.read_text().splitlines()]
+            calls = seen_calls(orders.calls_file)
             if not checker.after_process(calls, killed=killed):
                 return False
             if orders.options.lease:
@@ -179,7 +178,7 @@ class Driller:
 
     def _conclude(self, outcome: KilledRun, checker: Checker, orders: Orders) -> None:
         outcome.deferrals = dict(checker.deferrals)
-        asked = [call.key for call in checker.calls if call.key]
+        asked = [key for call in checker.calls if (key := call.key or call.call_key)]
         outcome.repeated_calls = len(asked) - len(set(asked))
         outcome.breaches = {name: found for name, found in checker.breaches.items() if found}
         if outcome.breaches and orders.ledger.exists():
@@ -190,10 +189,10 @@ class Driller:
             self._drill.finished_run(outcome)
 
 
-def _short(orders: Orders, units_left: int) -> Orders:
+def _short(orders: Orders, calls_left: int) -> Orders:
     """Calls are slowed so that the work left takes twice the lease."""
     options = replace(orders.options, lease=SHORT_LEASE_S, margin=SHORT_MARGIN_S, partial=True)
-    delay_s = 2 * SHORT_LEASE_S * (options.concurrency or CONCURRENCY) / max(units_left, 1)
+    delay_s = 2 * SHORT_LEASE_S * (options.concurrency or CONCURRENCY) / max(calls_left, 1)
     return orders.model_copy(update={"options": options, "delay_s": delay_s})
 
 

@@ -24,6 +24,9 @@ class Route:
     def endpoints(self) -> list[Endpoint]:
         return [endpoint for endpoint in (self.openai, self.anthropic) if endpoint]
 
+    def endpoint_for(self, path: str | None) -> Endpoint | None:
+        return self.anthropic if path == "/messages" else self.openai
+
     @property
     def identity(self) -> list[Any]:
         """All of it that can change an answer, for the answer's key."""

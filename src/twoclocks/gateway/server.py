@@ -72,7 +72,7 @@ class Gateway:
         if not (calls := self._unit_of(http)):
             return _error(401, "The request bears no token of a unit that is running.")
         path = next((path for path in PATHS if http.path.rstrip("/").endswith(path)), None)
-        endpoint = calls.route.anthropic if path == "/messages" else calls.route.openai
+        endpoint = calls.route.endpoint_for(path)
         if http.method != "POST" or not path or not endpoint:
             named = excerpt(http.path.partition("/v1")[2] or http.path, 60)
             message = f"The gateway does not forward {http.method} {named}. It takes {', '.join(PATHS)}."
