@@ -20,18 +20,34 @@ def coarsened(values: Values) -> Values:
     return values if len(np.unique(values)) <= _STEPS else np.floor(values * _STEPS) / _STEPS
 
 
-class BoundedMeanTest:
-    """Called with a mean, it gives the one-sided p-value for the true mean being higher."""
+def weights(sizes: Values | None, count: int) -> Values:
+    """Each observation's size as a share of the largest. With no `sizes`, all `count` of them weigh 1."""
+    return np.ones(count) if sizes is None else sizes / sizes.max(initial=0)
 
-    def __init__(self, values: Values) -> None:
-        self._values, self._counts = np.unique(np.append(coarsened(values), -1), return_counts=True)
+
+def distinct(values: Values, weight: Values) -> tuple[Values, Values, NDArray[np.intp]]:
+    """The distinct pairs of a value and a weight, and which of them each observation is."""
+    pairs, which = np.unique(coarsened(values) + 1j * weight, return_inverse=True)
+    return pairs.real, pairs.imag, which
+
+
+class BoundedMeanTest:
+    """Called with a mean, it gives the one-sided p-value for the true mean being higher.
+
+    Clusters count by their `sizes`, and the loss that was missed is as large as the largest.
+    """
+
+    def __init__(self, values: Values, sizes: Values | None = None) -> None:
+        weight = np.append(weights(sizes, len(values)), 1)
+        self._values, self._weights, which = distinct(np.append(values, -1), weight)
+        self._counts = np.bincount(which)
 
     def __call__(self, mean: float) -> float:
         """The weights are exponential variables, scaled, so the saddlepoint formula (r*) gives their sum's tail."""
-        leads, counts = self._values - mean, self._counts
-        if leads[-1] <= 0 or leads[0] >= 0:
-            return float(leads[-1] <= 0)
-        low, high = 1 / leads[0], 1 / max(leads[-1], 1e-9)
+        leads, counts = (self._values - mean) * self._weights, self._counts
+        if leads.max() <= 0 or leads.min() >= 0:
+            return float(leads.max() <= 0)
+        low, high = 1 / leads.min(), 1 / max(leads.max(), 1e-9)
         for _ in range(60):
             tilt = (low + high) / 2
             tilted = leads / (1 - tilt * leads)

@@ -1,4 +1,7 @@
-"""Tests and intervals for a sample whose size was fixed in advance. Each question is one observation."""
+"""Tests and intervals for a sample whose size was fixed in advance.
+
+Each question is one observation. So is each cluster, which counts for its number of cases, given as `sizes`.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from twoclocks.results.bounded_mean import BoundedMeanTest, Values
+from twoclocks.results.bounded_mean import BoundedMeanTest, Values, weights
 
 ALPHA = 0.05
 POWER = 0.8
@@ -33,12 +36,15 @@ def rate_interval(passed: Values, scored: Values) -> Range:
 
     Repeats that always agree are worth one observation, so the size is then the number of cases. One more
     case of that kind is assumed, so that a few cases that happen to look alike do not narrow the interval.
+    Clusters of unequal sizes are worth fewer of one size, by Kish's formula.
     """
-    cases, units = int(np.count_nonzero(scored)), float(scored.sum())
-    rate = float(passed.sum()) / units
-    if cases == units or rate in (0, 1):
+    units = float(scored.sum())
+    cases, rate = units**2 / float((scored**2).sum()), float(passed.sum()) / units
+    if cases in (1, units) or rate in (0, 1):
         return wilson(rate, cases)
-    spread = float(((passed - rate * scored) ** 2).sum()) * (cases / units) ** 2 / (rate * (1 - rate))
+    # A cluster that is larger than the rest pulls the rate towards its own, which hides how far off it is.
+    off = (passed - rate * scored) * (1 - 1 / np.count_nonzero(scored)) / (1 - scored / units)
+    spread = float((off**2).sum()) * (cases / units) ** 2 / (rate * (1 - rate))
     return wilson(rate, min(cases * (cases + 1) / (spread + 1), units))
 
 
@@ -51,77 +57,83 @@ def mcnemar(wins: int, losses: int) -> float:
     return min(1.0, tail * math.exp(log_last - (flips - 1) * math.log(2)))
 
 
-def suitable_test(differences: Values, *, numeric: bool) -> Test:
+def suitable_test(differences: Values, *, numeric: bool, sizes: Values | None = None) -> Test:
     """The test that suits the differences. They are `numeric` if they come from scores rather than passes."""
-    if np.array_equal(differences, np.rint(differences)):
-        return "mcnemar"
-    return "bounded_mean" if numeric else "paired_score"
+    if not np.array_equal(differences, np.rint(differences)):
+        return "bounded_mean" if numeric else "paired_score"
+    return "mcnemar" if sizes is None or len(np.unique(sizes)) < 2 else "bounded_mean"
 
 
-def p_above_zero(differences: Values, *, numeric: bool) -> float:
+def p_above_zero(differences: Values, *, numeric: bool, sizes: Values | None = None) -> float:
     """The two-sided p-value if the differences lean upwards, else 1."""
-    if differences.sum() <= 0:
+    if (differences * weights(sizes, len(differences))).sum() <= 0:
         return 1.0
-    test = suitable_test(differences, numeric=numeric)
+    test = suitable_test(differences, numeric=numeric, sizes=sizes)
     if test == "mcnemar":
         return mcnemar(int((differences > 0).sum()), int((differences < 0).sum()))
-    return min(1.0, 2 * _one_sided(differences, test)(0))
+    return min(1.0, 2 * _one_sided(differences, test, sizes)(0))
 
 
-def paired_p_value(differences: Values, *, numeric: bool = False) -> float:
-    return min(p_above_zero(differences, numeric=numeric), p_above_zero(-differences, numeric=numeric))
+def paired_p_value(differences: Values, *, numeric: bool = False, sizes: Values | None = None) -> float:
+    return min(p_above_zero(side, numeric=numeric, sizes=sizes) for side in (differences, -differences))
 
 
-def _one_sided(differences: Values, test: Test) -> Callable[[float], float]:
-    """For any mean, the test's p-value for the true mean being higher.
-
-    The score test adds one whole win and one whole loss. Without them, a run of small gains would look
-    certain although a rare large loss, not yet seen, could cancel it.
-    """
+def _one_sided(differences: Values, test: Test, sizes: Values | None) -> Callable[[float], float]:
+    """For any mean, the test's p-value for the true mean being higher."""
     if test != "paired_score":
-        return BoundedMeanTest(differences)
-    size, total, squares = len(differences), float(differences.sum()), _squares(differences)
-    continuity = float(abs(differences).sum() / np.count_nonzero(differences))
+        return BoundedMeanTest(differences, sizes)
+    size = np.ones(len(differences)) if sizes is None else sizes
+    totals = differences * size
+    continuity, unseen = float(abs(totals).sum() / np.count_nonzero(totals)), _unseen_squares(totals)
 
     def p_value(mean: float) -> float:
-        spread = squares - 2 * mean * total + size * mean**2
-        return math.erfc((total - size * mean - continuity) / math.sqrt(2 * spread)) / 2
+        leads = totals - mean * size
+        return math.erfc((leads.sum() - continuity) / math.sqrt(2 * ((leads**2).sum() + unseen))) / 2
 
     return p_value
 
 
-def _squares(differences: Values) -> float:
-    return float((differences**2).sum()) + 2
+def _unseen_squares(totals: Values) -> float:
+    """What one more win and one more loss add to the spread: each is a whole case, or the largest of the totals.
+
+    Without them, a run of small gains would look certain although a rare large loss could cancel it.
+    """
+    return 2 * float(abs(totals).max(initial=1)) ** 2
 
 
-def difference_interval(differences: Values, *, numeric: bool = False) -> Range:
+def difference_interval(differences: Values, *, numeric: bool = False, sizes: Values | None = None) -> Range:
     """The means that the paired test does not reject, so it leaves out 0 exactly when the test finds a difference."""
-    return _lower_end(differences, numeric), -_lower_end(-differences, numeric)
+    return _lower_end(differences, numeric, sizes), -_lower_end(-differences, numeric, sizes)
 
 
-def _lower_end(differences: Values, numeric: bool) -> float:
-    p_value = _one_sided(differences, suitable_test(differences, numeric=numeric))
+def _lower_end(differences: Values, numeric: bool, sizes: Values | None) -> float:
+    p_value = _one_sided(differences, suitable_test(differences, numeric=numeric, sizes=sizes), sizes)
     # Only at 0 is McNemar's p-value exact, so it says on which side of 0 to search.
-    rejected, kept = (0.0, 1.0) if p_above_zero(differences, numeric=numeric) <= ALPHA else (-1.0, 0.0)
+    above = p_above_zero(differences, numeric=numeric, sizes=sizes) <= ALPHA
+    rejected, kept = (0.0, 1.0) if above else (-1.0, 0.0)
     for _ in range(24):
         mean = (rejected + kept) / 2
         rejected, kept = (mean, kept) if p_value(mean) <= ALPHA / 2 else (rejected, mean)
     return rejected or kept
 
 
-def mean_interval(scores: Values) -> Range:
+def mean_interval(scores: Values, sizes: Values | None = None) -> Range:
     """The interval of the mean of scores from 0 to 1. For passes alone, it is close to Clopper and Pearson's."""
-    low, high = difference_interval(2 * scores - 1, numeric=True)
+    low, high = difference_interval(2 * scores - 1, numeric=True, sizes=sizes)
     return (low + 1) / 2, (high + 1) / 2
 
 
-def detectable_difference(differences: Values, z_needed: float, *, numeric: bool = False) -> float | None:
+def detectable_difference(
+    differences: Values, z_needed: float, *, numeric: bool = False, sizes: Values | None = None
+) -> float | None:
     """The smallest true difference that this many pairs would find 4 times in 5, or None if there is none.
 
     A difference in passes needs at least its own share of the pairs to disagree, however few have so far.
     """
-    z = z_needed + NormalDist().inv_cdf(POWER)
-    smallest = z * max(math.sqrt(_squares(differences)), 0 if numeric else z) / len(differences)
+    z, size = z_needed + NormalDist().inv_cdf(POWER), np.ones(len(differences)) if sizes is None else sizes
+    totals = differences * size
+    spread = math.sqrt(float((totals**2).sum()) + _unseen_squares(totals))
+    smallest = z * max(spread, 0 if numeric else z) / float(size.sum())
     return smallest if smallest <= 1 else None
 
 

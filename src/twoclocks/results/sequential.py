@@ -6,6 +6,7 @@ Wealth is averaged over many shares; for whole wins and losses, that is the unif
 
 An unscored unit is taken at its worst for the bet. Wealth is then never above what the full results would
 give, whatever decided which units are missing, and a result that comes later can only add to it.
+A cluster is one bet, whose gain or loss is scaled by its weight.
 """
 
 import math
@@ -13,7 +14,7 @@ from typing import Literal
 
 import numpy as np
 
-from twoclocks.results.bounded_mean import Values, coarsened
+from twoclocks.results.bounded_mean import Values, distinct, weights
 from twoclocks.results.fixed_sample import ALPHA, Range
 
 _STAKES = (np.arange(32) + 0.5) / 32
@@ -27,14 +28,26 @@ def _log_mean(log_wealth: Values) -> Values:
     return mean
 
 
-class StoppingRule:
-    """One candidate against the baseline. `candidates` is how many share the 5%."""
+def _stakes_for(margin: float) -> Values:
+    """The best stakes for equal variants that disagree on up to 45% of cases, and a few for a better candidate."""
+    disagreement = 0.45 * (np.arange(28) + 0.5) / 28
+    return np.append(margin / (margin + disagreement), [0.3, 0.45, 0.65, 0.85])
 
-    def __init__(self, candidates: int) -> None:
+
+class StoppingRule:
+    """One candidate against the baseline. `candidates` is how many share the 5%.
+
+    With a `margin`, the candidate is `better` or `worse` than the baseline less that margin. Only one of those
+    can be false, so each has the whole 5%.
+    """
+
+    def __init__(self, candidates: int, margin: float = 0.0) -> None:
         self.verdict: Literal["better", "worse"] | None = None
         self.decided_after: int | None = None
         self._cases = 0
-        self._needed = math.log(2 * candidates / ALPHA)
+        self._needed = math.log((1 if margin else 2) * candidates / ALPHA)
+        self._margin = margin
+        self._stakes = np.stack([_stakes_for(margin) if margin else _STAKES, _STAKES])
         self._log_wealth = np.zeros((2, len(_STAKES)))
         self._peaks = np.zeros(2)
 
@@ -42,11 +55,13 @@ class StoppingRule:
         """Take the next case: each variant's lowest and highest possible mean over its repeats."""
         self.extend(np.array([candidate[0] - baseline[1]]), np.array([candidate[1] - baseline[0]]))
 
-    def extend(self, lowest: Values, highest: Values) -> None:
-        """Take the next cases' lowest and highest possible differences."""
-        gains = np.stack([lowest, -highest], axis=1)
+    def extend(self, lowest: Values, highest: Values, weight: Values | float = 1.0) -> None:
+        """Take the next observations' lowest and highest possible differences, and their weights up to 1."""
+        margin = self._margin
+        gains = np.stack([(lowest + margin) / (1 - margin), -(highest + margin) / (1 + margin)], axis=1)
+        gains *= np.reshape(weight, (-1, 1))
         for start in range(0, len(gains), _CASES_AT_ONCE):
-            steps = np.log1p(gains[start : start + _CASES_AT_ONCE, :, None] * _STAKES)
+            steps = np.log1p(gains[start : start + _CASES_AT_ONCE, :, None] * self._stakes)
             steps[0] += self._log_wealth
             paths = steps.cumsum(axis=0)
             wealth = _log_mean(paths)
@@ -75,7 +90,9 @@ class StoppingRule:
         return math.sqrt(2 * self._needed + math.log(max(float((differences**2).sum()) / math.tau, 1)))
 
 
-def anytime_interval(lowest: Values, highest: Values, alpha: float, stopped: int | None = None) -> Range:
+def anytime_interval(
+    lowest: Values, highest: Values, alpha: float, stopped: int | None = None, sizes: Values | None = None
+) -> Range:
     """The means that no bet has ruled out, for cases in the shuffled order with values from 0 to 1.
 
     Looking at fewer moments only widens it, so it looks at a few hundred, and always at `stopped`.
@@ -85,18 +102,19 @@ def anytime_interval(lowest: Values, highest: Values, alpha: float, stopped: int
         return 0.0, 1.0
     spaced = np.rint(np.geomspace(1, known[-1] + 1, _LOOKS)).astype(int)
     looks = np.unique([*spaced, stopped or 1])
-    low, high = _lower_end(lowest, looks, alpha), 1 - _lower_end(1 - highest, looks, alpha)
+    weight = weights(sizes, len(lowest))
+    low, high = _lower_end(lowest, weight, looks, alpha), 1 - _lower_end(1 - highest, weight, looks, alpha)
     return min(low, high), max(low, high)
 
 
-def _lower_end(values: Values, looks: np.ndarray, alpha: float) -> float:
-    distinct, kinds = np.unique(coarsened(values[: looks[-1]]), return_inverse=True)
-    seen = np.array([np.bincount(part, minlength=len(distinct)) for part in np.split(kinds, looks[:-1])])
+def _lower_end(values: Values, weight: Values, looks: np.ndarray, alpha: float) -> float:
+    values, weight, kinds = distinct(values[: looks[-1]], weight[: looks[-1]])
+    seen = np.array([np.bincount(part, minlength=len(values)) for part in np.split(kinds, looks[:-1])])
     seen = seen.cumsum(axis=0).astype(float)
     ruled_out, possible = 0.0, 1.0
     for _ in range(20):
         mean = (ruled_out + possible) / 2
-        steps = np.log1p(np.outer(distinct / mean - 1, _STAKES))
+        steps = np.log1p(np.outer(weight * (values / mean - 1), _STAKES))
         if _log_mean(np.einsum("lv,vs->ls", seen, steps)).max() >= math.log(2 / alpha):
             ruled_out = mean
         else:

@@ -1,33 +1,23 @@
 """Candidates against the baseline, with a verdict only where no missing result could change it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 
 from twoclocks.results import fixed_sample
-from twoclocks.results.bounded_mean import Values
+from twoclocks.results.bounded_mean import weights
 from twoclocks.results.fixed_sample import ALPHA
+from twoclocks.results.no_worse import more_cases_needed, no_worse_at_end
+from twoclocks.results.pairing import Observations, Pairing, pair
 from twoclocks.results.sequential import StoppingRule, anytime_interval
+
+__all__ = ["Comparison", "Observations", "Verdict", "compare_anytime", "compare_at_end"]
 
 Verdict = Literal["better", "worse", "no_difference_found", "undecided"]
 _MOST_LOSSES = 64
-
-
-@dataclass(frozen=True)
-class Observations:
-    """One variant's observations, in the shuffled order. Each is a question, with its repeats and copies.
-
-    `scored` counts an observation's scored units, and `earned` is their total value, from 0 to 1 each.
-    `lowest` and `highest` are its mean if every unit in doubt counted for 0, or 1.
-    """
-
-    earned: Values
-    scored: Values
-    lowest: Values
-    highest: Values
 
 
 class Comparison(TypedDict):
@@ -48,33 +38,19 @@ class Comparison(TypedDict):
     worse_is_detectable: bool
     losses_needed: int
     verdict: Verdict
+    margin: NotRequired[float]
+    no_worse: NotRequired[bool | None]
+    more_cases_needed: NotRequired[int | None]
 
 
-@dataclass(frozen=True)
-class _Pairing:
-    """The differences that were seen, and each scheduled case's lowest and highest possible one."""
-
-    seen: Values
-    lowest: Values
-    highest: Values
-
-
-def _pairings(results: Mapping[str, Observations]) -> tuple[list[Comparison], list[_Pairing]]:
+def _pairings(results: Mapping[str, Observations]) -> tuple[list[Comparison], list[Pairing]]:
     """Each candidate paired with the first variant, which is the baseline."""
     baseline, *candidates = results
-    pairings = [_pair(results[baseline], results[name]) for name in candidates]
+    pairings = [pair(results[baseline], results[name]) for name in candidates]
     return [_describe(baseline, name, p) for name, p in zip(candidates, pairings, strict=True)], pairings
 
 
-def _pair(baseline: Observations, candidate: Observations) -> _Pairing:
-    both = (baseline.scored > 0) & (candidate.scored > 0)
-    seen = candidate.earned[both] / candidate.scored[both] - baseline.earned[both] / baseline.scored[both]
-    leads = (seen, candidate.lowest - baseline.highest, candidate.highest - baseline.lowest)
-    # The same scores, added in another order, are a tie.
-    return _Pairing(*(lead.round(12) for lead in leads))
-
-
-def _describe(baseline: str, candidate: str, pairing: _Pairing) -> Comparison:
+def _describe(baseline: str, candidate: str, pairing: Pairing) -> Comparison:
     seen = pairing.seen
     return Comparison(
         baseline=baseline,
@@ -82,9 +58,9 @@ def _describe(baseline: str, candidate: str, pairing: _Pairing) -> Comparison:
         pairs=len(seen),
         wins=int((seen > 0).sum()),
         losses=int((seen < 0).sum()),
-        difference=float(seen.mean()) if len(seen) else None,
+        difference=pairing.difference,
         interval=None,
-        bounds=[float(pairing.lowest.mean()), float(pairing.highest.mean())],
+        bounds=pairing.bounds,
         p_value=None,
         p_adjusted=None,
         detectable_difference=None,
@@ -98,34 +74,42 @@ def _describe(baseline: str, candidate: str, pairing: _Pairing) -> Comparison:
 
 
 def compare_at_end(
-    results: Mapping[str, Observations], *, numeric: bool = False, family: int = 1
+    results: Mapping[str, Observations],
+    *,
+    numeric: bool = False,
+    family: int = 1,
+    margin: float | None = None,
 ) -> list[Comparison]:
     """The comparisons of a sweep that runs to its end. `family` scorers share one chance of a false verdict.
 
     Holm's correction never falls when a p-value rises, so the two extremes bound every outcome.
     """
     rows, pairings = _pairings(results)
-    p_above, alpha = partial(fixed_sample.p_above_zero, numeric=numeric), ALPHA / family
-    seen = [fixed_sample.paired_p_value(pairing.seen, numeric=numeric) for pairing in pairings]
+    baseline, alpha = next(iter(results.values())), ALPHA / family
+    p_above = partial(fixed_sample.p_above_zero, numeric=numeric, sizes=baseline.sizes)
+    seen = [fixed_sample.paired_p_value(p.seen, numeric=numeric, sizes=p.seen_sizes) for p in pairings]
     highest = fixed_sample.holm([min(p_above(p.lowest), p_above(-p.highest)) for p in pairings])
     lowest = [min(p_above(p.highest), p_above(-p.lowest)) for p in pairings]
     # A candidate that earned nothing would trail by all that the baseline has earned.
-    detectable = p_above(next(iter(results.values())).lowest) * len(rows) <= alpha
+    detectable = p_above(baseline.lowest) * len(rows) <= alpha
     needed = next(n for n in range(1, _MOST_LOSSES) if fixed_sample.mcnemar(0, n) * len(rows) <= alpha)
     for index, (row, pairing) in enumerate(zip(rows, pairings, strict=True)):
         row["worse_is_detectable"], row["losses_needed"] = detectable, needed
+        if margin:
+            _add_margin(row, pairing, margin, no_worse_at_end(pairing, margin, len(rows)), len(rows))
         if not row["pairs"]:
             continue
-        row["test"] = fixed_sample.suitable_test(pairing.seen, numeric=numeric)
+        sizes = pairing.seen_sizes
+        row["test"] = fixed_sample.suitable_test(pairing.seen, numeric=numeric, sizes=sizes)
         row["p_value"], row["p_adjusted"] = seen[index], min(1.0, fixed_sample.holm(seen)[index] * family)
-        row["interval"] = list(fixed_sample.difference_interval(pairing.seen, numeric=numeric))
+        row["interval"] = list(fixed_sample.difference_interval(pairing.seen, numeric=numeric, sizes=sizes))
         row["detectable_difference"] = fixed_sample.detectable_difference(
-            pairing.seen, fixed_sample.z_score(alpha / len(rows)), numeric=numeric
+            pairing.seen, fixed_sample.z_score(alpha / len(rows)), numeric=numeric, sizes=sizes
         )
         at_worst = [*lowest[:index], p_above(-pairing.lowest), *lowest[index + 1 :]]
         row["could_be_worse"] = fixed_sample.holm(at_worst)[index] <= alpha
         if highest[index] <= alpha:
-            row["verdict"] = "better" if pairing.lowest.sum() > 0 else "worse"
+            row["verdict"] = "better" if row["bounds"][0] > 0 else "worse"
         elif fixed_sample.holm(lowest)[index] > alpha:
             row["verdict"] = "no_difference_found"
     return rows
@@ -136,48 +120,68 @@ def compare_anytime(
     at_stop: Callable[[str], Mapping[str, Observations]],
     *,
     family: int = 1,
+    margin: float | None = None,
 ) -> list[Comparison]:
-    """For a sweep that may stop once it is decided. `at_stop` gives the results when a candidate stopped."""
+    """For a sweep that may stop once it is decided. `at_stop` gives the results when a candidate stopped.
+
+    With a `margin`, `decided_after` is about that question.
+    """
     rows, pairings = _pairings(results)
     if not rows:
         return []
+    baseline, tests = next(iter(results.values())), len(rows) * family
 
-    def played(lowest: Values, highest: Values) -> StoppingRule:
-        rule = StoppingRule(len(rows) * family)
-        rule.extend(lowest, highest)
-        return rule
-
-    total_loss, losses = -next(iter(results.values())).lowest, np.full(_MOST_LOSSES, -1.0)
-    detectable = played(total_loss, total_loss).verdict == "worse"
-    needed = played(losses, losses).decided_after or _MOST_LOSSES
-    for row, pairing in zip(rows, pairings, strict=True):
-        row["test"], row["worse_is_detectable"], row["losses_needed"] = "anytime", detectable, needed
-        if row["difference"] is None:
-            continue
-        rule = played(pairing.lowest, pairing.highest)
+    def played(row: Comparison, pairing: Pairing, new_rule: Callable[[], StoppingRule]) -> StoppingRule:
+        rule = pairing.played(new_rule())
         if len(rule.reached) > 1:
             # Late results cannot undo a bet that won, but they can let the opposite one win before it.
             then = at_stop(row["candidate"])
-            before = _pair(then[row["baseline"]], then[row["candidate"]])
-            rule = stopped if (stopped := played(before.lowest, before.highest)).verdict else rule
-        low, high = anytime_interval(
-            (pairing.lowest + 1) / 2,
-            (pairing.highest + 1) / 2,
-            ALPHA / (len(rows) * family),
-            rule.decided_after,
-        )
-        row["interval"] = [min(2 * low - 1, row["difference"]), max(2 * high - 1, row["difference"])]
-        row["p_value"], row["p_adjusted"] = rule.p_value, min(1.0, rule.p_value * len(rows) * family)
-        row["detectable_difference"] = fixed_sample.detectable_difference(
-            pairing.seen, rule.z_needed(pairing.seen)
-        )
-        row["decided_after"] = rule.decided_after
-        if rule.verdict:
-            row["verdict"], row["could_be_worse"] = rule.verdict, rule.verdict == "worse"
-            continue
-        # Swapping the extremes takes every unit in doubt at its best for each bet.
-        possible = played(pairing.highest, pairing.lowest).reached
-        row["could_be_worse"] = "worse" in possible
-        if not possible:
-            row["verdict"] = "no_difference_found"
+            stopped = pair(then[row["baseline"]], then[row["candidate"]]).played(new_rule())
+            return stopped if stopped.verdict else rule
+        return rule
+
+    nothing, all_lost = np.zeros(len(baseline.lowest)), StoppingRule(tests)
+    total_loss = pair(baseline, replace(baseline, lowest=nothing, highest=nothing))
+    detectable = "worse" in total_loss.played(StoppingRule(tests)).reached
+    all_lost.extend(np.full(_MOST_LOSSES, -1.0), np.full(_MOST_LOSSES, -1.0))
+    for row, pairing in zip(rows, pairings, strict=True):
+        row["test"], row["worse_is_detectable"] = "anytime", detectable
+        row["losses_needed"] = all_lost.decided_after or _MOST_LOSSES
+        if row["difference"] is not None:
+            _add_anytime_verdict(row, pairing, played(row, pairing, partial(StoppingRule, tests)), tests)
+        if margin:
+            rule = played(row, pairing, partial(StoppingRule, len(rows), margin))
+            _add_margin(row, pairing, margin, rule.verdict and rule.verdict == "better", len(rows))
+            row["decided_after"] = rule.decided_after
     return rows
+
+
+def _add_anytime_verdict(row: Comparison, pairing: Pairing, rule: StoppingRule, tests: int) -> None:
+    assert row["difference"] is not None
+    low, high = anytime_interval(
+        (pairing.lowest + 1) / 2, (pairing.highest + 1) / 2, ALPHA / tests, rule.decided_after, pairing.sizes
+    )
+    row["interval"] = [min(2 * low - 1, row["difference"]), max(2 * high - 1, row["difference"])]
+    row["p_value"], row["p_adjusted"] = rule.p_value, min(1.0, rule.p_value * tests)
+    row["detectable_difference"] = fixed_sample.detectable_difference(
+        pairing.seen, rule.z_needed(pairing.seen), sizes=pairing.seen_sizes
+    )
+    row["decided_after"] = rule.decided_after
+    if rule.verdict:
+        row["verdict"], row["could_be_worse"] = rule.verdict, rule.verdict == "worse"
+        return
+    # Swapping the extremes takes every unit in doubt at its best for each bet.
+    at_best = StoppingRule(tests)
+    at_best.extend(pairing.highest, pairing.lowest, weights(pairing.sizes, len(pairing.lowest)))
+    row["could_be_worse"] = "worse" in at_best.reached
+    if not at_best.reached:
+        row["verdict"] = "no_difference_found"
+
+
+def _add_margin(
+    row: Comparison, pairing: Pairing, margin: float, no_worse: bool | None, candidates: int
+) -> None:
+    row["margin"], row["no_worse"], row["more_cases_needed"] = margin, no_worse, None
+    if no_worse is None:
+        anytime = row["test"] == "anytime"
+        row["more_cases_needed"] = more_cases_needed(pairing, margin, candidates, anytime=anytime)

@@ -1,0 +1,59 @@
+"""Whether a candidate is no worse than the baseline by a margin, on other cases like these."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from twoclocks.results.bounded_mean import BoundedMeanTest, Values, distinct, weights
+from twoclocks.results.fixed_sample import ALPHA, POWER
+from twoclocks.results.pairing import Pairing
+
+_STAKES = np.geomspace(0.001, 0.999, 200)
+_PRICE_OF_LOOKING = 0.7
+"""About what averaging over stakes takes from the logarithm of a bet's wealth."""
+_FINEST_GAP = 0.1
+"""A difference nearer to the margin than this share of it is not taken at its word."""
+
+
+def no_worse_at_end(pairing: Pairing, margin: float, candidates: int) -> bool | None:
+    """Shown, disproved or not known, by one-sided tests with every unit in doubt against the claim.
+
+    The test assumes nothing about the differences' shape, since the loss to fear here is a rare and total one.
+    """
+    if BoundedMeanTest(pairing.lowest, pairing.sizes)(-margin) <= ALPHA / candidates:
+        return True
+    if BoundedMeanTest(-pairing.highest, pairing.sizes)(margin) <= ALPHA / candidates:
+        return False
+    return None
+
+
+def more_cases_needed(pairing: Pairing, margin: float, candidates: int, *, anytime: bool) -> int | None:
+    """About how many more paired cases would settle it 4 times in 5, if they are like those so far.
+
+    It is 0 if those would do but for the units in doubt, and None if there is no pair to go by.
+    """
+    if (difference := pairing.difference) is None:
+        return None
+    side, seen = math.copysign(1, difference + margin), len(pairing.seen)
+    values, weight, which = distinct(pairing.seen, weights(pairing.seen_sizes, seen))
+    gains = weight * side * (values + margin) / (1 - side * margin)
+    if not anytime and _settled_by_pairs(pairing, margin, candidates):
+        return 0
+    z = NormalDist().inv_cdf(1 - ALPHA / candidates)
+    if anytime:
+        z = math.sqrt(2 * (math.log(candidates / ALPHA) + _PRICE_OF_LOOKING))
+    growth = max(_growth(gains, np.bincount(which) / seen), (_FINEST_GAP * margin) ** 2 / 2)
+    more = max((z + NormalDist().inv_cdf(POWER)) ** 2 / 2 / growth - seen, 1)
+    cases = more * (1 if pairing.seen_sizes is None else float(pairing.seen_sizes.mean()))
+    return math.ceil(float(f"{cases:.2g}"))
+
+
+def _settled_by_pairs(pairing: Pairing, margin: float, candidates: int) -> bool:
+    seen, sizes = pairing.seen, pairing.seen_sizes
+    return no_worse_at_end(Pairing(seen, seen, seen, sizes, sizes), margin, candidates) is not None
+
+
+def _growth(gains: Values, shares: Values) -> float:
+    """The evidence that one observation brings: how fast the best stake's wealth grows."""
+    return float((shares @ np.log1p(np.outer(gains, _STAKES))).max())
