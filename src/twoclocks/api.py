@@ -20,6 +20,7 @@ from twoclocks.errors import BadInput, Deferral, Exit, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import Origin, existing_sweep
 from twoclocks.report.text import render
+from twoclocks.results.costs import read_costs
 from twoclocks.results.summary import summarize
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import read_table, to_frame
@@ -73,7 +74,8 @@ def read_units(name: str, ledger: Ledger = None) -> pd.DataFrame:
     """One row for each unit of the latest revision, with its last record. Unscored units are there too."""
     table = read_table(existing_sweep(open_store(ledger), name))
     cases = table.read(_CASE_COLUMNS, table.units["scheduled_record"]).set_axis(table.units.index)
-    units = cases.join(table.read(_RESULT_COLUMNS, table.units.index)).reset_index(drop=True)
+    units = cases.join(table.read(_RESULT_COLUMNS, table.units.index)).assign(unit=table.units["unit"])
+    units = read_costs(table).added_to(units).drop(columns="unit").reset_index(drop=True)
     for column in ("case", "expected", "tags", "detail"):
         units[column] = units[column].map(json.loads, na_action="ignore")
     return units.assign(answered_at=pd.to_datetime(units["answered_at"], unit="s", utc=True))

@@ -7,6 +7,7 @@ from simulation.scenario import MIDNIGHT
 from twoclocks.calls.slots import DEFAULT_CONCURRENCY
 from twoclocks.calls.state import AccountState
 from twoclocks.results.audit import Auditor
+from twoclocks.results.audit_dollars import passed_in
 from twoclocks.results.summary import summarize
 
 _MOVES = ("intent", "answer", "terminal", "deferred")
@@ -68,6 +69,9 @@ def _audited(schedule):
         auditor = Auditor()
         auditor.read(rows)
         auditor.finish()
+        for spent in schedule.disk.logs("spend").values():
+            for problem in passed_in(spent, folder.rpartition("/")[2]):
+                auditor.offend("dollar_caps", {}, problem)
         for name, offenders in auditor.offenders.items():
             yield f"audit {name}", f"{folder}: {offenders[0]}"
         if max(Counter(row["key"] for row in rows if row["state"] == "terminal").values(), default=0) > 1:

@@ -29,6 +29,7 @@ _AUDITED_AS = {
     "intact": "monotonic_commit",
     "intent_first": "totality",
     "fencing": "uniqueness",
+    "dollar_caps": "caps",
     "named_deferrals": "deferral_visibility",
 }
 

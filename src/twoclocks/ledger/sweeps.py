@@ -198,6 +198,7 @@ class TerminalRecord(OutputRecord):
     passed: bool | None = None
     score: float | None = None
     pass_decides: bool | None = None
+    judge_cost: dict[str, Any] | None = None
     extracted: str | None = None
     found: bool | None = None
     detail: dict[str, Any] | None = None

@@ -10,7 +10,9 @@ from xml.sax.saxutils import escape, quoteattr
 from twoclocks.durations import format_time
 from twoclocks.ledger.files import Row
 from twoclocks.report import wording
+from twoclocks.report.costs import cost_properties
 from twoclocks.report.units import UnitTexts, as_text, clipped, converted, listed
+from twoclocks.results.costs import UNIT_COLUMNS
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import to_rows
 from twoclocks.text import printable
@@ -23,6 +25,7 @@ _CSV_COLUMNS = [
     *("case_id", "variant", "repeat", "outcome", "passed", "score", "reason", "message", "input", "expected"),
     *("extracted", "output", "served_model", "latency_s", "truncated", "calls", "tokens", "tags", "key"),
     *("judge_calls", "found", "detail", "answered_at"),
+    *UNIT_COLUMNS,
 ]
 _JUNIT_COLUMNS = [
     *("case_id", "repeat", "outcome", "truncated", "reason", "message", "expected", "extracted"),
@@ -84,10 +87,16 @@ def write_junit(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         counts = _counts(list(kinds[units["variant"] == variant]))
         suite = f"{summary['sweep']}.{variant}"
         file.write(f"<{_tag('testsuite', name=suite, **counts)}>\n")
+        file.write(_properties(cost_properties(summary["variants"][variant])))
         file.writelines(_unit_test(suite, unit, summary["repeats"]) for unit in islice(rows, counts["tests"]))
         file.writelines(f"<system-out>{escape(line)}</system-out>\n" for line in wording.old_answers(summary))
         file.write("</testsuite>\n")
     file.write("</testsuites>\n")
+
+
+def _properties(values: dict[str, str]) -> str:
+    tags = (f"<{_tag('property', name=name, value=value)}/>" for name, value in values.items())
+    return f"<properties>{''.join(tags)}</properties>\n"
 
 
 def _counts(kinds: list[str | None]) -> dict[str, int]:

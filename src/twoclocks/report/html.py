@@ -13,6 +13,7 @@ from markupsafe import Markup
 from twoclocks.ledger.files import Row
 from twoclocks.ledger.sweeps import State
 from twoclocks.report import wording
+from twoclocks.report.costs import cost_notes, costs_table
 from twoclocks.report.page import asset, render_page
 from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Timeline, read_timelines
 from twoclocks.report.units import UnitTexts, as_text, clipped, converted, listed
@@ -40,6 +41,8 @@ def write_html(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         runs=list(runs.values())[-RUNS_PLOTTED:],
         fates={kind: _fate_label(kind) for kind in KINDS},
         slots=SLOTS,
+        costs=costs_table(summary),
+        cost_notes=cost_notes(summary, judges=False),
         spend=_spend(summary, list(runs.values())),
         cases=_cases(texts, summary, runs),
     )

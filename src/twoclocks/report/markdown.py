@@ -3,6 +3,7 @@
 import re
 
 from twoclocks.report import wording
+from twoclocks.report.costs import cost_notes, with_costs
 from twoclocks.results.summary_types import Summary
 from twoclocks.text import printable
 
@@ -20,10 +21,11 @@ def render(summary: Summary) -> str:
         f"**{_plain(wording.verdict(comparison))}.** {_plain(' '.join(wording.evidence(comparison)))}"
         for comparison in summary["comparisons"]
     ]
-    for table in (wording.rates_table(summary), wording.units_table(summary), *wording.breakdowns(summary)):
+    rates = with_costs(wording.rates_table(summary), summary)
+    for table in (rates, wording.units_table(summary), *wording.breakdowns(summary)):
         header, *rows = (f"| {' | '.join(map(_plain, row))} |" for row in (table.header, *table.rows))
         blocks.append("\n".join([header, "|:--" + "|--:" * (len(table.header) - 1) + "|", *rows]))
-    blocks.append("\n".join(f"- {_plain(note)}" for note in wording.notes(summary)))
+    blocks.append("\n".join(f"- {_plain(note)}" for note in (*cost_notes(summary), *wording.notes(summary))))
     return "\n\n".join(blocks) + "\n"
 
 

@@ -1,13 +1,18 @@
 """The summary for a terminal."""
 
 from twoclocks.report import wording
+from twoclocks.report.costs import cost_notes, with_costs
 from twoclocks.results.summary_types import Summary
 from twoclocks.tables import aligned
 from twoclocks.text import printable
 
 
 def render(summary: Summary) -> str:
-    tables = [wording.rates_table(summary), wording.units_table(summary), *wording.breakdowns(summary)]
+    tables = [
+        with_costs(wording.rates_table(summary), summary),
+        wording.units_table(summary),
+        *wording.breakdowns(summary),
+    ]
     paragraphs = [
         [
             wording.headline(summary),
@@ -19,7 +24,7 @@ def render(summary: Summary) -> str:
             for comparison in summary["comparisons"]
         ),
         *(aligned([table.header, *table.rows]) for table in tables),
-        wording.notes(summary),
+        [*cost_notes(summary), *wording.notes(summary)],
         wording.gate_lines(summary),
     ]
     return printable("\n\n".join("\n".join(lines) for lines in paragraphs if lines))

@@ -46,15 +46,17 @@ def read_timelines(table: SweepTable) -> dict[str, Timeline]:
         where = ", ".join(filter(None, [shard, run.get("label")]))
         status = "ended" if run["ended"] else "lease lost" if run["run"] in lost else "no end recorded"
         timelines[run["run"]] = Timeline(number, where, run["started"], latest[run["run"]], status)
-    spent = records[records["run"].isin(timelines)].groupby(["run", "variant", "state"], dropna=False)
-    for row in to_rows(spent["tokens"].agg(["sum", "size"]).reset_index()):
-        spender = JUDGE if row["state"] in (State.CALL, State.REPLY) else row["variant"] or PREFLIGHT
-        timelines[row["run"]].tokens[spender] += row["sum"]
-        if row["state"] in (State.INTENT, State.CALL, State.PREFLIGHT):
-            timelines[row["run"]].calls[spender] += row["size"]
+    spent = records[records["run"].isin(timelines)].groupby(["run", "variant", "purpose"], dropna=False)
+    for row in to_rows(spent["tokens"].sum().reset_index()):
+        spender = (row["variant"] or PREFLIGHT) if row["purpose"] in (None, "case") else JUDGE
+        timelines[row["run"]].tokens[spender] += row["tokens"]
+    for name in table.of(State.PREFLIGHT)["run"]:
+        if line := timelines.get(name):
+            line.calls[PREFLIGHT] += 1
     for prefix, calls in (("", variant_calls(table)), ("judge-", judge_calls(table))):
-        for name, at, fate in zip(calls["run"], calls["at"], calls["fate"], strict=True):
+        for name, variant, at, fate in calls[["run", "variant", "at", "fate"]].itertuples(index=False):
             if line := timelines.get(name):
+                line.calls[JUDGE if prefix else variant] += 1
                 slot = int(SLOTS * (at - line.began) / (line.ended - line.began or 1))
                 line.slots[min(max(slot, 0), SLOTS - 1)][prefix + fate] += 1
     return timelines

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from twoclocks.ledger.parquet import grouped
-from twoclocks.ledger.sweeps import State
+from twoclocks.results.calls import judge_calls, variant_calls
+from twoclocks.results.costs import read_costs
 from twoclocks.results.table import MOVES, SweepTable, to_frame, to_list
 
 _TEXTS = {
@@ -47,10 +48,12 @@ class UnitTexts:
         # An answer that waits for its judge is in an earlier record than the deferral.
         moves = records.loc[records["state"].isin(MOVES), ["unit", "served_model", "latency_s", "truncated"]]
         moves["output_record"] = moves.index.to_series().where(self.lengths["output"].notna())
-        counts = {"calls": records["state"] == State.INTENT, "judge_calls": records["state"] == State.CALL}
+        calls = {"calls": variant_calls(self.table), "judge_calls": judge_calls(self.table)}
+        counts = {name: records.index.isin(sent.index) for name, sent in calls.items()}
         totals = records[["unit", "tokens"]].assign(**counts).groupby("unit").sum()
         added = totals.join(moves.groupby("unit").last())
         units = units.drop(columns=added.columns, errors="ignore").join(added, on="unit")
+        units = read_costs(self.table).added_to(units)
         units["last_record"] = units.index
         units["output_record"] = units["output_record"].fillna(units["last_record"]).astype(int)
         units["variant"] = units["variant"].cat.set_categories(list(self.table.plan["spec"]["variants"]))

@@ -9,6 +9,7 @@ from typing import TypedDict
 from twoclocks.errors import LedgerDamaged, Reason
 from twoclocks.ledger.files import LogFiles, Row
 from twoclocks.ledger.sweeps import State
+from twoclocks.results.audit_dollars import passed_caps
 
 PROPERTIES = {
     "intact": "every file is there and whole",
@@ -18,6 +19,7 @@ PROPERTIES = {
     "named_deferrals": "every deferral names its case and a known reason",
     "intent_first": "every call's outcome follows its intent",
     "fencing": "every intent comes from the run that last claimed the unit",
+    "dollar_caps": "no reservation or charge took an account past a cap in dollars",
 }
 _COLUMNS = ["commit", "state", "run", "key", "case_id", "variant", "repeat", "position", "revision"]
 _COLUMNS += ["attempt_id", "passed", "reason", "latency_s", "detail"]
@@ -54,6 +56,8 @@ def audit(files: LogFiles) -> Audit:
             auditor.read(batch.select(_COLUMNS).to_pylist())
         auditor.finish()
         _compare_checkpoints(files, commits, auditor)
+        for problem in passed_caps(files.store, files.folder.rpartition("/")[2]):
+            auditor.offend("dollar_caps", {}, problem)
     except LedgerDamaged as error:
         auditor.offend("intact", {}, str(error))
     offenders = {name: auditor.offenders[name] for name in PROPERTIES}

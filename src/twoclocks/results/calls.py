@@ -1,5 +1,7 @@
 """What came of each call of a sweep."""
 
+from typing import Any
+
 import pandas as pd
 
 from twoclocks.errors import Reason
@@ -20,18 +22,28 @@ _BY_REASON: dict[str | None, str] = {
 
 
 def variant_calls(table: SweepTable) -> pd.DataFrame:
-    """The `run`, time and `fate` of each call to a variant."""
-    moves = table.records.loc[table.records["state"].isin(MOVES), _COLUMNS]
-    return _with_fates(moves, moves["unit"], State.INTENT)
+    """The `unit`, `variant`, `run`, time and `fate` of each call for a case.
+
+    A metered app's calls have records of their own. For any other variant, an attempt is one call.
+    """
+    records, of_apps = table.records, _recorded_calls(table, by_judges=False)
+    moves = records.loc[records["state"].isin(MOVES) & ~records["variant"].isin(of_apps["variant"]), _COLUMNS]
+    return pd.concat([_with_fates(moves, moves["unit"], State.INTENT), of_apps])
 
 
 def judge_calls(table: SweepTable) -> pd.DataFrame:
     """The same for each call to a judge."""
-    records = table.of(State.CALL, State.REPLY)[_COLUMNS]
-    return _with_fates(records, table.read(["attempt_id"], records.index)["attempt_id"], State.CALL)
+    return _recorded_calls(table, by_judges=True)
 
 
-def _with_fates(records: pd.DataFrame, chain: "pd.Series[str]", sent: State) -> pd.DataFrame:
+def _recorded_calls(table: SweepTable, *, by_judges: bool) -> pd.DataFrame:
+    records = table.of(State.CALL, State.REPLY)
+    records = records.loc[(records["purpose"] != "case") == by_judges, _COLUMNS]
+    chain = records["unit"] if records.empty else table.read(["attempt_id"], records.index)["attempt_id"]
+    return _with_fates(records, chain, State.CALL)
+
+
+def _with_fates(records: pd.DataFrame, chain: "pd.Series[Any]", sent: State) -> pd.DataFrame:
     calls = records["state"] == sent
     following = records[["state", "reason"]].groupby(chain).shift(-1)[calls]
     fates = list(map(fate, to_list(following["state"]), to_list(following["reason"])))

@@ -11,7 +11,7 @@ from twoclocks.errors import Reason
 from twoclocks.ledger.sweeps import State
 from twoclocks.results import fixed_sample
 from twoclocks.results.sequential import anytime_interval
-from twoclocks.results.summary_types import PassAtK, Rate, VariantSummary
+from twoclocks.results.summary_types import PassAtK, Rate, VariantCosts, VariantSummary
 from twoclocks.results.table import tally
 from twoclocks.results.verdicts import Observations
 
@@ -52,6 +52,7 @@ def variant_summary(
     numeric: bool,
     decided: bool,
     tokens: int,
+    costs: VariantCosts,
     max_tokens: int | None,
     default_cap: bool,
 ) -> VariantSummary:
@@ -85,6 +86,7 @@ def variant_summary(
         default_cap=default_cap,
         served_models=tally(units["served_model"]),
         tokens=tokens,
+        **costs,
         pass_at_k=_by_k(by_passes, fixed_sample.pass_at_k, _USUAL_K),
         pass_hat_k=_by_k(by_passes, fixed_sample.pass_hat_k, _USUAL_HAT_K),
         tags=_by_tag(terms.groupby(units["tags"]).sum()),

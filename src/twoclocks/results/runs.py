@@ -4,11 +4,11 @@ import json
 
 from twoclocks.ledger.files import Row
 from twoclocks.ledger.sweeps import State
-from twoclocks.results.table import SweepTable, to_rows
+from twoclocks.results.calls import judge_calls, variant_calls
+from twoclocks.results.table import SweepTable, tally, to_rows
 
 _COUNTED = {
-    "calls": State.INTENT,
-    "judge_calls": State.CALL,
+    "attempts": State.INTENT,
     "results": State.TERMINAL,
     "deferrals": State.DEFERRED,
 }
@@ -17,10 +17,12 @@ _COUNTED = {
 def read_runs(table: SweepTable) -> list[Row]:
     """Each run in order: when it `started` and `ended`, how many records it wrote, and its claim's detail."""
     written = table.records.groupby(["run", "state"]).size().to_dict()
+    calls, judged = (tally(read(table)["run"]) for read in (variant_calls, judge_calls))
     ends = table.of(State.END).set_index("run")["at"].to_dict()
     return [
         {"run": claim["run"], "started": claim["at"], "ended": ends.get(claim["run"])}
         | {name: written.get((claim["run"], state), 0) for name, state in _COUNTED.items()}
+        | {"calls": calls.get(claim["run"], 0), "judge_calls": judged.get(claim["run"], 0)}
         | json.loads(claim["detail"])
         for claim in to_rows(table.of(State.CLAIM)[["run", "at", "detail"]])
     ]
@@ -39,4 +41,4 @@ def lost_runs(runs: list[Row]) -> list[str]:
 def made_no_call(runs: list[Row], *, complete: bool) -> bool:
     """Whether the latest run, with all its shards, is over and called no variant."""
     latest = {run["shard"]: run for run in runs if run["shards"] == runs[-1]["shards"]}
-    return bool(runs) and all((complete or run["ended"]) and not run["calls"] for run in latest.values())
+    return bool(runs) and all((complete or run["ended"]) and not run["attempts"] for run in latest.values())

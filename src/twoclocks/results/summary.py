@@ -9,8 +9,9 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import State
 from twoclocks.results import format1
 from twoclocks.results.apps import app_events
-from twoclocks.results.calls import redispatches, variant_calls
+from twoclocks.results.calls import judge_calls, redispatches, variant_calls
 from twoclocks.results.causes import causes
+from twoclocks.results.costs import read_costs
 from twoclocks.results.rates import observations, variant_summary
 from twoclocks.results.runs import lost_runs, made_no_call, read_runs
 from twoclocks.results.summary_types import Summary
@@ -36,6 +37,7 @@ def summarize_table(table: SweepTable) -> Summary:
     # An edit of the sweep can undo a verdict. The units that it had made needless are then needed again.
     decided = {c["candidate"]: c["decided_after"] is not None for c in comparisons}
     variants, warnings = {}, list(score_warnings(units, plan["score_range"])) if numeric else []
+    costs, calls = read_costs(table), variant_calls(table)
     for variant in params:
         variants[variant] = variant_summary(
             units[units["variant"] == variant],
@@ -43,6 +45,7 @@ def summarize_table(table: SweepTable) -> Summary:
             numeric=numeric,
             decided=anytime and decided.get(variant, all(decided.values())),
             tokens=int(records["tokens"][records["variant"] == variant].sum()),
+            costs=costs.of_variant(variant),
             max_tokens=own_cap(params[variant]),
             default_cap=variant in plan.get("default_cap", []),
         )
@@ -82,14 +85,15 @@ def summarize_table(table: SweepTable) -> Summary:
         runs=len(runs),
         lost_leases=len(lost),
         lost_runs=lost,
-        calls=kinds.get(State.INTENT, 0),
-        call_outcomes=tally(variant_calls(table)["fate"]),
-        judge_calls=kinds.get(State.CALL, 0) + format1.judge_calls(records),
+        calls=len(calls),
+        call_outcomes=tally(calls["fate"]),
+        judge_calls=len(judge_calls(table)) + format1.judge_calls(records),
         preflight_calls=kinds.get(State.PREFLIGHT, 0),
         made_no_call=made_no_call(runs, complete=not unfinished),
         answered_at=[float(answered_at.min()), float(answered_at.max())] if len(answered_at) else None,
         redispatches=redispatches(table),
         tokens=int(records["tokens"].sum()),
+        prices=costs.prices,
         warnings=warnings,
         command=origin["command"],
         resolve_command=_resolve_command(name, origin["ledger"], Reason.HELD in deferrals, bool(errors)),

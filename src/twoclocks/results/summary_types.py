@@ -20,7 +20,29 @@ class PassAtK(TypedDict):
     bounds: list[float]
 
 
-class VariantSummary(Rate):
+class Figures(TypedDict):
+    """Totals over some answers, where None is unknown. `latency_s` has `p50` and `p95`."""
+
+    calls: int | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    dollars: float | None
+    latency_s: dict[str, float | None]
+
+
+class VariantCosts(Figures):
+    answers: int
+    metered_answers: int
+    judges: Figures | None
+
+
+class PriceSource(TypedDict):
+    model: str
+    source: Literal["sweep", "provider", "table"] | None
+
+
+class VariantSummary(Rate, VariantCosts):
     cases: int
     terminal: int
     errors: int
@@ -106,6 +128,7 @@ class Summary(TypedDict):
     answered_at: list[float] | None
     redispatches: dict[str, int]
     tokens: int
+    prices: list[PriceSource]
     warnings: list[str]
     command: str | None
     resolve_command: str | None

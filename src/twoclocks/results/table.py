@@ -20,7 +20,18 @@ from twoclocks.results.unit_value import cut_before_answer, own_cap, unit_value
 MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
 """The records that change a unit's state. Those of a judge's call bear its key too, but do not."""
 
-_CATEGORIES = ("key", "state", "run", "variant", "served_model", "reason", "message", "tags", "detail")
+_CATEGORIES = (
+    "key",
+    "state",
+    "run",
+    "variant",
+    "served_model",
+    "reason",
+    "message",
+    "tags",
+    "detail",
+    "purpose",
+)
 _COUNTERS = ("commit", "revision", "position", "cluster", "attempt")
 _FLAGS = ("passed", "pass_decides", "truncated", "found")
 _MEASURES = ("score", "tokens", "latency_s", "not_before", "at", "answered_at")
