@@ -10,6 +10,7 @@ from prefect.runtime import flow_run
 
 from twoclocks import PROCESS_START
 from twoclocks.probe.host import host_baseline
+from twoclocks.process import this_process
 from twoclocks.sweep.engine import run_sweep
 from twoclocks.tasks.deployed import deployed_job, sweep_name
 from twoclocks.tasks.local import LOCAL_RUN, LocalRun
@@ -43,7 +44,7 @@ async def sweep(
     here = here or LocalRun(
         await deployed_job(store, name, options_from(options), model, limit), PROCESS_START
     )
-    job = replace(here.job, flow_run=flow_run.id, host=host_baseline())
+    job = replace(here.job, flow_run=flow_run.id, host=host_baseline(), process=this_process())
     async with (
         metered(here.store or store, job.options, started=here.started, transport=here.transport) as caller,
         contextlib.aclosing(PrefectSteps(here.watcher)) as steps,

@@ -9,15 +9,12 @@ from twoclocks.errors import LedgerDamaged
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import Store
-from twoclocks.ledger.sweeps import sweep_files, sweep_names
+from twoclocks.ledger.sweeps import IDLE_MARKS, sweep_files, sweep_names
 from twoclocks.sweep.state import SweepState
 from twoclocks.sweep.submitted import due_shards, waiting_units
 from twoclocks.tasks.deployed import start_shard
 from twoclocks.tasks.lost import close_crashed_runs, our_runs
 from twoclocks.tasks.parameters import options_from
-
-_IDLE = "control/idle"
-"""Holds `NAME.N` for a sweep that had nothing to resume after N commits, so that it is read only once."""
 
 
 async def name_lost_leases(store: Store) -> None:
@@ -28,7 +25,7 @@ async def name_lost_leases(store: Store) -> None:
 
 async def resume_due_sweeps(store: Store) -> tuple[list[str], list[str]]:
     """Gives the sweeps that were resumed, and what is wrong with any that cannot be read."""
-    marks = sorted((name, int(n)) for name, _, n in (mark.rpartition(".") for mark in store.list(_IDLE)))
+    marks = sorted((name, int(n)) for name, _, n in (mark.rpartition(".") for mark in store.list(IDLE_MARKS)))
     idle_at, resumed, damaged = dict(marks), [], []
     async with get_client() as client:
         for name in sweep_names(store):
@@ -51,7 +48,7 @@ async def _resume(client: PrefectClient, name: str, files: LogFiles) -> bool:
     log = await Log(files, SweepState(), clock).open()
     commits = log.commits
     if not waiting_units(log.state):
-        files.store.create(f"{_IDLE}/{name}.{commits}", b"")
+        files.store.create(f"{IDLE_MARKS}/{name}.{commits}", b"")
         return False
     if runs and runs[0].state and runs[0].state.is_cancelled():
         return False

@@ -13,6 +13,7 @@ from twoclocks.clock import Clock
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import Origin, sweep_files
+from twoclocks.process import this_process
 from twoclocks.results.summary import summarize
 from twoclocks.sweep.engine import Steps, work_on
 from twoclocks.sweep.job import Job
@@ -59,7 +60,8 @@ class Watched(Steps):
 async def work(plan, store=None, during=None, **options):
     options, steps = checked_options(options, "The options"), Watched(during)
     lease = Lease(Clock(), time.monotonic() + (options.lease or math.inf), options.margin)
-    job = Job(plan, options, Origin(command="twoclocks sweep s.yaml", ledger=None, submitted=False))
+    origin = Origin(command="twoclocks sweep s.yaml", ledger=None, submitted=False)
+    job = Job(plan, options, origin, process=this_process())
     async with calling(
         store or open_store(), lease, label=options.label, concurrency=options.concurrency
     ) as caller:

@@ -29,3 +29,8 @@ def format_duration(seconds: float) -> str:
 
 def format_time(epoch_s: float) -> str:
     return datetime.fromtimestamp(epoch_s, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def format_minute(epoch_s: float) -> str:
+    """A time for a table whose header says that it is UTC."""
+    return datetime.fromtimestamp(epoch_s, UTC).strftime("%Y-%m-%d %H:%M")

@@ -2,6 +2,7 @@
 
 TwoclocksError
     BadInput             a file, flag or setting to correct
+        NoSuchSweep      the ledger has no sweep of that name
     Superseded           another plan has taken the sweep's name while this run worked
     LedgerError
         LedgerDamaged    a file is missing, cut short or from a newer version
@@ -28,6 +29,10 @@ class TwoclocksError(Exception):
 
 class BadInput(TwoclocksError):
     """The message names the file and line, where there is one, and the remedy."""
+
+
+class NoSuchSweep(BadInput):
+    pass
 
 
 class Superseded(TwoclocksError):

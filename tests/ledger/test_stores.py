@@ -17,13 +17,16 @@ from starlette.routing import Mount
 from notes import NOTES, Note
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, LedgerDamaged, LedgerError, StoreUnavailable
+from twoclocks.ledger import deletion
 from twoclocks.ledger.blobs import Blobs
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.http import basic_header
 from twoclocks.ledger.log import Log, LogState
 from twoclocks.ledger.service import ledger_app
 from twoclocks.ledger.store import open_store
+from twoclocks.ledger.sweeps import sweep_files
 from twoclocks.replay import serving
+from twoclocks.sweep.delete import delete_sweeps, removing_store
 
 SECRET = "twoclocks:a-secret"
 
@@ -215,3 +218,17 @@ def test_s3_without_keys_is_refused_before_any_request(monkeypatch):
 def test_a_mistyped_address_never_becomes_a_local_folder(address):
     with pytest.raises(BadInput, match="A ledger is a folder"):
         open_store(address)
+
+
+def test_a_sweep_is_deleted_from_a_folder_or_a_bucket_but_not_through_the_service(store, monkeypatch):
+    monkeypatch.setattr(deletion, "NOTICE_S", 0)
+    for path in ("a/0000000001.parquet", "a/_checkpoints/1", "a/_blobs/1", "ab/0000000001.parquet"):
+        store.create(f"sweeps/{path}", b"x")
+    if store.address.startswith("http"):
+        with pytest.raises(BadInput, match="Run this command on the machine of"):
+            removing_store(store)
+        return
+    asyncio.run(delete_sweeps(removing_store(store), ["a"]))
+    assert [sweep_files(store, name).exists() for name in ("a", "ab")] == [False, True]
+    assert store.get("sweeps/a/_blobs/1") is None
+    assert store.create("sweeps/a/0000000001.parquet", b"y")

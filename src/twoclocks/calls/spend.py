@@ -13,7 +13,7 @@ from twoclocks.ledger.store import Store, subfolders
 def read_spend(store: Store, now: float) -> dict[str, Any]:
     """What `spend --json` prints. A reservation that is not settled counts in full, as estimated."""
     use, limits, in_all = [], [], Use()
-    for state in _accounts(store):
+    for state in read_accounts(store):
         known = {"account": state.settings["name"] or "default", "endpoint": state.settings["endpoint"]}
         for spent_on, used in state.totals.items():
             if used.requests or used.tokens:
@@ -46,7 +46,7 @@ def _standing(state: AccountState, limit: Limit, now: float) -> dict[str, Any]:
     return {"model": limit.scope or None, "limit": limit.name, **amounts, "resets": resets}
 
 
-def _accounts(store: Store) -> list[AccountState]:
+def read_accounts(store: Store) -> list[AccountState]:
     """Every account. Format 1 logs that none has taken over yet are merged as their account will merge them."""
     accounts: dict[str, AccountState] = defaultdict(AccountState)
     old: dict[str, dict[str, AccountState]] = defaultdict(dict)

@@ -198,5 +198,10 @@ def _spent_on(record: ChargeRecord) -> SpentOn:
     return SpentOn(record.day, record.model, record.label, record.purpose)
 
 
+def most_used_under(reserved: ReserveRecord) -> Use:
+    """All that can have been used under a reservation's id: what was settled before, and the whole of it."""
+    return Use(*reserved.detail) + _in_full(reserved)
+
+
 def _in_full(reserved: ReserveRecord) -> Use:
     return Use(reserved.requests, reserved.tokens, reserved.tokens, reserved.nanodollars, reserved.priced)

@@ -24,6 +24,7 @@ COMMANDS = {
     "plan": "say whether a sweep fits the lease and the budget; dispatches no case",
     "summary": "counts, pass rates and verdicts of a sweep, and its reports",
     "list": "list the sweeps in the ledger",
+    "delete": "delete sweeps with their cases and answers; what they spent still counts",
     "show": "show every attempt of a sweep or a case, and what to do next",
     "audit": "check that the ledger accounts for every unit of a sweep",
     "resolve": "replay or reject held units, or reopen errors",

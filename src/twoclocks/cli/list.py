@@ -4,7 +4,8 @@ import argparse
 from typing import Any
 
 from twoclocks.cli.output import emit, emit_json, say
-from twoclocks.errors import Exit, TwoclocksError
+from twoclocks.durations import format_minute
+from twoclocks.errors import Exit, NoSuchSweep, TwoclocksError
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,13 +21,17 @@ def run(args: argparse.Namespace) -> int:
 
     store = open_store(args.ledger)
     sweeps: list[dict[str, Any]] = []
-    table = [["sweep", "state", "units", "unfinished", "passed of scored"]]
+    table = [
+        ["sweep", "state", "started (UTC)", "last record (UTC)", "units", "unfinished", "passed of scored"]
+    ]
     for name in sweep_names(store):
         try:
             summary = saved_or_new_summary(sweep_files(store, name))
+        except NoSuchSweep:  # Some stores go on listing a folder that has been emptied.
+            continue
         except TwoclocksError as error:  # One damaged sweep must not hide the others.
             sweeps.append({"sweep": name, "error": str(error)})
-            table.append([name, "unreadable", "", "", ""])
+            table.append([name, "unreadable", "", "", "", "", ""])
             say(str(error))
             continue
         sweeps.append(dict(summary))
@@ -37,7 +42,8 @@ def run(args: argparse.Namespace) -> int:
             for n, v in summary["variants"].items()
         )
         state = "complete" if summary["complete"] else "unfinished"
-        table.append([name, state, f"{summary['scheduled']:,}", f"{summary['unfinished']:,}", rates])
+        dates = format_minute(summary["started_at"]), format_minute(summary["updated_at"])
+        table.append([name, state, *dates, f"{summary['scheduled']:,}", f"{summary['unfinished']:,}", rates])
     if args.json:
         emit_json({"ledger": store.address, "sweeps": sweeps})
     else:

@@ -32,6 +32,7 @@ _WORD_FLAGS = (
     "--label",
     "--model",
     "--reuse",
+    "--reuse-if-exists",
     "--endpoint",
     "--endpoint-id",
     "--input",

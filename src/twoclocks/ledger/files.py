@@ -1,7 +1,7 @@
 """The files of one log, and reading them in order.
 
 A log is a folder of commits, numbered from 1 with no gap. `_checkpoints/FIRST-LAST-BYTES.parquet` stands
-for the commits FIRST to LAST, whose sizes add up to BYTES. It only saves time: commits are never deleted,
+for the commits FIRST to LAST, whose sizes add up to BYTES. It only saves time: no commit is deleted alone,
 and a checkpoint whose commits no longer add up is passed over, so that the damaged one is read and named.
 """
 
@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from twoclocks.errors import LedgerDamaged
 from twoclocks.ledger import parquet
+from twoclocks.ledger.deletion import BEING_DELETED
 from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import Store
 
@@ -36,11 +37,22 @@ class Listing:
 
 @dataclass(frozen=True)
 class LogFiles:
-    """One log's folder in a store."""
+    """One log's folder in a store. The writers of a `deletable` log watch for its deletion."""
 
     store: Store
     folder: str
     layout: Layout
+    deletable: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.folder.rpartition("/")[2]
+
+    def exists(self) -> bool:
+        """Subfolders do not count, since some stores go on listing them once they are emptied."""
+        return any(not name.endswith("/") for name in self.store.list(self.folder)) or bool(
+            self.checkpoints()
+        )
 
     def commit_path(self, number: int) -> str:
         return f"{self.folder}/{number:010}.parquet"
@@ -53,9 +65,13 @@ class LogFiles:
         names = map(_CHECKPOINT.fullmatch, self.store.list(f"{self.folder}/_checkpoints"))
         return sorted((int(found[1]), int(found[2]), int(found[3])) for found in names if found)
 
-    def listing(self, *, checkpoints: bool = True) -> Listing:
-        spans = self.checkpoints()
-        sizes = self._sizes(at_least=max((last for _, last, _ in spans), default=0))
+    def listing(self, *, checkpoints: bool = True, even_if_marked: bool = False) -> Listing:
+        spans, entries = self.checkpoints(), self.store.list(self.folder)
+        if BEING_DELETED in entries and not even_if_marked:
+            raise LedgerDamaged(
+                f"{self.name} is partly deleted. To finish that, run: twoclocks delete {self.name}"
+            )
+        sizes = self._sizes(entries, at_least=max((last for _, last, _ in spans), default=0))
         longest = {first: (last, size) for first, last, size in spans} if checkpoints else {}
         paths, number = [], 1
         while number <= len(sizes):
@@ -68,12 +84,8 @@ class LogFiles:
                 number += 1
         return Listing(sizes, paths)
 
-    def _sizes(self, at_least: int) -> list[int]:
-        listed = {
-            int(found[1]): size
-            for name, size in self.store.list(self.folder).items()
-            if (found := _COMMIT.fullmatch(name))
-        }
+    def _sizes(self, entries: dict[str, int], at_least: int) -> list[int]:
+        listed = {int(found[1]): size for name, size in entries.items() if (found := _COMMIT.fullmatch(name))}
         # A listing made during a write can miss a file and still show a later one, so ask for it by name.
         return [
             listed[number] if number in listed else len(self.get(self.commit_path(number)))

@@ -1,5 +1,6 @@
 """A store on a local folder."""
 
+import contextlib
 import errno
 import os
 from pathlib import Path
@@ -42,6 +43,19 @@ class FolderStore:
             return {}
         except OSError as error:
             raise LedgerError(f"Cannot read {self.address}/{folder}: {error.strerror}.") from error
+
+    def remove(self, path: str) -> None:
+        target = Path(self.address, path)
+        try:
+            if path.endswith("/"):
+                for hidden in target.glob(".*"):  # Such as the draft of a writer that was killed.
+                    hidden.unlink()
+                with contextlib.suppress(OSError):  # A new sweep may have taken the name already.
+                    target.rmdir()
+            else:
+                target.unlink(missing_ok=True)
+        except OSError as error:
+            raise LedgerError(f"Cannot delete {target}: {error.strerror}.") from error
 
 
 def _entry(entry: os.DirEntry[str]) -> tuple[str, int]:

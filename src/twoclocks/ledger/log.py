@@ -13,6 +13,7 @@ from typing import ClassVar, Generic, ParamSpec, Self, TypeVar
 from twoclocks.clock import Clock
 from twoclocks.errors import LedgerError, LedgerUnwritable, StoreUnavailable
 from twoclocks.ledger import parquet
+from twoclocks.ledger.deletion import DeletionWatch
 from twoclocks.ledger.files import READ_AHEAD, LogFiles
 from twoclocks.ledger.records import Record
 
@@ -70,12 +71,15 @@ class Log(Generic[S]):
         self._bytes = 0
         self._since_checkpoint: list[bytes] = []
         self._reached = False
+        self._deletion: DeletionWatch | None = None
         self._failure: Exception | None = None
         self._offers: list[_Offer] = []
         self._writer: asyncio.Task[None] | None = None
         self._lock = asyncio.Lock()
 
     async def open(self) -> Self:
+        if self.files.deletable:
+            self._deletion = await self.io(DeletionWatch, self.files.store, self.files.folder, self._clock)
         await (self._open_summed() if isinstance(self.state, SummedState) else self._open_whole())
         self._reached = True
         return self
@@ -188,6 +192,8 @@ class Log(Generic[S]):
 
     def _create(self, path: str, data: bytes) -> bool:
         store = self.files.store
+        if self._deletion:
+            self._deletion.check()
         if store.create(path, data):
             return True
         if (winner := store.get(path)) is None:  # S3 refuses a write while a rival's is still under way.
@@ -197,12 +203,15 @@ class Log(Generic[S]):
     async def _catch_up(self) -> bool:
         """False if there was nothing new."""
         files, before = self.files, self.commits
-        while (
-            data := await self.io(files.store.get, path := files.commit_path(self.commits + 1))
-        ) is not None:
+        while (data := await self.io(self._get, path := files.commit_path(self.commits + 1))) is not None:
             self._take_in(path, data)
             self._count(data)
         return self.commits > before
+
+    def _get(self, path: str) -> bytes | None:
+        if self._deletion:
+            self._deletion.check()
+        return self.files.store.get(path)
 
     def _take_in(self, path: str, data: bytes) -> None:
         for table in self.files.decode(path, data, self._columns):

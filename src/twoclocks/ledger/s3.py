@@ -86,6 +86,11 @@ class S3Store:
         folders = {f"{path.rpartition('/')[2]}/": 0 for path in listed["common_prefixes"]}
         return folders | {entry["path"].rpartition("/")[2]: entry["size"] for entry in listed["objects"]}
 
+    def remove(self, path: str) -> None:
+        if not path.endswith("/"):  # A bucket has no folders.
+            with self._failures(), contextlib.suppress(FileNotFoundError):
+                self._bucket.delete(path)
+
     @contextlib.contextmanager
     def _failures(self) -> Iterator[None]:
         try:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from twoclocks.errors import BadInput
 from twoclocks.home import home, up_record
@@ -29,6 +29,14 @@ class Store(Protocol):
 
     def list(self, folder: str) -> dict[str, int]:
         """The size of each entry directly in the folder, by name. A subfolder's name ends in `/`."""
+
+
+@runtime_checkable
+class RemovingStore(Store, Protocol):
+    """A store that can also delete. Only `twoclocks delete` needs one."""
+
+    def remove(self, path: str) -> None:
+        """Remove a file, or an emptied folder whose path ends in `/`. One that is absent is no error."""
 
 
 def open_store(

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from twoclocks.errors import BadInput
+from twoclocks.errors import NoSuchSweep
 from twoclocks.ledger import format1
 from twoclocks.ledger.calls import CallRecord, ReplyRecord
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import Store, checked_name, subfolders
+from twoclocks.process import Process
 from twoclocks.text import excerpt
+
+IDLE_MARKS = "control/idle"
+"""Holds `NAME.N` for a sweep that had nothing to resume after N commits, so that it is read only once."""
 
 
 class State(StrEnum):
@@ -69,6 +73,7 @@ class ClaimDetail(Origin):
     label: str | None
     flow_run: str | None
     host: dict[str, Any] | None
+    process: NotRequired[Process | None]
 
 
 @dataclass(kw_only=True, slots=True)
@@ -232,7 +237,7 @@ def unit_name(case_id: str, variant: str, repeat: int) -> str:
 
 
 def sweep_files(store: Store, name: str) -> LogFiles:
-    return LogFiles(store, f"sweeps/{checked_name(name)}", LAYOUT)
+    return LogFiles(store, f"sweeps/{checked_name(name)}", LAYOUT, deletable=True)
 
 
 def sweep_names(store: Store) -> list[str]:
@@ -241,9 +246,9 @@ def sweep_names(store: Store) -> list[str]:
 
 def existing_sweep(store: Store, name: str) -> LogFiles:
     files = sweep_files(store, name)
-    if not store.list(files.folder):
+    if not files.exists():
         known = ", ".join(sweep_names(store)[:20]) or "none"
-        raise BadInput(
+        raise NoSuchSweep(
             f"There is no sweep named {name!r} in the ledger at {store.address}. Its sweeps: {known}."
         )
     return files

@@ -8,6 +8,7 @@ import hashlib
 import json
 
 from twoclocks.errors import LedgerError
+from twoclocks.ledger.deletion import BEING_DELETED
 from twoclocks.ledger.files import LogFiles
 from twoclocks.results.summary import summarize
 from twoclocks.results.summary_types import Summary
@@ -26,7 +27,7 @@ def save_summary(files: LogFiles, summary: Summary) -> None:
 
 def saved_or_new_summary(files: LogFiles) -> Summary:
     entries = files.store.list(files.folder)
-    if (name := _name(_commits(entries))) in entries:
+    if (name := _name(_commits(entries))) in entries and BEING_DELETED not in entries:
         with contextlib.suppress(ValueError):
             summary: Summary = json.loads(files.get(f"{files.folder}/{name}"))
             summary["sweep"] = files.folder.rpartition("/")[2]  # The folder may have been renamed.

@@ -90,6 +90,8 @@ def summarize_table(table: SweepTable) -> Summary:
         judge_calls=len(judge_calls(table)) + format1.judge_calls(records),
         preflight_calls=kinds.get(State.PREFLIGHT, 0),
         made_no_call=made_no_call(runs, complete=not unfinished),
+        started_at=float(records["at"].iloc[0]),
+        updated_at=float(records["at"].max()),
         answered_at=[float(answered_at.min()), float(answered_at.max())] if len(answered_at) else None,
         redispatches=redispatches(table),
         tokens=int(records["tokens"].sum()),

@@ -125,6 +125,8 @@ class Summary(TypedDict):
     judge_calls: int
     preflight_calls: int
     made_no_call: bool
+    started_at: float
+    updated_at: float
     answered_at: list[float] | None
     redispatches: dict[str, int]
     tokens: int

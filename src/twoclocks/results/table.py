@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twoclocks.errors import BadInput, Reason
+from twoclocks.errors import NoSuchSweep, Reason
 from twoclocks.ledger.files import LogFiles, Row
 from twoclocks.ledger.parquet import grouped
 from twoclocks.ledger.sweeps import State
@@ -84,8 +84,7 @@ class SweepTable:
 def read_table(files: LogFiles, commit: int | None = None) -> SweepTable:
     """The sweep as it stood at a commit, by default the latest."""
     if not (paths := files.listing().paths):
-        name = files.folder.rpartition("/")[2]
-        raise BadInput(f"There is no sweep named {name!r} in the ledger at {files.store.address}.")
+        raise NoSuchSweep(f"There is no sweep named {files.name!r} in the ledger at {files.store.address}.")
     records = _read_records(files, paths)
     if commit is not None:
         records = records.iloc[: records["commit"].searchsorted(commit, side="right")]

@@ -20,6 +20,7 @@ from twoclocks.sweep.job import Job, RunResult
 from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.preflight import preflight, try_first_cases
 from twoclocks.sweep.reconcile import reconcile
+from twoclocks.sweep.reuse import reuse_note
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.text import count
@@ -73,6 +74,8 @@ async def _work(run: SweepRun, caller: Caller, steps: Steps) -> Deferral | None:
             f"{name} runs again for {count(units, 'unit')} that it has answered: its code, what it reads or its "
             "cases have changed, or an earlier release stored those answers."
         )
+    if note := reuse_note(run.options, run.stored, run.unfinished()):
+        steps.say(note)
     finished = [unit for unit in run.units if run.status(unit).phase is Phase.DONE]
 
     preflights = await steps.run("preflight_probe", lambda: preflight(run))
@@ -94,7 +97,7 @@ async def _work(run: SweepRun, caller: Caller, steps: Steps) -> Deferral | None:
 
 async def _claim(job: Job, caller: Caller) -> SweepRun:
     run = await SweepRun(job.plan, job.options, caller).open()
-    await run.claim(job.origin, job.flow_run, job.host)
+    await run.claim(job.origin, job.flow_run, job.host, job.process)
     return run
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from twoclocks.errors import Deferral, Exit
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import Origin
+from twoclocks.process import Process
 from twoclocks.results.summary_types import Summary
 from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan
@@ -12,13 +13,14 @@ from twoclocks.sweep.plan import Plan
 
 @dataclass(frozen=True)
 class Job:
-    """A plan to run. `flow_run` and `host` say where, for the run's claim."""
+    """A plan to run. `flow_run`, `host` and `process` say where, for the run's claim."""
 
     plan: Plan
     options: RunOptions
     origin: Origin
     flow_run: str | None = None
     host: dict[str, object] | None = None
+    process: Process | None = None
 
 
 @dataclass(frozen=True)

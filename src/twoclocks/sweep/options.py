@@ -41,6 +41,9 @@ class RunOptions:
         None, "A word for this run's charges in `twoclocks spend`", "WORD", is_flag=False
     )
     reuse: str | None = _option(None, "Take answers to identical requests from that sweep", "SWEEP")
+    reuse_if_exists: str | None = _option(
+        None, "The same, but it is no error if there is no such sweep, as in a cold CI cache", "SWEEP"
+    )
     fresh: bool = _option(
         False, "Call again, rather than keep the answers; repeated after exit 75, it resumes"
     )
@@ -87,6 +90,8 @@ def checked_options(given: Mapping[str, Any], source: str) -> RunOptions:
     )
     if options.shard >= options.shards:
         raise BadInput(f"{source}: `shard` counts from 0 and must be below `shards`.")
-    if options.fresh and options.reuse:
+    if options.reuse and options.reuse_if_exists:
+        raise BadInput(f"{source}: `reuse` and `reuse_if_exists` both name a sweep. Keep one.")
+    if options.fresh and (options.reuse or options.reuse_if_exists):
         raise BadInput(f"{source}: `fresh` asks for new answers and `reuse` for old ones. Keep one.")
     return options

@@ -20,13 +20,14 @@ from twoclocks.ledger.sweeps import (
     ClaimRecord,
     DeferredRecord,
     Origin,
-    existing_sweep,
     sweep_files,
 )
+from twoclocks.process import Process
 from twoclocks.sweep.apps import Apps
 from twoclocks.sweep.early_stop import EarlyStop
 from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan, Unit
+from twoclocks.sweep.reuse import open_reused
 from twoclocks.sweep.rules import Phase, Refusal
 from twoclocks.sweep.schedule import check_name, key_units, write_plan
 from twoclocks.sweep.state import SweepState, UnitStatus
@@ -81,10 +82,7 @@ class SweepRun:
         await check_name(self.log, self.plan, self.options)
         self.apps.check_still_metered()
         self.pass_number, _ = key_units(self.state, self.plan, self.options)
-        other = None
-        if self.options.reuse:
-            files = await self.log.io(existing_sweep, self.caller.store, self.options.reuse)
-            other = await Log(files, SweepState(), self.clock).open()
+        other = await open_reused(self.log, self.options, self.clock)
         self.stored = StoredOutputs(self.log, self.plan, other)
         await self.survey()
         return self
@@ -110,7 +108,9 @@ class SweepRun:
         if self.plan.judge and self.unfinished():
             self.judge_account = await self.caller.account(self.plan.judge.endpoint)
 
-    async def claim(self, origin: Origin, flow_run: str | None, host: dict[str, Any] | None) -> None:
+    async def claim(
+        self, origin: Origin, flow_run: str | None, host: dict[str, Any] | None, process: Process | None
+    ) -> None:
         """Schedule the plan, then take this shard from every earlier run."""
         options = self.options
         plan = await write_plan(self.log, self.plan, options, origin, self.clock.wall())
@@ -122,6 +122,7 @@ class SweepRun:
             label=options.label,
             flow_run=flow_run,
             host=host,
+            process=process,
         )
         await self.commit(
             [ClaimRecord(at=self.clock.wall(), run=self.id, revision=plan.revision, detail=detail)]

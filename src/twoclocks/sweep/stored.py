@@ -67,6 +67,11 @@ class StoredOutputs:
             return self._log, status.answer_at, unit.key
         return self._earlier.get(unit.key)
 
+    def reusable(self, units: list[Unit]) -> int | None:
+        """How many of these units the other sweep has answered, or None if there is no other."""
+        places = filter(None, map(self.place, units))
+        return sum(log is self._other for log, _, _ in places) if self._other else None
+
     async def answer(self, unit: Unit) -> tuple[Transcript, float] | None:
         """The unit's stored answer, and when it was bought."""
         if (place := self.place(unit)) is None:

@@ -75,7 +75,7 @@ def copied_sweep(
 def _check_name_is_free(store: Store, copy: SweepSpec, cases: list[Case]) -> None:
     """A copy may take a name that is unused, or that the same copy has."""
     files = sweep_files(store, copy.name)
-    if not store.list(files.folder):
+    if not files.exists():
         return
     spec, stored = stored_sweep(files)
     # Each run of the demo serves its recording at a new address.
