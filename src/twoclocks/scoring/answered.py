@@ -5,6 +5,7 @@ import re
 from twoclocks.cases.case import Case
 from twoclocks.results.unit_value import asks_for_a_label
 from twoclocks.scoring.base import Score, Scorer
+from twoclocks.scoring.exact import Exact
 from twoclocks.scoring.final_answer import Statement, final_answer
 from twoclocks.scoring.markup import BOX_CLOSES, plain_text
 from twoclocks.scoring.matching import fold
@@ -15,10 +16,10 @@ _PUNCTUATION = " *_`$().:"
 
 def holds_expected(scorer: Scorer, case: Case, output: str, score: Score) -> bool:
     """Whether `exact` failed a reply that has the expected value among other words."""
-    if scorer.type != "exact" or score.passed:
+    if not isinstance(scorer, Exact) or scorer.negate or score.passed:
         return False
     text = fold(output)
-    held = (one for one in map(fold, case.expected) if one in text)
+    held = (one for one in map(fold, scorer.answers(case)) if one in text)
     return any(re.search(rf"(?<![\w.-]){re.escape(one)}(?![.,]?\w)", text) for one in held)
 
 
@@ -28,6 +29,8 @@ def answered_before_cut(scorer: Scorer, case: Case, output: str, score: Score, c
     Scorers fall back on the last number or letter, which in an unfinished reply is only a step on the way. So
     the answer must be marked as one, or be the first line, and be followed by something that shows it is whole.
     """
+    if score.stands_if_cut:
+        return True
     if not (score.found and output.strip()):
         return False
     if score.passed and scorer.type in _READ_THE_WHOLE_ANSWER:

@@ -21,6 +21,7 @@ class Score:
     `extracted` is what the scorer took to be the answer, and `found` is False if it looked for one and saw none.
     `value` is a graded measure, such as nDCG. `details` is whatever else the scorer wants kept, as JSON.
     `pass_decides` keeps verdicts from going by `value`, which is then only averaged.
+    `stands_if_cut` says that the grade holds even if the output was cut off.
 
     `parts` are further named results, which have no parts of their own. Each is reported, compared and gated as
     `SCORER.PART`, and its `value` is read by the scorer's `score_range`. A part that a score leaves out does not
@@ -37,6 +38,7 @@ class Score:
     found: bool = True
     details: dict[str, Any] | None = None
     pass_decides: bool = False
+    stands_if_cut: bool = False
     parts: "dict[str, Score] | None" = None
     applies: bool = True
 

@@ -2,15 +2,16 @@
 
 import contextlib
 import json
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import regex
 
 from twoclocks.cases.case import Case
 from twoclocks.providers.exchange import Ask
-from twoclocks.scoring.base import Score, Scorer
+from twoclocks.scoring.base import Score
 from twoclocks.scoring.markup import without_full_stop, without_styling
-from twoclocks.scoring.matching import fold, kept
+from twoclocks.scoring.matching import cased, fold, kept
+from twoclocks.scoring.text_check import ValueCheck
 from twoclocks.text import excerpt
 
 # A piece is a number, a word or a sign. Scripts that put no space between words have no edges to respect.
@@ -22,31 +23,69 @@ _WORD = rf"(?i:(?:non|un|anti)-)?[{_LETTERS}][{_LETTERS}\p{{M}}]*+(?:-free\b|'t\
 _STRICT_PIECE = regex.compile(rf"(?:(?<![\w)])-)?(?:{_NUMBER})|{_WORD}|\S")
 # Here `C#`, `C++` and `__init__` are one word each.
 _PIECE = regex.compile(rf"(?:(?<![{_LETTERS}\d)])-)?(?:{_NUMBER})|(?:{_WORD}|_)++(?:#(?!\w)|\+\+)?|\S")
+_EMPHASIS_MARKS = regex.compile(r"\*\*+|`")
 
 
-class Contains(Scorer):
-    """An accepted answer appears, and not as part of a longer word or number: `37` is not in `137`."""
+class Contains(ValueCheck):
+    """An accepted answer appears, and not as part of a longer word or number: `37` is not in `137`.
+
+    A forbidden phrase is looked for inside words too, unless `whole_words` is set: `refund` is in `refunded`.
+    """
 
     type: Literal["contains"] = "contains"
     case_sensitive: bool = False
-    whole_words: bool = True
+    whole_words: bool | None = None
     strict: bool = False
+    literal: bool = False
+    match: Literal["any", "all"] = "any"
 
     version: ClassVar[int] = 3
 
-    async def score(self, case: Case, output: str, ask: Ask) -> Score:
-        text = self._searchable(_unescaped(output))
-        for answer in case.expected:
-            wanted = self._searchable(answer if self.strict else without_full_stop(answer.strip()))
-            if wanted and wanted in text:
-                return Score(True, f"contains {excerpt(answer, 60)}", kept(answer))
-        return Score(False, f"does not contain {excerpt(' or '.join(case.expected))}", found=bool(text))
+    @property
+    def _whole_words(self) -> bool:
+        return not self.negate if self.whole_words is None else self.whole_words
 
-    def _searchable(self, text: str) -> str:
+    def identity(self) -> dict[str, Any]:
+        settings = super().identity()
+        if self.whole_words and not self.negate:  # That is the default, written out.
+            del settings["whole_words"]
+        return settings
+
+    def _usable(self, answer: str) -> bool:
+        return bool(answer) if self.literal else super()._usable(answer)
+
+    async def score(self, case: Case, output: str, ask: Ask) -> Score:
+        forms = self._forms(output if self.literal else _unescaped(output))
+        held = [answer for answer in case.expected if self._holds(forms, answer)]
+        missing = [answer for answer in case.expected if answer not in held]
+        if held and self.match == "any":
+            return Score(True, f"contains {excerpt(held[0], 60)}", kept(held[0]))
+        if held and not missing:
+            return Score(True, f"contains {excerpt(' and '.join(held))}", kept(held[-1]))
+        return Score(False, f"does not contain {excerpt(' or '.join(missing))}", found=bool(forms[0]))
+
+    def _holds(self, forms: list[str], answer: str) -> bool:
+        wanted = self._forms(answer if self.strict or self.literal else without_full_stop(answer.strip()))
+        return any(part and part in text for part, text in zip(wanted, forms, strict=True))
+
+    def _forms(self, text: str) -> list[str]:
+        """The spellings of a text that are searched. A forbidden phrase must be absent from more of them."""
+        if self.literal:
+            return [cased(text, self.case_sensitive)]
+        plain = text if self.strict else without_styling(text)
+        if not self.negate:
+            return [self._searchable(plain, self._whole_words)]
+        spellings = [text] if self.strict else [text, plain, _EMPHASIS_MARKS.sub("", plain)]
+        forms = [self._searchable(one, whole_words=True) for one in spellings]
+        if not self._whole_words:
+            forms += [self._searchable(" ".join(one.split()), whole_words=False) for one in spellings]
+        return forms
+
+    def _searchable(self, text: str, whole_words: bool) -> str:
         """With a mark around each word, number and sign, one substring search respects their edges."""
-        text = fold(text if self.strict else without_styling(text), self.case_sensitive)
+        text = fold(text, self.case_sensitive)
         piece = _STRICT_PIECE if self.strict else _PIECE
-        return "\0".join(["", *piece.findall(text), ""]) if text and self.whole_words else text
+        return "\0".join(["", *piece.findall(text), ""]) if text and whole_words else text
 
 
 def _unescaped(output: str) -> str:

@@ -6,9 +6,10 @@ from typing import ClassVar, Literal
 
 from twoclocks.cases.case import Case
 from twoclocks.providers.exchange import Ask
-from twoclocks.scoring.base import Score, Scorer
+from twoclocks.scoring.base import Score
 from twoclocks.scoring.markup import BOX_CLOSES, BOX_OPENS, plain_text, without_full_stop, without_styling
-from twoclocks.scoring.matching import compared, fold
+from twoclocks.scoring.matching import cased, compared, fold
+from twoclocks.scoring.text_check import ValueCheck
 
 _WRAPPERS = [
     *[(mark, mark) for mark in ('"', "'", "***", "**", "*", "```", "`", "$$", "$")],
@@ -18,16 +19,23 @@ _FENCE = re.compile(r"```[\w+-]*+\n(.*)```", re.DOTALL)
 _MOST_WRAPPERS = 6
 
 
-class Exact(Scorer):
-    """Unless `strict`, what only wraps or styles the output is looked through."""
+class Exact(ValueCheck):
+    """Unless `strict`, what only wraps or styles the output is looked through. `literal` allows no difference."""
 
     type: Literal["exact"] = "exact"
     case_sensitive: bool = False
     strict: bool = False
+    literal: bool = False
 
     version: ClassVar[int] = 2
 
+    def _usable(self, answer: str) -> bool:
+        return self.literal or super()._usable(answer)
+
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
+        if self.literal:
+            accepted = [cased(one, self.case_sensitive) for one in case.expected]
+            return compared(cased(output, self.case_sensitive) in accepted, output, case)
         output = output.strip()
         if not output:
             return Score(False, "the output is empty", found=False)

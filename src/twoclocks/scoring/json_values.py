@@ -1,8 +1,10 @@
 """The JSON value that an output gives as its answer."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from twoclocks.cases.values import plain
@@ -11,6 +13,7 @@ from twoclocks.scoring.final_answer import OR, Statement, final_answer
 
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[\[\]{}]')
 _OPENING = re.compile(r"[\[{]")
+_OBJECT_OPENING = re.compile(r'\{\s*+["}]')
 _LANGUAGE = re.compile(r"(?:json\s*+)?", re.IGNORECASE)
 _FOOTNOTE_OR_EMPTY = re.compile(r"\[\d{0,3}\]|\{\}")
 _ASIDE = re.compile(
@@ -33,6 +36,17 @@ def parse_json(text: str) -> list[Any]:
         return [plain(_DECODER.decode(text))]
     except (ValueError, RecursionError):
         return []
+
+
+def json_objects(output: str) -> list[Any]:
+    """Each outermost object in the output, up to a limit."""
+    found, end = [], 0
+    for opening in islice(_OBJECT_OPENING.finditer(output), _MOST_VALUES):
+        if opening.start() >= end:
+            with contextlib.suppress(ValueError, RecursionError):
+                value, end = _DECODER.raw_decode(output, opening.start())
+                found.append(plain(value))
+    return found
 
 
 def find_json(output: str) -> list[Any]:

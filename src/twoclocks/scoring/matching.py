@@ -21,6 +21,11 @@ def compared(passed: bool, extracted: str, case: Case) -> Score:
     return Score(passed, f"{'matches' if passed else 'expected'} {expected}", kept(extracted))
 
 
+def cased(text: str, case_sensitive: bool) -> str:
+    """For a literal comparison, in which only case may be ignored."""
+    return text if case_sensitive else text.lower()
+
+
 def fold(text: str, case_sensitive: bool = False) -> str:
     """Without outer spaces, and with one spelling of spaces, line ends and accents."""
     text = text.strip().replace("\r\n", "\n")

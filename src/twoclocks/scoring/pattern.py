@@ -7,15 +7,19 @@ from pydantic import field_validator
 
 from twoclocks.cases.case import Case
 from twoclocks.providers.exchange import Ask
-from twoclocks.scoring.base import Score, Scorer
+from twoclocks.scoring.base import Score
 from twoclocks.scoring.matching import compared, fold, kept
+from twoclocks.scoring.text_check import ValueCheck
 from twoclocks.usercode import on_own_thread
 
 PATTERN_TIMEOUT_S = 2.0
 
 
-class Regex(Scorer):
-    """The last match's first group is compared. With no expected value, any match passes."""
+class Regex(ValueCheck):
+    """The last match's first group is compared. With no expected value, any match passes.
+
+    A forbidden pattern is compared with no expected value, and nor is one with `value: []`.
+    """
 
     type: Literal["regex"] = "regex"
     pattern: str
@@ -36,9 +40,12 @@ class Regex(Scorer):
             raise ValueError(f"this is not a regular expression: {error}") from None
         return pattern
 
-    def check(self, case: Case) -> None:
-        if regex.compile(self.pattern).groups:
-            super().check(case)
+    @property
+    def needs_answers(self) -> bool:
+        return self.value != () and not self.negate and bool(regex.compile(self.pattern).groups)
+
+    def answers(self, case: Case) -> tuple[str, ...]:
+        return () if self.negate and self.value is None else super().answers(case)
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         if (found := await on_own_thread(last_match, self.pattern, output)) is None:

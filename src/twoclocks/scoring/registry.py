@@ -15,15 +15,21 @@ SCORERS = {
     "choice": "twoclocks.scoring.choice:Choice",
     "regex": "twoclocks.scoring.pattern:Regex",
     "json": "twoclocks.scoring.structured:Json",
+    "length": "twoclocks.scoring.length:Length",
+    "latency": "twoclocks.scoring.cost_limits:Latency",
+    "tokens": "twoclocks.scoring.cost_limits:Tokens",
+    "dollars": "twoclocks.scoring.cost_limits:Dollars",
+    "checks": "twoclocks.scoring.checks:Checks",
     "ranking": "twoclocks.scoring.ranking:Ranking",
     "tests": "twoclocks.scoring.tests:Tests",
     "citation": "twoclocks.scoring.citation:Citation",
     "judge": "twoclocks.scoring.judge:Judge",
     "python": "twoclocks.scoring.python:Python",
 }
+_WITH_A_MODEL = {"checks": "twoclocks.scoring.checks:JudgedChecks"}
 
 
-def _build(given: Any) -> Scorer:
+def build_scorer(given: Any) -> Scorer:
     if isinstance(given, Scorer):
         return given
     if callable(given) or (isinstance(given, str) and ":" in given):
@@ -35,7 +41,8 @@ def _build(given: Any) -> Scorer:
         raise ValueError(f"give a scorer's name, or a mapping with its `type`; choose from {choices}")
     if (name := str(given["type"]).strip().lower()) not in SCORERS:
         raise ValueError(f"unknown scorer {excerpt(name, 40)!r}; choose from {choices}")
-    module, _, attribute = SCORERS[name].partition(":")
+    path = _WITH_A_MODEL.get(name, SCORERS[name]) if "model" in given else SCORERS[name]
+    module, _, attribute = path.partition(":")
     kind: type[Scorer] = getattr(import_module(module), attribute)
     return kind.model_validate({**given, "type": name})
 
@@ -50,5 +57,5 @@ def _dump(scorer: Scorer, info: SerializationInfo) -> dict[str, Any]:
     return {"type": scorer.type, **settings}
 
 
-AnyScorer = Annotated[Scorer, PlainValidator(_build), PlainSerializer(_dump)]
+AnyScorer = Annotated[Scorer, PlainValidator(build_scorer), PlainSerializer(_dump)]
 """Takes a name, a mapping with `type`, a `Scorer`, a callable or `file.py:function`."""

@@ -10,13 +10,15 @@ from pydantic import ConfigDict, Field, JsonValue, field_validator
 from referencing import Registry, exceptions, jsonschema
 
 from twoclocks.cases.case import Case
+from twoclocks.cases.literals import is_bracketed
 from twoclocks.cases.values import as_text, plain, to_json
 from twoclocks.errors import BadInput
 from twoclocks.providers.exchange import Ask
-from twoclocks.scoring.base import Score, Scorer
-from twoclocks.scoring.json_values import find_json, parse_json
+from twoclocks.scoring.base import Score
+from twoclocks.scoring.json_values import find_json, json_objects, parse_json
 from twoclocks.scoring.matching import compared, kept
 from twoclocks.scoring.pattern import last_match
+from twoclocks.scoring.text_check import ValueCheck
 from twoclocks.text import excerpt
 from twoclocks.usercode import on_own_thread
 
@@ -54,15 +56,21 @@ def _check_keywords(part: Any, root: Any) -> None:
         _check_keywords(item, root)
 
 
-class Json(Scorer):
-    """Passes JSON that fits `schema`, if there is one, and equals an expected value, if there is one."""
+class Json(ValueCheck):
+    """Passes JSON that fits `schema`, if there is one, and equals an expected value, if there is one.
+
+    With `strict` the whole output must be JSON. With `any_object`, one object anywhere in it is enough.
+    """
 
     model_config = ConfigDict(serialize_by_alias=True)
 
     type: Literal["json"] = "json"
     shape: dict[str, JsonValue] | None = Field(default=None, alias="schema")
+    strict: bool = False
+    any_object: bool = False
 
     version: ClassVar[int] = 2
+    _splits_lists: ClassVar[bool] = False
 
     @field_validator("shape")
     @classmethod
@@ -76,31 +84,56 @@ class Json(Scorer):
             raise ValueError(f"this is not a JSON Schema: {excerpt(error.message)}") from None
         return shape
 
+    @property
+    def needs_answers(self) -> bool:
+        return False
+
+    def answers(self, case: Case) -> tuple[str, ...]:
+        """A check of form leaves alone an expected value in plain words, which is there for another scorer."""
+        if self.value is None and self.negate:
+            return ()
+        answers = super().answers(case)
+        if self.value is None and (self.strict or self.any_object):
+            return answers if self._lists(case) or any(map(is_bracketed, answers)) else ()
+        return answers
+
     def check(self, case: Case) -> None:
-        if (
-            len(case.expected) == 1
-            and case.expected[0].lstrip()[0] in "[{"
-            and not parse_json(*case.expected)
-        ):
+        super().check(case)
+        answers = self.answers(case)
+        if len(answers) == 1 and answers[0].lstrip()[0] in "[{" and not parse_json(*answers):
             raise BadInput(f"{case.where}: the expected value is not valid JSON. Correct it.")
 
     def reads(self, case: Case) -> Any:
+        return self._lists(case) if self.value is None else super().reads(case)
+
+    def _lists(self, case: Case) -> list[Any]:
         """A list in the case file may be the answer itself, and not a list of accepted ones."""
         lists = [cell for cell in case.fields.values() if isinstance(cell, list)]
         return [cell for cell in lists if tuple(map(as_text, cell)) == case.expected][:1]
 
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
-        if not (found := find_json(output)):
-            return Score(False, "no valid JSON in the output", found=False)
-        value, extracted = found[0], kept(to_json(found[0]))
+        read = parse_json if self.strict else json_objects if self.any_object else find_json
+        score = Score(
+            False,
+            "the output is not valid JSON" if self.strict else "no valid JSON in the output",
+            found=False,
+        )
+        for value in read(output):
+            if (score := await self._value_score(case, value)).passed:
+                break
+        return score
+
+    async def _value_score(self, case: Case, value: Any) -> Score:
+        extracted = kept(to_json(value))
         errors = _validator(to_json(self.shape)).iter_errors(value) if self.shape else None
         if errors and (error := await on_own_thread(next, errors, None)):
             return Score(False, excerpt(f"{error.json_path}: {error.message}"), extracted)
-        if not case.expected:
+        accepted_words = self.strict and self.value is None and not any(map(is_bracketed, case.expected))
+        if not case.expected or (accepted_words and not isinstance(value, list)):
             return Score(True, "fits the schema" if self.shape else "valid JSON", extracted)
         readings = [[*map(_canonical, parse_json(answer)), answer] for answer in case.expected]
         passed = any(_canonical(value) in one for one in readings)
-        return compared(passed or _canonical(value) in map(_canonical, self.reads(case)), extracted, case)
+        return compared(passed or _canonical(value) in map(_canonical, self._lists(case)), extracted, case)
 
 
 def _draft(name: Any) -> Any:
