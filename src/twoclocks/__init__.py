@@ -7,10 +7,19 @@ PROCESS_START = time.monotonic()
 """A lease is counted from here, before any slow import."""
 
 if TYPE_CHECKING:
-    from twoclocks.api import SweepResult, read_records, read_summary, read_units, run_sweep
+    from twoclocks.api import SweepResult, read_records, read_summary, read_transcripts, read_units, run_sweep
     from twoclocks.errors import BadInput, Superseded
 
-__all__ = ["BadInput", "Superseded", "SweepResult", "read_records", "read_summary", "read_units", "run_sweep"]
+__all__ = [
+    "BadInput",
+    "Superseded",
+    "SweepResult",
+    "read_records",
+    "read_summary",
+    "read_transcripts",
+    "read_units",
+    "run_sweep",
+]
 
 
 def __getattr__(name: str) -> Any:

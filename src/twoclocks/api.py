@@ -24,6 +24,7 @@ from twoclocks.results.costs import read_costs
 from twoclocks.results.summary import summarize
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import read_table, to_frame
+from twoclocks.transcript import Transcript
 
 T = TypeVar("T")
 Ledger = str | os.PathLike[str] | None
@@ -53,6 +54,9 @@ class SweepResult:
     def units(self) -> pd.DataFrame:
         return read_units(self.summary["sweep"], self.ledger)
 
+    def transcripts(self, case_id: str | None = None) -> dict[tuple[str, str, int], Transcript]:
+        return read_transcripts(self.summary["sweep"], self.ledger, case_id=case_id)
+
     def __repr__(self) -> str:
         return render(self.summary)
 
@@ -79,6 +83,22 @@ def read_units(name: str, ledger: Ledger = None) -> pd.DataFrame:
     for column in ("case", "expected", "tags", "detail"):
         units[column] = units[column].map(json.loads, na_action="ignore")
     return units.assign(answered_at=pd.to_datetime(units["answered_at"], unit="s", utc=True))
+
+
+def read_transcripts(
+    name: str, ledger: Ledger = None, *, case_id: str | None = None
+) -> dict[tuple[str, str, int], Transcript]:
+    """By case id, variant and repeat, each unit of the latest revision that has an answer or has made a call."""
+    from twoclocks.sweep import transcripts
+
+    table = read_table(existing_sweep(open_store(ledger), name))
+    scheduled = table.units["scheduled_record"]
+    if case_id is not None:
+        scheduled = scheduled[table.read(["case_id"], scheduled)["case_id"].to_numpy() == str(case_id)]
+        if scheduled.empty:
+            raise BadInput(f"The sweep {name} has no case {case_id!r}.")
+    found = transcripts.read_transcripts(table, scheduled.tolist())
+    return {(row["case_id"], row["variant"], row["repeat"]): transcript for row, transcript in found}
 
 
 def run_sweep(

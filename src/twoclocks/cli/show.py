@@ -4,12 +4,15 @@ import argparse
 import json
 import textwrap
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from twoclocks.cli.output import emit, emit_json
 from twoclocks.durations import format_duration, format_time
 from twoclocks.errors import Exit
 from twoclocks.text import excerpt
+
+if TYPE_CHECKING:
+    from twoclocks.results.table import SweepTable
 
 _LISTED = 30
 _OPEN_STATES = {
@@ -22,7 +25,9 @@ _OPEN_STATES = {
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the sweep")
-    parser.add_argument("case", metavar="CASE", nargs="?", help="a case's id: show its every attempt")
+    parser.add_argument(
+        "case", metavar="CASE", nargs="?", help="a case's id: show its every attempt and model call"
+    )
     parser.add_argument(
         "--all", action="store_true", help=f"list every unscored unit, not the first {_LISTED}"
     )
@@ -39,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
     table = read_table(existing_sweep(open_store(args.ledger), args.name))
     summary = summarize_table(table)
     history = sweep_history(table) if args.case is None else case_history(table, args.case)
+    if args.case is not None:
+        _add_calls(table, history["units"], as_json=args.json)
     steps = next_steps(summary)
     if args.json:
         emit_json(
@@ -50,6 +57,16 @@ def run(args: argparse.Namespace) -> int:
     commands = (f"{what}: {command}" for what, command in steps)
     emit("\n".join([*lines, "", headline(summary), *old_answers(summary), *commands]))
     return Exit.DONE
+
+
+def _add_calls(table: "SweepTable", units: list[dict[str, Any]], *, as_json: bool) -> None:
+    from twoclocks.sweep.transcripts import read_transcripts
+    from twoclocks.transcript_json import call_json
+
+    found = read_transcripts(table, [unit.pop("scheduled_record") for unit in units])
+    calls = {row["key"]: transcript.calls for row, transcript in found}
+    for unit in units:
+        unit["calls"] = [call_json(call) if as_json else call for call in calls.get(unit["key"], ())]
 
 
 def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
@@ -78,6 +95,7 @@ def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
 
 def _case_lines(history: dict[str, Any], *, by_score: bool) -> Iterator[str]:
     from twoclocks.ledger.sweeps import unit_name
+    from twoclocks.report.calls import described, totals
 
     for name, value in history["case"].items():
         yield _labelled(name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), "")
@@ -87,6 +105,8 @@ def _case_lines(history: dict[str, Any], *, by_score: bool) -> Iterator[str]:
         yield f"\n{unit_name(unit['case_id'], unit['variant'], unit['repeat'])}{dropped}"
         yield from [] if unit["records"] else ["  pending"]
         for record in unit["records"]:
+            if record.get("purpose") == "case" and "reason" not in record:
+                continue  # It is among the calls below.
             what = (
                 f"attempt {record['attempt']}, in run {record['run']}"
                 if record["state"] == "intent"
@@ -103,6 +123,10 @@ def _case_lines(history: dict[str, Any], *, by_score: bool) -> Iterator[str]:
                 yield _labelled(
                     "detail", json.dumps(json.loads(record["detail"]), ensure_ascii=False), "    "
                 )
+        yield from [f"  {totals(unit['calls'])}"] if unit["calls"] else []
+        for heading, texts in described(unit["calls"]):
+            yield f"    {heading}"
+            yield from (_labelled(label, text, "      ") for label, text in texts)
 
 
 def _labelled(label: str, text: str, indent: str) -> str:
@@ -115,7 +139,8 @@ def _outcome(record: dict[str, Any], width: int, *, by_score: bool = False) -> s
     if record["state"] in _OPEN_STATES:
         return _OPEN_STATES[record["state"]]
     if record["state"] == "reply":
-        return f"judge's call {fate(record['state'], record.get('reason'))}"
+        whose = "a model call" if record.get("purpose") == "case" else "judge's call"
+        return f"{whose} {fate(record['state'], record.get('reason'))}"
     if record.get("outcome") == "cut_off":
         what = "cut off before an answer"
     elif by_score and "score" in record and not record.get("pass_decides"):

@@ -7,11 +7,12 @@ from itertools import islice
 from typing import TextIO
 from xml.sax.saxutils import escape, quoteattr
 
+from twoclocks.cases.values import as_text, to_json
 from twoclocks.durations import format_time
 from twoclocks.ledger.files import Row
 from twoclocks.report import wording
 from twoclocks.report.costs import cost_properties
-from twoclocks.report.units import UnitTexts, as_text, clipped, converted, listed
+from twoclocks.report.units import UnitTexts, clipped, converted, listed
 from twoclocks.results.costs import UNIT_COLUMNS
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import to_rows
@@ -56,7 +57,7 @@ def write_csv(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
 
 def _input(case: str) -> str:
     fields = json.loads(case)
-    return as_text(fields.get("input", fields))
+    return as_text(fields["input"]) if "input" in fields else to_json(fields)
 
 
 def _expected(stored: str) -> str:

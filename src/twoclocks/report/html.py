@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from twoclocks.cases.values import as_text
 from twoclocks.ledger.files import Row
 from twoclocks.ledger.sweeps import State
 from twoclocks.report import wording
 from twoclocks.report.costs import cost_notes, costs_table
 from twoclocks.report.page import asset, render_page
+from twoclocks.report.page_calls import page_calls
 from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Timeline, read_timelines
-from twoclocks.report.units import UnitTexts, as_text, clipped, converted, listed
+from twoclocks.report.units import UnitTexts, clipped, converted, listed
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import tally, to_list, to_rows
 from twoclocks.text import printable
@@ -45,6 +47,7 @@ def write_html(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         cost_notes=cost_notes(summary, judges=False),
         spend=_spend(summary, list(runs.values())),
         cases=_cases(texts, summary, runs),
+        calls=page_calls(texts),
     )
     file.writelines(page)
 
@@ -96,7 +99,11 @@ def _text_limit(texts: UnitTexts) -> int:
 def _cases(texts: UnitTexts, summary: Summary, runs: dict[str, Timeline]) -> Iterator[Markup]:
     """Each case as JSON that cannot end its script element. cases.js reads it."""
     limit, records = _text_limit(texts), texts.table.records
-    records = records.loc[records["state"] != State.SCHEDULED, ["unit", *_HISTORY]]
+    # A variant's own calls are shown with their messages, so only one that failed is listed here.
+    own_call = records["purpose"] == "case"
+    listed_here = (records["state"] != State.SCHEDULED) & ~(own_call & records["reason"].isna())
+    records = records.loc[listed_here, ["unit", *_HISTORY]]
+    records["state"] = records["state"].cat.add_categories("own_reply").mask(own_call, "own_reply")
     records["run"] = converted(records["run"], {name: run.number for name, run in runs.items()}.get)
     records["message"] = records["message"].mask(records.index.isin(texts.units.index))
 
@@ -112,9 +119,10 @@ def _cases(texts: UnitTexts, summary: Summary, runs: dict[str, Timeline]) -> Ite
         by_score = bool(summary["score_range"]) & ~units["pass_decides"].fillna(False)
         facts = {
             name: converted(units[name], shown)
-            for name in ("output", "thinking", "extracted", "served_model")
+            for name in ("output", "thinking", "stderr", "extracted", "served_model")
         }
         facts |= {
+            "number": units["unit"],
             "outcome": units["outcome"],
             "reason": units["reason"],
             "message": converted(units["message"], shown),

@@ -13,14 +13,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from twoclocks.cases.values import as_text
 from twoclocks.ledger.parquet import grouped
 from twoclocks.results.calls import judge_calls, variant_calls
 from twoclocks.results.costs import read_costs
-from twoclocks.results.table import MOVES, SweepTable, to_frame, to_list
+from twoclocks.results.table import MOVES, SweepTable, picked, to_frame, to_list
 
 _TEXTS = {
     "scheduled_record": ["case", "expected"],
-    "output_record": ["output", "thinking"],
+    "output_record": ["output", "thinking", "stderr"],
     "last_record": ["extracted", "message", "detail"],
 }
 _COLUMNS = [name for names in _TEXTS.values() for name in names]
@@ -36,11 +37,13 @@ class UnitTexts:
     def __init__(self, table: SweepTable) -> None:
         self.table = table
         # Filled in place: a small array kept for each batch would stop the large batches' memory being reused.
-        lengths, start = np.empty((len(table.records), len(_COLUMNS)), np.float32), 0
-        for batch in table.files.batches(_COLUMNS, table.paths):
+        measured = [*_COLUMNS, "transcript"]
+        lengths, start = np.empty((len(table.records), len(measured)), np.float32), 0
+        for batch in table.files.batches(measured, table.paths):
             rows = lengths[start : (start := start + len(batch))]
             rows[:] = np.transpose([pc.utf8_length(column) for column in batch.columns])[: len(rows)]
-        self.lengths = pd.DataFrame(lengths, columns=_COLUMNS, copy=False)
+        self.lengths = pd.DataFrame(lengths[:, :-1], columns=_COLUMNS, copy=False)
+        self.transcript_lengths = pd.Series(lengths[:, -1], copy=False)
 
     @cached_property
     def units(self) -> pd.DataFrame:
@@ -76,16 +79,14 @@ class UnitTexts:
 
     def _texts_of(self, groups: list[np.ndarray]) -> Iterator[pd.DataFrame]:
         """The texts of each group of records. One pass over the ledger deals them out to temporary files."""
-        files, start = self.table.files, 0
+        files = self.table.files
         schema = pa.schema(map(files.layout.schema.field, _COLUMNS))
         with contextlib.ExitStack() as stack:
             spools = [stack.enter_context(tempfile.TemporaryFile()) for _ in groups]
             writers = [pa.ipc.new_stream(spool, schema) for spool in spools]
-            for batch in grouped(files.batches(_COLUMNS, self.table.paths)):
-                for wanted, writer in zip(groups, writers, strict=True):
-                    first, last = wanted.searchsorted([start, start + len(batch)])
-                    writer.write_batch(batch.take(wanted[first:last] - start))
-                start += len(batch)
+            for _, parts in picked(grouped(files.batches(_COLUMNS, self.table.paths)), groups):
+                for rows, writer in zip(parts, writers, strict=True):
+                    writer.write_batch(rows)
             for wanted, spool in zip(groups, spools, strict=True):
                 spool.seek(0)
                 yield to_frame(pa.ipc.open_stream(spool).read_all().combine_chunks()).set_axis(wanted)
@@ -107,10 +108,6 @@ def converted(column: "pd.Series[Any]", convert: Callable[[Any], Any]) -> "pd.Se
 def _natural(case_id: str) -> str:
     """A key that sorts `q2` before `q10`."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), case_id)
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def listed(stored: str) -> list[str]:

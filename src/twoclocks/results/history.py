@@ -10,6 +10,8 @@ from twoclocks.results.runs import read_runs
 from twoclocks.results.table import SweepTable, to_rows
 
 _UNIT = ["key", "case_id", "variant", "repeat"]
+_LEFT_OUT = [*_UNIT, "transcript", "body", "new_values"]
+"""Of a record in a case's history. The unit's `calls` say what the last three hold."""
 _LAST_MOVE = ["at", "run", "attempt", "passed", "reason", "message", "not_before"]
 
 
@@ -35,7 +37,8 @@ def case_history(table: SweepTable, case_id: str) -> dict[str, Any]:
         if row["state"] == State.SCHEDULED:
             case = {name: json.loads(row[name]) for name in ("case", "expected", "tags")}
             unit |= {"revision": row["revision"], "current": row["revision"] == table.revision}
+            unit["scheduled_record"] = number
         else:
             row["outcome"] = table.units["outcome"].get(number)
-            unit["records"].append({n: v for n, v in row.items() if v is not None and n not in _UNIT})
+            unit["records"].append({n: v for n, v in row.items() if v is not None and n not in _LEFT_OUT})
     return {"case_id": case_id, **case, "units": list(units.values())}

@@ -1,7 +1,7 @@
 """The table of a sweep's units as they stand, from which every summary, gate, report and export is made."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,19 +66,33 @@ class SweepTable:
 
     def read(self, columns: Sequence[str], numbers: "pd.Series[int] | pd.Index[int]") -> pd.DataFrame:
         """Any columns of the records with these numbers, read from the ledger. No other record's text is held."""
-        wanted, start, parts = np.unique(numbers), 0, list[pa.RecordBatch]()
-        for batch in self.files.batches(columns, self.paths):
-            first, last = wanted.searchsorted([start, start + len(batch)])
-            if last > first or not parts:
-                parts.append(batch.take(wanted[first:last] - start))
-            start += len(batch)
+        wanted = np.unique(numbers)
+        return to_frame(self.arrow(columns, wanted)).set_axis(wanted).reindex(numbers)
+
+    def arrow(self, columns: Sequence[str], wanted: np.ndarray) -> pa.Table:
+        """The same as Arrow rows, for numbers in rising order."""
+        parts = list[pa.RecordBatch]()
+        for batch, [rows] in picked(self.files.batches(columns, self.paths), [wanted]):
+            if len(rows) or not parts:
+                parts.append(rows)
             if batch.nbytes > _LARGE_BATCH_BYTES:  # The few rows that are kept stop its memory being reused.
                 pa.default_memory_pool().release_unused()
-        return to_frame(pa.Table.from_batches(parts).combine_chunks()).set_axis(wanted).reindex(numbers)
+        return pa.Table.from_batches(parts).combine_chunks()
 
     def named(self, records: pd.DataFrame) -> pd.DataFrame:
         """Some of the `records` or `units`, with each one's `key`, `case_id` and `repeat`."""
         return records.join(self.read(["key", "case_id", "repeat"], records.index))
+
+
+def picked(
+    batches: Iterable[pa.RecordBatch], groups: Sequence[np.ndarray]
+) -> Iterator[tuple[pa.RecordBatch, list[pa.RecordBatch]]]:
+    """Each batch of a log, with its rows in each group. A group holds records' numbers, in rising order."""
+    start = 0
+    for batch in batches:
+        inside = (wanted[slice(*wanted.searchsorted([start, start + len(batch)]))] for wanted in groups)
+        yield batch, [batch.take(numbers - start) for numbers in inside]
+        start += len(batch)
 
 
 def read_table(files: LogFiles, commit: int | None = None) -> SweepTable:

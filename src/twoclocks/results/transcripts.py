@@ -18,7 +18,17 @@ from twoclocks.results.table import SweepTable, to_rows
 from twoclocks.transcript import Call, LazyCalls
 from twoclocks.transcript_json import with_each_text
 
-_REPLY = ["call_key", "model", "served_model", "output", "thinking", "body", "usage", "latency_s", "truncated"]
+_REPLY = [
+    "call_key",
+    "model",
+    "served_model",
+    "output",
+    "thinking",
+    "body",
+    "usage",
+    "latency_s",
+    "truncated",
+]
 _OF_RESPONSES = re.compile(r'"object":\s*"response"|"type":\s*"response\.')
 
 
@@ -31,13 +41,17 @@ def calls_reader(files: LogFiles) -> Callable[[str], LazyCalls]:
 def replies_of(table: SweepTable, units: Iterable[int]) -> "pd.Series[int]":
     """The `unit` of each record of a reply that one of these units' variants was given."""
     replies = table.of(State.REPLY)
-    return replies["unit"][replies["unit"].isin(units) & (replies["purpose"] == "case") & replies["reason"].isna()]
+    return replies["unit"][
+        replies["unit"].isin(units) & (replies["purpose"] == "case") & replies["reason"].isna()
+    ]
 
 
 def calls_so_far(table: SweepTable, replies: "pd.Series[int]") -> dict[int, list[Call]]:
     """By unit, the calls that led to no answer yet. They lack their messages, which are stored with the answer."""
     by_key: dict[int, dict[str, Call]] = {}
-    for unit, row in zip(replies, to_rows(table.read(_REPLY, replies.index)) if len(replies) else [], strict=True):
+    for unit, row in zip(
+        replies, to_rows(table.read(_REPLY, replies.index)) if len(replies) else [], strict=True
+    ):
         by_key.setdefault(unit, {})[row["call_key"]] = _replied(row)
     return {unit: with_each_text(mask_output, calls.values()) for unit, calls in by_key.items()}
 

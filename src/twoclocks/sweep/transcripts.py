@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
@@ -23,15 +23,15 @@ from twoclocks.variants.prompting import Prompting
 _CASE = ["key", "case_id", "variant", "repeat", "revision", "case", "expected", "tags"]
 
 
-def read_transcripts(table: SweepTable, scheduled: "pd.Index[int]") -> list[tuple[Row, Transcript]]:
+def read_transcripts(table: SweepTable, scheduled: Sequence[int]) -> list[tuple[Row, Transcript]]:
     """Each of the units that these `scheduled` records name, if it has an answer or has made a call.
 
     A unit with no answer has an empty output.
     """
-    units, layout = table.records.loc[scheduled, "unit"], table.files.layout
+    units, layout = table.records["unit"].loc[pd.Index(scheduled)], table.files.layout
     ended = table.of(State.ANSWER, State.TERMINAL)
     ended = ended[ended["unit"].isin(units)].drop_duplicates("unit", keep="last")
-    rows = table.arrow(layout.schema.names, ended.index)
+    rows = table.arrow(layout.schema.names, ended.index.to_numpy())
     answers = {
         unit: record
         for unit, record in zip(ended["unit"], layout.records(rows), strict=True)
@@ -39,7 +39,7 @@ def read_transcripts(table: SweepTable, scheduled: "pd.Index[int]") -> list[tupl
     }
     unanswered = calls_so_far(table, replies_of(table, set(units) - answers.keys()))
     calls, prompts, found = calls_reader(table.files), _Prompts(table), []
-    for unit, row in zip(units, to_rows(table.read(_CASE, scheduled)), strict=True):
+    for unit, row in zip(units, to_rows(table.read(_CASE, units.index)), strict=True):
         if record := answers.get(unit):
             transcript = stored_transcript(record, calls(record.transcript) if record.transcript else ())
             if not record.transcript and (request := prompts.request(row)):
@@ -77,6 +77,6 @@ class _Prompts:
         settings = {key: stored[key] for key in ("name", "cases", *Prompting.model_fields) if key in stored}
         try:
             spec = SweepSpec.model_validate(settings | {"variants": {name: stored["variants"][name]}})
-            return None if spec.variants[name].is_app else make_model(spec, name)
+            return make_model(spec, name) if spec.variants[name].is_model else None
         except (BadInput, ValueError):
             return None

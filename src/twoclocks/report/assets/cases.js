@@ -62,9 +62,38 @@ function mark(name, units) {
 }
 
 const block = (text) => Object.assign(element("pre", "", text), { dir: "auto", tabIndex: 0 });
-const folded = (label, content) => element("details", "", element("summary", "", label), content);
+const folded = (label, ...content) => element("details", "", element("summary", "", label), ...content);
 
-const RECORDS = { answer: "answer stored", terminal: "result", call: "judge called", reply: "judge's call ended" };
+// Parsed when the first case is opened. `units` holds numbers of `texts`, since many units send the same.
+let transcripts;
+
+function callView([heading, ...said]) {
+  const texts = said.map((numbers) => numbers.map((at) => transcripts.texts[at]));
+  const lines = texts.flatMap(([label, text]) => [element("small", "", label), block(text)]);
+  return element("div", "call", element("strong", "", heading), ...lines);
+}
+
+function callsView(unit) {
+  transcripts ??= JSON.parse(byId("calls").textContent);
+  const shown = transcripts.units[unit.number];
+  if (shown === undefined) return null;
+  if (shown === null) {
+    const command = element("code", "", `twoclocks show ${byId("calls").dataset.sweep} CASE`);
+    return element("small", "", "Its model calls did not fit this page. ", command, " gives them.");
+  }
+  const [totals, made] = shown;
+  const view = folded(totals);
+  view.addEventListener("toggle", () => view.append(...made.map(callView)), { once: true });
+  return view;
+}
+
+const RECORDS = {
+  answer: "answer stored",
+  terminal: "result",
+  call: "judge called",
+  reply: "judge's call ended",
+  own_reply: "a model call failed",
+};
 
 function record([at, state, attempt, reason, tokens, latency, run, message]) {
   const facts = [
@@ -97,6 +126,8 @@ function unitView(unit, index, units) {
     unit.message && element("small", "", unit.message),
     unit.detail && element("small", "", "Scorer's detail: ", element("code", "", unit.detail)),
     unit.thinking && folded("Thinking", block(unit.thinking)),
+    callsView(unit),
+    unit.stderr && folded("Standard error", block(unit.stderr)),
     unit.history.length && folded(counted(calls(unit), "attempt"), element("ul", "", ...unit.history.map(record))),
   );
 }
