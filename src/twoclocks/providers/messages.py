@@ -123,7 +123,7 @@ class CallReader:
             media_type, data = (_as_text(mapping(source).get(name, "")) for name in ("media_type", "data"))
         if data not in self._images:
             try:
-                self._images[data] = self._name_image(base64.b64decode(data))
+                self._images[data] = self._name_image(base64.b64decode(data)) if data else None
             except ValueError:
                 self._images[data] = None
         return Image(excerpt(media_type, 80), self._images[data])
