@@ -152,12 +152,18 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
     models = {name: variant for name, variant in spec.variants.items() if variant.is_model}
     chats = [name for name, variant in models.items() if not variant.rerank]
     at_the_endpoint = [name for name, variant in models.items() if not variant.endpoint]
+    routed = [
+        name
+        for name, v in spec.variants.items()
+        if v.endpoint or (spec.endpoint and spec.takes_its_endpoint(v))
+    ]
     reach = {
         "prompt": [name for name, v in models.items() if v.prompt is None and not v.messages],
         "system": [name for name in chats if models[name].system is None],
         "max_tokens": chats,
         **dict.fromkeys(ENDPOINT_FLAGS, at_the_endpoint),
-        **{setting: list(models) for setting in ("timeout", *LIMITS)},
+        "timeout": list(models),
+        **dict.fromkeys(LIMITS, [*models, *routed]),
     }
     for setting in _given(args, *reach):
         flag = f"--{setting.replace('_', '-')}"
