@@ -15,7 +15,7 @@ from twoclocks.durations import format_time
 from twoclocks.errors import Reason
 from twoclocks.ledger.sweeps import DeferredRecord, unit_name
 from twoclocks.report import markdown
-from twoclocks.report.wording import by_reason, headline, next_steps
+from twoclocks.report.wording import by_reason, failures, headline, next_steps
 from twoclocks.sweep.attempt import Attempt, Outcome, attempt_units
 from twoclocks.sweep.engine import Steps
 from twoclocks.sweep.job import RunResult
@@ -132,6 +132,8 @@ async def final_state(result: RunResult, shard: int, shards: int) -> State[Any]:
     message = "\n".join([headline(summary), *([result.refusal.message] if result.refusal else advice)])
     if result.superseded:
         return failed("Deferred", SUPERSEDED)
+    if summary["complete"] and "gate" in summary and summary["gate"]["status"] == "failed":
+        return failed("GateFailed", "\n".join(failures(summary)))
     if summary["complete"]:
         return Completed(message=message)
     if shards > 1 and result.shard_complete:

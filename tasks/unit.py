@@ -13,9 +13,8 @@ from pydantic import PrivateAttr
 
 from twoclocks.control.internals import cached_result
 from twoclocks.errors import Deferral, Reason
-from twoclocks.ledger.sweeps import DeferredRecord, unit_name
+from twoclocks.ledger.sweeps import DeferredRecord, ScoreDeferredRecord, ScoreRecord, unit_name
 from twoclocks.sweep.attempt import Outcome
-from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.state import SweepState
 from twoclocks.tasks.steps import deferred, failed, run_task
 
@@ -31,7 +30,7 @@ class UnitKey(CachePolicy):
 
 
 class LedgerResults(WritableFileSystem):
-    """Prefect's result storage as a view of the ledger: a hit means that it holds the terminal record.
+    """Prefect's result storage as a view of the ledger: a hit means that it holds the unit's every result.
 
     Prefect swallows a failed write to result storage, so its writes are ignored and the attempt commits itself.
     """
@@ -45,7 +44,7 @@ class LedgerResults(WritableFileSystem):
 
     async def read_path(self, path: str) -> bytes | None:  # type: ignore[override]
         status = self._sweep.units.get(path)
-        return cached_result(path, status.passed) if status and status.phase is Phase.DONE else None
+        return cached_result(path, status.passed) if status and self._sweep.is_finished(status) else None
 
     async def write_path(self, path: str, content: bytes) -> None:
         pass
@@ -67,8 +66,11 @@ def unit_task(sweep: SweepState) -> Task[..., Any]:
         cache_result_in_memory=False,
         refresh_cache=False,
     )
-    async def unit(key: str, name: str, attempt: Callable[[], Awaitable[Outcome]]) -> bool | State[Any]:
-        outcome = await attempt()
+    async def unit(
+        key: str, name: str, attempt: Callable[[], Awaitable[Outcome | None]]
+    ) -> bool | State[Any]:
+        if (outcome := await attempt()) is None:
+            return False
         return failed_state(outcome) or (not isinstance(outcome, DeferredRecord) and bool(outcome.passed))
 
     # The constructor wants a block that is saved on the server, which this view has no need to be.
@@ -79,6 +81,8 @@ def unit_task(sweep: SweepState) -> Task[..., Any]:
 def failed_state(outcome: Outcome) -> State[Any] | None:
     """The state of a deferral or an error. A result, right or wrong, has none."""
     name = unit_name(outcome.case_id, outcome.variant, outcome.repeat)
+    if isinstance(outcome, ScoreRecord | ScoreDeferredRecord):
+        name += f" · {outcome.scorer}"
     if isinstance(outcome, DeferredRecord):
         return deferred(Deferral(Reason(outcome.reason), outcome.message, outcome.not_before), name)
     return failed("Error", f"{name}: {outcome.reason}: {outcome.message}") if outcome.reason else None

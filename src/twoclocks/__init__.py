@@ -8,10 +8,11 @@ PROCESS_START = time.monotonic()
 
 if TYPE_CHECKING:
     from twoclocks.api import SweepResult, read_records, read_summary, read_transcripts, read_units, run_sweep
-    from twoclocks.errors import BadInput, Superseded
+    from twoclocks.errors import BadInput, CheckFailed, Superseded
 
 __all__ = [
     "BadInput",
+    "CheckFailed",
     "Superseded",
     "SweepResult",
     "read_records",

@@ -16,12 +16,15 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from twoclocks.errors import BadInput, Deferral, Exit, Reason
+from twoclocks.errors import BadInput, CheckFailed, Deferral, Exit, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import Origin, existing_sweep
 from twoclocks.report.text import render
+from twoclocks.report.wording import failures
 from twoclocks.results.costs import read_costs
-from twoclocks.results.summary import summarize
+from twoclocks.results.gate_settings import NOT_WORSE, check_gates, rate, read_gates
+from twoclocks.results.gates import gated
+from twoclocks.results.summary import gated_status, summarize
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import read_table, to_frame
 from twoclocks.transcript import Transcript
@@ -56,6 +59,27 @@ class SweepResult:
 
     def transcripts(self, case_id: str | None = None) -> dict[tuple[str, str, int], Transcript]:
         return read_transcripts(self.summary["sweep"], self.ledger, case_id=case_id)
+
+    def check(
+        self,
+        gates: Mapping[str, Any] | None = None,
+        *,
+        min_pass_rate: float | str | None = None,
+        fail_if_worse: bool = False,
+    ) -> None:
+        """Raise `CheckFailed` unless the sweep is complete, has no error, and passes these gates and its own.
+
+        `gates` is written as in a sweep file, and the others are the command's flags.
+        """
+        __tracebackhide__ = True  # pytest then points at the caller.
+        wanted, variants = read_gates({} if gates is None else gates), len(self.summary["variants"])
+        scorers = self.summary["scorers"]
+        check_gates(wanted, scorers, variants, with_parts=scorers)
+        check_gates({next(iter(scorers)): [NOT_WORSE]} if fail_if_worse else {}, scorers, variants)
+        minimum = None if min_pass_rate is None else rate(min_pass_rate, "min_pass_rate")
+        summary = gated(self.summary, min_pass_rate=minimum, fail_if_worse=fail_if_worse, gates=wanted)
+        if lines := failures(summary):
+            raise CheckFailed("\n".join(lines))
 
     def __repr__(self) -> str:
         return render(self.summary)
@@ -110,7 +134,7 @@ def run_sweep(
 ) -> SweepResult:
     """Start or resume a sweep, given as a file or as the same settings in a mapping.
 
-    In a mapping, a variant or the scorer may be a callable. `cases` takes the place of the case file.
+    In a mapping, a variant or a scorer may be a callable. `cases` takes the place of the case file.
     The `options` are the flags of `twoclocks sweep` under "this run", and a lease counts from the call.
     Inside a Prefect flow the sweep is a subflow. It raises `BadInput` where the command would exit 2.
     """
@@ -172,7 +196,8 @@ def run_sweep(
             interrupted.set()
     if result.refusal:
         raise BadInput(result.refusal.message)
-    return SweepResult(result.summary, result.exit_status, result.files.store.address)
+    status = Exit.FAILED if gated_status(result.summary) is Exit.FAILED else result.exit_status
+    return SweepResult(result.summary, status, result.files.store.address)
 
 
 def _rows(cases: Rows) -> Any:

@@ -35,6 +35,12 @@ class NoSuchSweep(BadInput):
     pass
 
 
+class CheckFailed(TwoclocksError, AssertionError):
+    """What `SweepResult.check` raises. Test runners show it as a failed assertion."""
+
+    exit_status = Exit.FAILED
+
+
 class Superseded(TwoclocksError):
     exit_status = Exit.UNFINISHED
 

@@ -16,8 +16,8 @@ from twoclocks.cli.summary import check_report_arguments, report_arguments
 from twoclocks.errors import BadInput
 from twoclocks.report import html, markdown, text, units
 from twoclocks.report.files import write_reports
-from twoclocks.results.gates import gated, gated_status
-from twoclocks.results.summary import summarize
+from twoclocks.results.gates import gated
+from twoclocks.results.summary import gated_status, summarize
 from twoclocks.tables import aligned
 
 AWKWARD = "<b>x</b> | *y* [z](u) `w` ]]> &amp; \x00\x1b[2J\u2028\uffff\ud83e"

@@ -33,6 +33,7 @@ _WORD_FLAGS = (
     "--model",
     "--reuse",
     "--reuse-if-exists",
+    "--gate",
     "--endpoint",
     "--endpoint-id",
     "--input",

@@ -11,21 +11,28 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from twoclocks.cli.output import say
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
+from twoclocks.sweep.state import UnitStatus
 from twoclocks.tasks.local import Watcher
 
 _LINE_EVERY_S = 10.0
 _WORDS = {Phase.OPEN: "in flight", Phase.ANSWERED: "in flight", Phase.WAITING: "deferred", Phase.HELD: "held"}
 _RESULTS = {True: "passed", False: "wrong", None: "in error"}
+_ENDED = [*_RESULTS.values(), "not applicable"]
+
+
+def _word(run: SweepRun, status: UnitStatus) -> str:
+    if status.phase is not Phase.DONE:
+        return _WORDS.get(status.phase, "pending")
+    if status.score_keys and not run.state.is_finished(status):
+        return "partly scored"
+    return _RESULTS[status.passed] if status.applies else "not applicable"
 
 
 def _counts(run: SweepRun) -> tuple[int, str]:
-    states = Counter((status.phase, status.passed) for status in map(run.status, run.units))
-    named: Counter[str] = Counter()
-    for (phase, passed), units in states.items():
-        named[_RESULTS[passed] if phase is Phase.DONE else _WORDS.get(phase, "pending")] += units
-    order = dict.fromkeys([*_RESULTS.values(), *_WORDS.values(), "pending"])
+    named = Counter(_word(run, status) for status in map(run.status, run.units))
+    order = dict.fromkeys([*_ENDED, "partly scored", *_WORDS.values(), "pending"])
     text = ", ".join(f"{named[word]:,} {word}" for word in order if named[word])
-    return sum(named[word] for word in _RESULTS.values()), text
+    return sum(named[word] for word in _ENDED), text
 
 
 class ProgressShown(Watcher):

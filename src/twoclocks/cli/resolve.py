@@ -65,12 +65,16 @@ async def _resolve(args: argparse.Namespace) -> dict[str, Any]:
         result["rejected"] = await resolve.reject(log, units, clock.wall(), deferred_too=bool(cases))
     elif args.action == "errors":
         result["reopened"] = await resolve.reopen(log, units, clock.wall())
-    left = resolve.chosen(log.state, cases, args.variant).values()
-    for kind, found in (
-        ("held", [s for s in left if s.phase is Phase.HELD]),
-        ("errors", filter(resolve.in_error, left)),
-    ):
+    left = resolve.chosen(log.state, cases, args.variant)
+    held = [(status, status.reason) for status in left.values() if status.phase is Phase.HELD]
+    errors = [
+        (status, ", ".join(dict.fromkeys(found.values())))
+        for key, status in left.items()
+        if (found := resolve.errors(log.state, key))
+    ]
+    for kind, listed in (("held", held), ("errors", errors)):
         result[kind] = [
-            {name: getattr(s, name) for name in ("case_id", "variant", "repeat", "reason")} for s in found
+            {"case_id": s.case_id, "variant": s.variant, "repeat": s.repeat, "reason": reason}
+            for s, reason in listed
         ]
     return result

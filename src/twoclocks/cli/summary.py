@@ -2,18 +2,18 @@
 
 import argparse
 import os
-import re
-from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from twoclocks.cli.output import emit, emit_json
 from twoclocks.cli.overwrite import check_output_file
 from twoclocks.errors import BadInput
+from twoclocks.results.gate_settings import NOT_WORSE, check_gates, rate, read_gates
 
 if TYPE_CHECKING:
     from twoclocks.ledger.files import LogFiles
     from twoclocks.results.summary import Summary
+    from twoclocks.sweep.spec import SweepSpec
 
 _FORMATS = {
     "html": "write a one-file report with plots and a case browser",
@@ -36,7 +36,9 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.results.summary import summarize
 
     files = existing_sweep(open_store(args.ledger), args.name)
-    return report(files, summarize(files), args)
+    summary = summarize(files)
+    check_gates(_gates(args)["gates"], summary["scorers"], len(summary["variants"]))
+    return report(files, summary, args)
 
 
 def report_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,13 +53,19 @@ def report_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--fail-if-worse",
         action="store_true",
-        help="exit 1 if a candidate is worse than the baseline, or unscored units could make it so",
+        help="exit 1 if a candidate is worse than the baseline by any scorer, or unscored units could make it so",
+    )
+    group.add_argument(
+        "--gate",
+        action="append",
+        metavar="SCORER=RATE",
+        help=f"either of those gates for one scorer, as in valid=100%% or valid={NOT_WORSE}; repeat it for more",
     )
 
 
 def check_report_arguments(args: argparse.Namespace, variants: int | None = None) -> None:
     """Refuse what would fail after the work is done. Give the number of `variants` where it is known."""
-    _rate(args.min_pass_rate)
+    _gates(args)
     if args.fail_if_worse and variants == 1:
         raise BadInput("--fail-if-worse needs a baseline and a candidate. For one, use --min-pass-rate.")
     taken: dict[str, str] = {}
@@ -67,13 +75,19 @@ def check_report_arguments(args: argparse.Namespace, variants: int | None = None
             raise BadInput(f"--{other} and --{name} both name {path}. Give each its own file.")
 
 
+def check_gate_flags(args: argparse.Namespace, spec: "SweepSpec") -> None:
+    """Refuse a gate on a scorer that the sweep does not have, before any call."""
+    spec.check_gates(_gates(args)["gates"])
+
+
 def report(files: "LogFiles", summary: "Summary", args: argparse.Namespace) -> int:
     """Write the files that were asked for, print the summary, and give the exit status."""
     from twoclocks.report.text import render
-    from twoclocks.results.gates import gated, gated_status
+    from twoclocks.results.gates import gated
+    from twoclocks.results.summary import gated_status
 
     check_report_arguments(args, len(summary["variants"]))
-    summary = gated(summary, min_pass_rate=_rate(args.min_pass_rate), fail_if_worse=args.fail_if_worse)
+    summary = gated(summary, **_gates(args))
     if paths := _paths(args):
         from twoclocks.report.files import write_reports
 
@@ -90,12 +104,13 @@ def _paths(args: argparse.Namespace) -> dict[str, Path]:
     return {name: Path(os.path.expanduser(path)) for name, path in given.items() if path is not None}
 
 
-def _rate(typed: str | None) -> float | None:
-    if typed is None:
-        return None
-    found = re.fullmatch(r"([0-9]*\.?[0-9]+) ?(%?)", typed.strip()[:40])
-    if not found or (rate := Decimal(found[1]) / (100 if found[2] else 1)) > 1:
-        raise BadInput(f"--min-pass-rate takes a share from 0 to 1, like 0.8 or 80%, not {typed[:40]!r}.")
-    if not rate:
-        raise BadInput("--min-pass-rate 0 could never fail. Give a rate above 0, or leave the flag out.")
-    return float(rate)
+def _gates(args: argparse.Namespace) -> dict[str, Any]:
+    """The gate flags, as `gated` takes them."""
+    wanted: dict[str, list[str]] = {}
+    for flag in args.gate or ():
+        name, _, one = flag.rpartition("=")
+        if not name:
+            raise BadInput(f"--gate takes SCORER=RATE or SCORER={NOT_WORSE}, not {flag[:40]!r}.")
+        wanted.setdefault(name, []).append(one)
+    minimum = None if args.min_pass_rate is None else rate(args.min_pass_rate, "--min-pass-rate")
+    return {"min_pass_rate": minimum, "fail_if_worse": args.fail_if_worse, "gates": read_gates(wanted)}

@@ -6,7 +6,7 @@ from twoclocks import PROCESS_START
 from twoclocks.cli.options import absolute, same_command
 from twoclocks.cli.output import say
 from twoclocks.cli.session import command_session
-from twoclocks.cli.summary import check_report_arguments, report, report_arguments
+from twoclocks.cli.summary import check_gate_flags, check_report_arguments, report, report_arguments
 from twoclocks.cli.sweepfile import (
     read_sweep,
     run_arguments,
@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> int:
         options.check_margin()
         spec, root = read_sweep(args)
         check_report_arguments(args, len(spec.variants))
+        check_gate_flags(args, spec)
         command = same_command(args.source, args.cases, args.ledger)
         origin = Origin(command=command, ledger=args.ledger and absolute(args.ledger), submitted=False)
         with users_output_to_stderr():

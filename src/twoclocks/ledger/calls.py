@@ -19,6 +19,8 @@ class AboutACall(Record):
     case_id: str | None = None
     variant: str | None = None
     repeat: int | None = None
+    score_key: str | None = None
+    """The score that the call is for, unless that is the unit's leading one."""
 
 
 @dataclass(kw_only=True, slots=True)

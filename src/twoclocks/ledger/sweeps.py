@@ -1,6 +1,6 @@
 """The records of a sweep's log, `sweeps/NAME`. docs/ledger.md says what each holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 
@@ -30,6 +30,8 @@ class State(StrEnum):
     ANSWER = "answer"
     TERMINAL = "terminal"
     DEFERRED = "deferred"
+    SCORE = "score"
+    SCORE_DEFERRED = "score_deferred"
     END = "end"
 
 
@@ -50,6 +52,14 @@ class Origin(TypedDict):
     submitted: bool
 
 
+class ScorerDetail(TypedDict):
+    """What a reader needs of a scorer. A `pairwise` one grades candidates against the baseline's answer."""
+
+    name: str
+    score_range: list[float] | None
+    pairwise: bool
+
+
 class PlanDetail(Origin):
     """A plan's settings, and what a reader needs of them without loading the user's code.
 
@@ -64,6 +74,7 @@ class PlanDetail(Origin):
     fresh: bool
     default_cap: list[str]
     holding: list[str]
+    scorers: NotRequired[list[ScorerDetail]]
     score_range: list[float] | None
 
 
@@ -133,7 +144,10 @@ class UnitRecord(Record):
 
 @dataclass(kw_only=True, slots=True)
 class ScheduledRecord(UnitRecord):
-    """A unit of a revision, in its plan's commit. `expected`, `tags` and `case` are JSON."""
+    """A unit of a revision, in its plan's commit. `expected`, `tags` and `case` are JSON.
+
+    `score_keys` has a key for each scorer after the first, with spaces between them.
+    """
 
     KIND = State.SCHEDULED
 
@@ -141,6 +155,7 @@ class ScheduledRecord(UnitRecord):
     position: int
     call_key: str
     cluster: int | None = None
+    score_keys: str | None = None
     expected: str = "[]"
     tags: str = "[]"
     case: str = "{}"
@@ -196,7 +211,11 @@ class AnswerRecord(OutputRecord):
 
 @dataclass(kw_only=True, slots=True)
 class TerminalRecord(OutputRecord):
-    """The unit's one result: its leading score, or else an `Error` as its `reason`."""
+    """The unit's one result: its leading score, or else an `Error` as its `reason`.
+
+    `applies` is False if the scorer does not apply to the unit. `parts` has the `passed`, `score` and `pass_decides`
+    of each named part of the score, and `part_texts` its `extracted`, `message` and `detail`.
+    """
 
     KIND = State.TERMINAL
 
@@ -209,6 +228,9 @@ class TerminalRecord(OutputRecord):
     detail: dict[str, Any] | None = None
     reason: str | None = None
     message: str | None = None
+    applies: bool | None = None
+    parts: dict[str, Any] | None = None
+    part_texts: dict[str, Any] | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -224,10 +246,51 @@ class DeferredRecord(MoveRecord):
     nanodollars: int | None = None
 
 
+@dataclass(kw_only=True, slots=True)
+class ScoreRecord(UnitRecord):
+    """The one result of a scorer after the first, for the answer that was given at `answered_at`.
+
+    It does not move its unit. The result is held as in a `TerminalRecord`.
+    """
+
+    KIND = State.SCORE
+
+    run: str | None = None
+    score_key: str
+    scorer: str
+    answered_at: float
+
+    passed: bool | None = None
+    score: float | None = None
+    pass_decides: bool | None = None
+    extracted: str | None = None
+    found: bool | None = None
+    detail: dict[str, Any] | None = None
+    reason: str | None = None
+    message: str | None = None
+    applies: bool | None = None
+    parts: dict[str, Any] | None = None
+    part_texts: dict[str, Any] | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class ScoreDeferredRecord(DeferredRecord):
+    """The named reason why such a score waits. It does not move its unit either."""
+
+    KIND = State.SCORE_DEFERRED
+
+    score_key: str
+    scorer: str
+    answered_at: float | None = None
+
+
+RESULT_COLUMNS = sorted({f.name for f in fields(TerminalRecord)} - {f.name for f in fields(OutputRecord)})
+
 LAYOUT = Layout(
     "state",
     *(PlanRecord, ClaimRecord, EndRecord, ScheduledRecord, IntentRecord, AnswerRecord, TerminalRecord),
     *(DeferredRecord, PreflightRecord, CallRecord, ReplyRecord),
+    *(ScoreRecord, ScoreDeferredRecord),
     from_format_1=format1.sweep_rows,
 )
 

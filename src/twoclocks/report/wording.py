@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from twoclocks.durations import format_duration, format_time
+from twoclocks.results.scorer_summaries import has_errors
 from twoclocks.results.summary_types import Cause, Rate, Summary
 from twoclocks.results.verdicts import Comparison
 from twoclocks.text import count, excerpt, percent, span
@@ -221,10 +222,7 @@ def breakdowns(summary: Summary) -> list[Table]:
 
 def notes(summary: Summary) -> list[str]:
     """Why units wait or are in error, warnings, and the sweep's history."""
-    lines = list(_method_notes(summary))
-    for kind, causes in (("deferred", summary["deferrals"]), ("in error", summary["errors"])):
-        for reason, cause in causes.items():
-            lines += _cause_lines(kind, reason, cause)
+    lines = [*_method_notes(summary), *_unscored_notes(summary)]
     if uncommitted := sum(v["intent_without_commit"] for v in summary["variants"].values()):
         lines.append(f"{uncommitted:,} uncommitted: started, and either still running or lost with a lease.")
     for name, v in summary["variants"].items():
@@ -254,6 +252,14 @@ def _method_notes(summary: Summary) -> Iterator[str]:
         )
 
 
+def _unscored_notes(summary: Summary) -> Iterator[str]:
+    holders = [("", summary), *((f"{name}: ", scorer) for name, scorer in summary["scorers"].items())]
+    for named, holder in holders:
+        for kind, causes in (("deferred", holder["deferrals"]), ("in error", holder["errors"])):
+            for reason, cause in causes.items():
+                yield from (named + line for line in _cause_lines(kind, reason, cause))
+
+
 def _cause_lines(kind: str, reason: str, cause: Cause) -> Iterator[str]:
     until = f", until {format_time(cause['not_before'])}" if cause["not_before"] else ""
     for group in cause["messages"]:
@@ -277,6 +283,16 @@ def _calls(summary: Summary) -> Iterator[str]:
     ):
         if calls:
             yield count(calls, noun)
+
+
+def failures(summary: Summary) -> list[str]:
+    """Why the sweep does not pass, if it does not: gates, errors and missing results."""
+    checks = summary["gate"]["checks"] if "gate" in summary else []
+    lines = [f"Gate {check['status']}: {check['message']}" for check in checks if check["status"] != "passed"]
+    if summary["complete"] and not has_errors(summary):
+        return lines and [headline(summary), *lines]
+    steps = [f"{what}: {command}" for what, command in next_steps(summary)]
+    return [headline(summary), *lines, *_unscored_notes(summary), *steps]
 
 
 def gate_lines(summary: Summary) -> list[str]:

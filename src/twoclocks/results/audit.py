@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from twoclocks.errors import LedgerDamaged, Reason
 from twoclocks.ledger.files import LogFiles, Row
-from twoclocks.ledger.sweeps import State
+from twoclocks.ledger.sweeps import Error, State
 from twoclocks.results.audit_dollars import passed_caps
 
 PROPERTIES = {
@@ -23,8 +23,10 @@ PROPERTIES = {
 }
 _COLUMNS = ["commit", "state", "run", "key", "case_id", "variant", "repeat", "position", "revision"]
 _COLUMNS += ["attempt_id", "passed", "reason", "latency_s", "detail"]
+_COLUMNS += ["score_key", "score_keys", "answered_at", "at"]
 _MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
 _CALLS = (State.CALL, State.REPLY)
+_SCORES = (State.SCORE, State.SCORE_DEFERRED)
 _REASONS = frozenset(Reason)
 
 
@@ -88,6 +90,10 @@ class Auditor:
         self._revision = 0
         self._positions: dict[str, int] = {}
         self._last: dict[str, str] = {}
+        self._score_keys: dict[str, str] = {}
+        self._answered_at: dict[str, float] = {}
+        self._scores: dict[tuple[str, float | None], str] = {}
+        """The kind of each score's last record, by its key and its answer's time."""
         self._intents: set[str] = set()
         self._claims: list[tuple[str, int, int]] = []
 
@@ -105,10 +111,11 @@ class Auditor:
                     name: row[name] for name in ("key", "case_id", "variant", "repeat")
                 }
                 self._positions[row["key"]] = row["position"]
+                self._score_keys[row["key"]] = row["score_keys"] or ""
             elif row["state"] == State.CLAIM:
                 detail = json.loads(row["detail"])
                 self._claims.insert(0, (row["run"], detail["shard"], detail["shards"]))
-            elif row["state"] in _MOVES or row["state"] in _CALLS:
+            elif row["state"] in (*_MOVES, *_CALLS, *_SCORES):
                 self._move(row)
 
     def _move(self, row: Row) -> None:
@@ -116,11 +123,15 @@ class Auditor:
         if key not in self._positions:
             self.offend("totality", row, f"has a record {where}, and was never scheduled")
             return
-        if self._last.get(key) == State.TERMINAL:
+        if row["score_key"]:
+            self._score(row, where)
+        elif self._last.get(key) == State.TERMINAL:
             name = "uniqueness" if state == State.TERMINAL else "monotonic_commit"
             self.offend(name, row, f"has a further {state} record {where}, after its terminal one")
         elif state in _MOVES:
             self._last[key] = state
+            if state in (State.ANSWER, State.TERMINAL) and row["reason"] in (None, Error.SCORER_ERROR):
+                self._answered_at[key] = row["answered_at"] or row["at"]
         if state in (State.INTENT, State.CALL):
             self._intents.add(row["attempt_id"])
             owners = (run for run, shard, shards in self._claims if self._positions[key] % shards == shard)
@@ -128,8 +139,23 @@ class Auditor:
                 self.offend("fencing", row, f"has an intent {where} from the superseded run {row['run']}")
         elif (row["attempt_id"] or row["latency_s"] is not None) and row["attempt_id"] not in self._intents:
             self.offend("intent_first", row, f"has a call's {state} record {where}, with no intent before it")
-        if state == State.DEFERRED and (row["reason"] not in _REASONS or not row["case_id"]):
+        if state in (State.DEFERRED, State.SCORE_DEFERRED) and (
+            row["reason"] not in _REASONS or not row["case_id"]
+        ):
             self.offend("named_deferrals", row, f"has a deferral {where} with the reason {row['reason']!r}")
+
+    def _score(self, row: Row, where: str) -> None:
+        """A record about a score after the leading one, which may follow its unit's terminal record."""
+        state = row["state"]
+        score = (
+            row["score_key"],
+            row["answered_at"] if state in _SCORES else self._answered_at.get(row["key"]),
+        )
+        if self._scores.get(score) == State.SCORE:
+            name = "uniqueness" if state == State.SCORE else "monotonic_commit"
+            self.offend(name, row, f"has a further {state} record {where}, after that score's result")
+        elif state in _SCORES:
+            self._scores[score] = state
 
     def finish(self) -> None:
         problems = {
@@ -140,3 +166,9 @@ class Auditor:
         for key, row in self.planned.items():
             if problem := problems.get(self._last.get(key)):
                 self.offend("totality", row, problem)
+            elif self._last[key] == State.TERMINAL and (answered_at := self._answered_at.get(key)):
+                silent = [
+                    one for one in self._score_keys[key].split() if (one, answered_at) not in self._scores
+                ]
+                if silent:
+                    self.offend("totality", row, "has a scorer that gave neither a score nor a deferral")

@@ -2,10 +2,8 @@
 
 from typing import Literal
 
-from twoclocks.errors import Exit
-from twoclocks.results.summary import exit_status
+from twoclocks.results.gate_settings import NOT_WORSE, Gates
 from twoclocks.results.summary_types import Check, Gate, Summary
-from twoclocks.results.verdicts import Comparison
 from twoclocks.text import percent, span
 
 Status = Literal["passed", "failed", "open"]
@@ -13,33 +11,69 @@ _ROUNDING = 1e-9
 """Ten scores of 0.8 add up to a little less than 8."""
 
 
-def gated(summary: Summary, *, min_pass_rate: float | None, fail_if_worse: bool) -> Summary:
-    """The summary with its `gate`, if one is asked for. The baseline is judged only when it stands alone."""
-    checks: list[Check] = []
-    if min_pass_rate is not None:
-        names = list(summary["variants"])
-        checks += [_rate_check(summary, name, min_pass_rate) for name in names[1:] or names]
+def gated(
+    summary: Summary,
+    *,
+    min_pass_rate: float | None = None,
+    fail_if_worse: bool = False,
+    gates: Gates | None = None,
+) -> Summary:
+    """The summary with its `gate`, if one is asked for. The baseline is judged only when it stands alone.
+
+    `min_pass_rate` is for the leading scorer, and `fail_if_worse` for all. A check takes the place of one of the
+    same kind on the same scorer that the summary already has, from the sweep file.
+    """
+    leader, names = next(iter(summary["scorers"])), list(summary["variants"])
+    candidates = [c["candidate"] for c in summary["comparisons"]] or names[1:] or names
+    checks = list(summary["gate"]["checks"]) if "gate" in summary else []
     if fail_if_worse:
-        checks += [_worse_check(summary, comparison) for comparison in summary["comparisons"]]
+        checks += [
+            _worse_check(summary, scorer, c["candidate"], must_detect=False)
+            for c in summary["comparisons"]
+            for scorer in c["scorers"]
+            if scorer != leader
+            and not any((k["gate"], k["scorer"]) == ("fail_if_worse", scorer) for k in checks)
+        ]
+    wanted = [(leader, one) for one in (min_pass_rate, fail_if_worse and NOT_WORSE) if one]
+    wanted += [(scorer, one) for scorer, own in (gates or {}).items() for one in own]
+    for scorer, one in wanted:
+        checks += [
+            _worse_check(summary, scorer, name)
+            if isinstance(one, str)
+            else _rate_check(summary, scorer, name, one)
+            for name in candidates
+        ]
     if not checks:
         return summary
+    order = {name: place for place, name in enumerate(summary["scorers"])}
+    checks = list({(check["gate"], check["scorer"], check["variant"]): check for check in checks}.values())
+    checks.sort(key=lambda check: order.get(check["scorer"], len(order)))
     statuses = {check["status"] for check in checks}
     status: Status = "failed" if "failed" in statuses else "open" if "open" in statuses else "passed"
     return {**summary, "gate": Gate(status=status, checks=checks)}
 
 
-def gated_status(summary: Summary) -> Exit:
-    return (
-        Exit.FAILED if "gate" in summary and summary["gate"]["status"] == "failed" else exit_status(summary)
-    )
+def _check(
+    summary: Summary,
+    gate: Literal["min_pass_rate", "fail_if_worse"],
+    scorer: str,
+    variant: str,
+    status: Status,
+    said: str,
+) -> Check:
+    named = f"{scorer}: " if list(summary["scorers"]) != [scorer] else ""
+    return Check(gate=gate, scorer=scorer, variant=variant, status=status, message=f"{named}{variant} {said}")
 
 
 def _status(summary: Summary, *, passed: bool, failed: bool) -> Status:
     return "passed" if passed else "failed" if failed or summary["complete"] else "open"
 
 
-def _rate_check(summary: Summary, name: str, needed: float) -> Check:
-    variant = summary["variants"][name]
+def _rate_check(summary: Summary, scorer: str, name: str, needed: float) -> Check:
+    variant = summary["variants"][name]["scorers"].get(scorer)
+    if variant is None or variant["not_applicable"] == variant["scheduled"]:
+        status = _status(summary, passed=False, failed=False)
+        return _check(summary, "min_pass_rate", scorer, name, status, "has no unit with such a score.")
     (low, high), basis = variant["bounds"], "bounds"
     if variant["not_needed"] and low < needed <= high and variant["mean_interval"]:
         # The cases that were not needed leave the bounds wide. This interval holds wherever a sweep stops.
@@ -47,20 +81,29 @@ def _rate_check(summary: Summary, name: str, needed: float) -> Check:
     meets, misses = low >= needed - _ROUNDING, high < needed - _ROUNDING
     finding = "meets" if meets else "is below" if misses else "is not sure to meet"
     measure, seen = "pass rate", f"{variant['passed']:,} passed of"
-    if summary["score_range"]:
+    if summary["scorers"][scorer]["score_range"]:
         measure, seen = "mean score", f"{percent(variant['mean'])} of the scorer's range over"
     cut = f"{variant['cut_before_answer']:,} cut off, " if variant["cut_before_answer"] else ""
-    return Check(
-        gate="min_pass_rate",
-        variant=name,
-        status=_status(summary, passed=meets, failed=misses),
-        message=f"{name} {finding} the minimum {measure} of {needed * 100:g}%: {seen} {variant['scored']:,} "
-        f"scored and {variant['scheduled']:,} scheduled, {cut}{basis} {span([low, high])}.",
+    applies = variant["scheduled"] - variant["not_applicable"]
+    return _check(
+        summary,
+        "min_pass_rate",
+        scorer,
+        name,
+        _status(summary, passed=meets, failed=misses),
+        f"{finding} the minimum {measure} of {needed * 100:g}%: {seen} {variant['scored']:,} "
+        f"scored and {applies:,} scheduled, {cut}{basis} {span([low, high])}.",
     )
 
 
-def _worse_check(summary: Summary, comparison: Comparison) -> Check:
-    """The check of one candidate. If even one with nothing right would pass it, it does not pass."""
+def _worse_check(summary: Summary, scorer: str, name: str, *, must_detect: bool = True) -> Check:
+    """The check of one candidate. With `must_detect`, it fails if even one with nothing right would pass it."""
+    by_scorer = next((c["scorers"] for c in summary["comparisons"] if c["candidate"] == name), {})
+    if (comparison := by_scorer.get(scorer)) is None:
+        status = _status(summary, passed=False, failed=False)
+        return _check(
+            summary, "fail_if_worse", scorer, name, status, "shares no such score with the baseline."
+        )
     worse, could_be = comparison["verdict"] == "worse", comparison["could_be_worse"]
     checked = comparison["worse_is_detectable"] or comparison["verdict"] == "better"
     remedy = ""
@@ -73,13 +116,17 @@ def _worse_check(summary: Summary, comparison: Comparison) -> Check:
     else:
         finding = "could not have been found worse than {}, whatever it answered"
         which = (
-            "passes" if not summary["score_range"] else "gets the top score for, or more with lower scores"
+            "passes"
+            if not summary["scorers"][scorer]["score_range"]
+            else "gets the top score for, or more with lower scores"
         )
         remedy = f" This gate needs at least {comparison['losses_needed']} distinct cases that the baseline {which}."
-    return Check(
-        gate="fail_if_worse",
-        variant=comparison["candidate"],
-        status=_status(summary, passed=checked and not could_be, failed=worse),
-        message=f"{comparison['candidate']} {finding.format(comparison['baseline'])}: "
+    return _check(
+        summary,
+        "fail_if_worse",
+        scorer,
+        name,
+        _status(summary, passed=(checked or not must_detect) and not could_be, failed=worse),
+        f"{finding.format(comparison['baseline'])}: "
         f"{comparison['wins']:,} won and {comparison['losses']:,} lost of {comparison['pairs']:,} paired.{remedy}",
     )

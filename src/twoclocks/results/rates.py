@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twoclocks.errors import Reason
 from twoclocks.ledger.sweeps import State
 from twoclocks.results import fixed_sample
 from twoclocks.results.sequential import anytime_interval
-from twoclocks.results.summary_types import PassAtK, Rate, VariantCosts, VariantSummary
+from twoclocks.results.summary_types import PassAtK, Rate, ScorerRate, VariantCosts, VariantSummary
 from twoclocks.results.table import tally
 from twoclocks.results.verdicts import Observations
 
@@ -22,14 +21,16 @@ _USUAL_HAT_K = (*range(1, 9), 10, 100)
 def _terms(units: pd.DataFrame) -> pd.DataFrame:
     """What each unit adds to a rate. One in doubt adds 0 to the `lowest` total, and 1 to the `highest`."""
     sure = units["value"].mask(units["outcome"] == "cut_off")
+    applies = units["outcome"] != "not_applicable"
     terms = {
         "scheduled": 1,
+        "applies": applies,
         "scored": units["passed"].notna(),
         "passed": units["passed"].fillna(False),
         "valued": units["value"].notna(),
         "earned": units["value"].fillna(0),
         "lowest": sure.fillna(0),
-        "highest": sure.fillna(1),
+        "highest": sure.fillna(1) * applies,
     }
     return pd.DataFrame(terms, dtype=float)
 
@@ -39,10 +40,30 @@ def observations(units: pd.DataFrame, *, anytime: bool, by: str = "cluster") -> 
     if anytime:
         units = units[units["cluster"] == units["position"]]
     totals = _terms(units).groupby(units[by]).sum()
+    totals = totals[totals["applies"] > 0]
     earned, valued, lowest, highest, size = (
-        totals[["earned", "valued", "lowest", "highest", "scheduled"]].to_numpy().T
+        totals[["earned", "valued", "lowest", "highest", "applies"]].to_numpy().T
     )
     return Observations(earned, valued, lowest / size, highest / size)
+
+
+def scorer_rate(units: pd.DataFrame, *, anytime: bool, numeric: bool, decided: bool) -> ScorerRate:
+    """The figures of one variant's rows in any scorer's table."""
+    outcomes, rate = units["outcome"].value_counts().to_dict(), _rate(_terms(units).sum())
+    by_passes = units.assign(value=units["passed"].astype(float))
+    interval = mean_interval = _interval(by_passes, rate["pass_rate"], anytime=anytime, numeric=False)
+    if numeric:
+        mean_interval = _interval(units, rate["mean"], anytime=anytime, numeric=True)
+    scores = units["score"][np.isfinite(units["score"])]
+    return ScorerRate(
+        **rate,
+        interval=interval,
+        mean_interval=mean_interval,
+        mean_score=float((scores / len(scores)).sum()) if len(scores) else None,
+        errors=outcomes["error"],
+        not_needed=outcomes["decided"] if decided else 0,
+        cut_before_answer=outcomes["cut_off"],
+    )
 
 
 def variant_summary(
@@ -59,28 +80,16 @@ def variant_summary(
     by_passes = units.assign(value=units["passed"].astype(float))
     outcomes, terminal = units["outcome"].value_counts().to_dict(), units["state"] == State.TERMINAL
     deferrals = tally(units["reason"][units["state"] == State.DEFERRED])
-    terms = _terms(units)
-    rate = _rate(terms.sum())
-    interval = mean_interval = _interval(by_passes, rate["pass_rate"], anytime=anytime, numeric=False)
-    if numeric:
-        mean_interval = _interval(units, rate["mean"], anytime=anytime, numeric=True)
-    scores = units["score"][np.isfinite(units["score"])]
     return VariantSummary(
-        **rate,
-        interval=interval,
-        mean_interval=mean_interval,
+        **scorer_rate(units, anytime=anytime, numeric=numeric, decided=decided),
         cases=units["position"].nunique(),
         terminal=int(terminal.sum()),
-        errors=outcomes["error"],
         deferred=sum(deferrals.values()),
         intent_without_commit=outcomes["uncommitted"],
         pending=outcomes["pending"],
-        not_needed=deferrals.get(Reason.DECIDED, 0) if decided else 0,
         deferrals=deferrals,
         error_reasons=tally(units["reason"][terminal]),
-        mean_score=float((scores / len(scores)).sum()) if len(scores) else None,
         truncated=int(units["truncated"][terminal].sum()),
-        cut_before_answer=outcomes["cut_off"],
         no_answer=int((~units["found"][units["outcome"] == "wrong"]).sum()),
         max_tokens=max_tokens,
         default_cap=default_cap,
@@ -89,7 +98,8 @@ def variant_summary(
         **costs,
         pass_at_k=_by_k(by_passes, fixed_sample.pass_at_k, _USUAL_K),
         pass_hat_k=_by_k(by_passes, fixed_sample.pass_hat_k, _USUAL_HAT_K),
-        tags=_by_tag(terms.groupby(units["tags"]).sum()),
+        tags=_by_tag(_terms(units).groupby(units["tags"]).sum()),
+        scorers={},
     )
 
 
@@ -109,27 +119,28 @@ def _interval(units: pd.DataFrame, mean: float | None, *, anytime: bool, numeric
 
 def _rate(totals: Any) -> Rate:
     """The rate of some units, given the sums of their `_terms`."""
-    scheduled, scored, passed, valued, earned, lowest, highest = totals.tolist()
+    scheduled, applies, scored, passed, valued, earned, lowest, highest = totals.tolist()
     return Rate(
         scheduled=int(scheduled),
+        not_applicable=int(scheduled - applies),
         scored=int(scored),
         passed=int(passed),
         pass_rate=passed / scored if scored else None,
         mean=earned / valued if valued else None,
-        bounds=[lowest / scheduled, highest / scheduled],
+        bounds=[lowest / applies, highest / applies] if applies else [0.0, 1.0],
     )
 
 
 def _by_k(units: pd.DataFrame, chance: Callable[..., Any], usual: tuple[int, ...]) -> dict[str, PassAtK]:
     """pass@k or pass^k, as `chance` gives it for each case."""
     cases = observations(units, anytime=False, by="position")
-    repeats = len(units) // len(cases.scored)
+    repeats = len(units) // units["position"].nunique()
 
     def one(k: int) -> PassAtK:
         enough, every = cases.scored >= k, np.full(len(cases.scored), float(repeats))
         seen = chance(cases.earned[enough], cases.scored[enough], k)
         extremes = (np.rint(share * repeats) for share in (cases.lowest, cases.highest))
-        bounds = [float(chance(passed, every, k).mean()) for passed in extremes]
+        bounds = [float(chance(passed, every, k).mean()) for passed in extremes] if len(every) else [0.0, 1.0]
         return PassAtK(cases=len(seen), rate=float(seen.mean()) if len(seen) else None, bounds=bounds)
 
     return {str(k): one(k) for k in sorted({*usual, repeats}) if k <= repeats and repeats > 1}

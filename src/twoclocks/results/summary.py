@@ -11,16 +11,20 @@ from twoclocks.results import format1
 from twoclocks.results.apps import app_events
 from twoclocks.results.calls import judge_calls, redispatches, variant_calls
 from twoclocks.results.causes import causes
+from twoclocks.results.comparisons import comparable, paired_observations
 from twoclocks.results.costs import read_costs
-from twoclocks.results.rates import observations, variant_summary
+from twoclocks.results.gates import gated
+from twoclocks.results.rates import variant_summary
 from twoclocks.results.runs import lost_runs, made_no_call, read_runs
+from twoclocks.results.scorer_summaries import add_scorers, has_errors
+from twoclocks.results.scores import ScoreTable, score_tables
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import SweepTable, read_table, tally, variant_params
 from twoclocks.results.unit_value import own_cap
 from twoclocks.results.verdicts import Comparison, Observations, compare_anytime, compare_at_end
 from twoclocks.results.warnings import score_warnings, variant_warnings
 
-__all__ = ["Summary", "exit_status", "summarize", "summarize_table"]
+__all__ = ["Summary", "exit_status", "gated_status", "summarize", "summarize_table"]
 
 
 def summarize(files: LogFiles) -> Summary:
@@ -31,9 +35,9 @@ def summarize_table(table: SweepTable) -> Summary:
     name, units, records, plan = table.files.folder.rpartition("/")[2], table.units, table.records, table.plan
     stop, params = plan["spec"].get("stop", "at_end"), variant_params(plan)
     anytime = stop == "when_decided"
-    # Scores that only repeat the passes, as those of hit@k do, are reported as passes.
-    numeric = not units["value"].equals(units["passed"].astype(float))
-    comparisons = _comparisons(table, anytime=anytime, numeric=numeric)
+    scorers = score_tables(table)
+    leader = next(iter(scorers.values()))
+    numeric, comparisons = leader.numeric, _comparisons(table, leader, anytime=anytime)
     # An edit of the sweep can undo a verdict. The units that it had made needless are then needed again.
     decided = {c["candidate"]: c["decided_after"] is not None for c in comparisons}
     variants, warnings = {}, list(score_warnings(units, plan["score_range"])) if numeric else []
@@ -63,7 +67,7 @@ def summarize_table(table: SweepTable) -> Summary:
     ]
     kept = int(before.isin(units["unit"]).sum())
     answered_at = units[["answered_at", "at"]][units["passed"].notna()].min(axis=1)
-    return Summary(
+    summary = Summary(
         sweep=name,
         complete=not unfinished,
         commit=int(records["commit"].iloc[-1]),
@@ -78,10 +82,11 @@ def summarize_table(table: SweepTable) -> Summary:
         scheduled=len(units),
         unfinished=unfinished,
         variants=variants,
+        scorers={},
         comparisons=comparisons,
         deferrals=deferrals,
         errors=errors,
-        not_before=min((c["not_before"] for c in deferrals.values() if c["not_before"]), default=None),
+        not_before=None,
         runs=len(runs),
         lost_leases=len(lost),
         lost_runs=lost,
@@ -98,22 +103,34 @@ def summarize_table(table: SweepTable) -> Summary:
         prices=costs.prices,
         warnings=warnings,
         command=origin["command"],
-        resolve_command=_resolve_command(name, origin["ledger"], Reason.HELD in deferrals, bool(errors)),
+        resolve_command=None,
     )
+    add_scorers(summary, scorers)
+    summary["resolve_command"] = _resolve_command(
+        name, origin["ledger"], Reason.HELD in deferrals, has_errors(summary)
+    )
+    return gated(summary, gates=plan["spec"].get("gates"))
 
 
 def exit_status(summary: Summary) -> Exit:
     if not summary["complete"]:
         return Exit.UNFINISHED
-    return Exit.UNSCORABLE if any(v["errors"] for v in summary["variants"].values()) else Exit.DONE
+    return Exit.UNSCORABLE if has_errors(summary) else Exit.DONE
 
 
-def _comparisons(table: SweepTable, *, anytime: bool, numeric: bool) -> list[Comparison]:
-    units = table.units[["variant", "position", "cluster", "passed", "value", "outcome"]]
+def gated_status(summary: Summary) -> Exit:
+    failed = "gate" in summary and summary["gate"]["status"] == "failed"
+    return Exit.FAILED if failed else exit_status(summary)
+
+
+def _comparisons(table: SweepTable, leader: ScoreTable, *, anytime: bool) -> list[Comparison]:
+    names, numeric = list(table.plan["spec"]["variants"]), leader.numeric
+    units = comparable(leader.units, names, anytime=anytime, pairwise=leader.pairwise)
+    if units.empty:
+        return []
 
     def results(units: pd.DataFrame) -> dict[str, Observations]:
-        names = table.plan["spec"]["variants"]
-        return {name: observations(units[units["variant"] == name], anytime=anytime) for name in names}
+        return paired_observations(units, names, anytime=anytime)
 
     def at_stop(candidate: str) -> dict[str, Observations]:
         records = table.records

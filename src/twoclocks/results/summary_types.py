@@ -7,6 +7,7 @@ from twoclocks.results.verdicts import Comparison
 
 class Rate(TypedDict):
     scheduled: int
+    not_applicable: int
     scored: int
     passed: int
     pass_rate: float | None
@@ -42,21 +43,26 @@ class PriceSource(TypedDict):
     source: Literal["sweep", "provider", "table"] | None
 
 
-class VariantSummary(Rate, VariantCosts):
-    cases: int
-    terminal: int
+class ScorerRate(Rate):
+    """One scorer's figures for one variant."""
+
     errors: int
-    deferred: int
-    intent_without_commit: int
-    pending: int
     not_needed: int
-    deferrals: dict[str, int]
-    error_reasons: dict[str, int]
+    cut_before_answer: int
     interval: list[float] | None
     mean_interval: list[float] | None
     mean_score: float | None
+
+
+class VariantSummary(ScorerRate, VariantCosts):
+    cases: int
+    terminal: int
+    deferred: int
+    intent_without_commit: int
+    pending: int
+    deferrals: dict[str, int]
+    error_reasons: dict[str, int]
     truncated: int
-    cut_before_answer: int
     no_answer: int
     stopped: NotRequired[int]
     diverged: NotRequired[int]
@@ -67,6 +73,7 @@ class VariantSummary(Rate, VariantCosts):
     pass_at_k: dict[str, PassAtK]
     pass_hat_k: dict[str, PassAtK]
     tags: dict[str, Rate]
+    scorers: dict[str, ScorerRate]
 
 
 class MessageGroup(TypedDict):
@@ -86,8 +93,20 @@ class Cause(TypedDict):
     not_before: float | None
 
 
+class ScorerSummary(TypedDict):
+    """One scorer over all variants. `deferrals` and `errors` are those that the summary's own do not hold."""
+
+    score_range: list[float] | None
+    pairwise: bool
+    part: str | None
+    unfinished: int
+    deferrals: dict[str, Cause]
+    errors: dict[str, Cause]
+
+
 class Check(TypedDict):
     gate: Literal["min_pass_rate", "fail_if_worse"]
+    scorer: str
     variant: str
     status: Literal["passed", "failed", "open"]
     message: str
@@ -113,6 +132,7 @@ class Summary(TypedDict):
     scheduled: int
     unfinished: int
     variants: dict[str, VariantSummary]
+    scorers: dict[str, ScorerSummary]
     comparisons: list[Comparison]
     deferrals: dict[str, Cause]
     errors: dict[str, Cause]

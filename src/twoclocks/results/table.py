@@ -21,19 +21,11 @@ MOVES = (State.INTENT, State.ANSWER, State.TERMINAL, State.DEFERRED)
 """The records that change a unit's state. Those of a judge's call bear its key too, but do not."""
 
 _CATEGORIES = (
-    "key",
-    "state",
-    "run",
-    "variant",
-    "served_model",
-    "reason",
-    "message",
-    "tags",
-    "detail",
-    "purpose",
+    *("key", "state", "run", "variant", "served_model", "reason", "message", "tags", "detail", "purpose"),
+    *("score_key", "score_keys", "parts"),
 )
 _COUNTERS = ("commit", "revision", "position", "cluster", "attempt")
-_FLAGS = ("passed", "pass_decides", "truncated", "found")
+_FLAGS = ("passed", "pass_decides", "truncated", "found", "applies")
 _MEASURES = ("score", "tokens", "latency_s", "not_before", "at", "answered_at")
 _LARGE_BATCH_BYTES = 1 << 20
 _NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -50,7 +42,9 @@ class SweepTable:
     - `scheduled_record`: the number of the record that holds its case.
     - `cluster`: the position of the first case that asks the same.
     - `value`: what it counts for in a verdict, from 0 to 1, or NaN.
-    - `outcome`: passed, wrong, cut_off, error, decided, deferred, uncommitted or pending.
+    - `outcome`: passed, wrong, cut_off, not_applicable, error, decided, deferred, uncommitted or pending.
+
+    These are the leading scorer's. `results/scores.py` gives the same for each scorer.
     """
 
     files: LogFiles
@@ -107,7 +101,7 @@ def read_table(files: LogFiles, commit: int | None = None) -> SweepTable:
     table = SweepTable(files, paths, revision, plan, records, _last_moves(records, revision))
     if plan.get("lacks_clusters"):
         format1.fill_in(table.units, plan["spec"], table.read)
-    _add_outcomes(table.units, plan)
+    add_outcomes(table.units, plan, plan["score_range"])
     return table
 
 
@@ -140,7 +134,8 @@ def _last_moves(records: pd.DataFrame, revision: int) -> pd.DataFrame:
     return records.drop(columns=planned.columns, errors="ignore").loc[planned.index].join(planned)
 
 
-def _add_outcomes(units: pd.DataFrame, plan: dict[str, Any]) -> None:
+def add_outcomes(units: pd.DataFrame, plan: dict[str, Any], score_range: list[float] | None) -> None:
+    """Set the `outcome` and `value` of one scorer's results."""
     passed, truncated, found = units[["passed", "truncated", "found"]].to_numpy(float, na_value=np.nan).T
     score = units["score"].mask(units["pass_decides"].fillna(False)).to_numpy()
     cut = np.zeros(len(units), bool)
@@ -150,6 +145,7 @@ def _add_outcomes(units: pd.DataFrame, plan: dict[str, Any]) -> None:
         "cut_off": cut & ~np.isnan(passed),
         "passed": passed == 1,
         "wrong": passed == 0,
+        "not_applicable": ~units["applies"].to_numpy(bool, na_value=True),
         "error": units["state"] == State.TERMINAL,
         "decided": units["reason"] == Reason.DECIDED,
         "deferred": units["state"] == State.DEFERRED,
@@ -158,7 +154,7 @@ def _add_outcomes(units: pd.DataFrame, plan: dict[str, Any]) -> None:
     }
     codes = np.array(list(first_that_holds.values())).argmax(axis=0)
     units["outcome"] = pd.Categorical.from_codes(codes, pd.Index(list(first_that_holds)))
-    units["value"] = unit_value(passed, score, plan["score_range"])
+    units["value"] = unit_value(passed, score, score_range)
 
 
 def variant_params(plan: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from twoclocks.results.bounded_mean import Values
 
 CAP_FIELDS = ("max_tokens", "max_completion_tokens")
+TIE = 0.5
+"""What the baseline counts for under a scorer that compares each candidate with it."""
 LABEL_TOKENS = 10
 """A cap this low is set to get a label and nothing more, so its replies are meant to be cut off."""
 

@@ -41,6 +41,7 @@ class Comparison(TypedDict):
     margin: NotRequired[float]
     no_worse: NotRequired[bool | None]
     more_cases_needed: NotRequired[int | None]
+    scorers: NotRequired["dict[str, Comparison]"]
 
 
 def _pairings(results: Mapping[str, Observations]) -> tuple[list[Comparison], list[Pairing]]:

@@ -15,17 +15,23 @@ _PASS_THE_ANSWER_ON = ("judge", "tests")
 _WITHHELD = "the answer holds a secret, so the scorer's reason is not kept"
 
 
-async def masked_score(scorer: Scorer, case: Case, transcript: Transcript, ask: Ask) -> Score:
+async def masked_score(
+    scorer: Scorer, case: Case, transcript: Transcript, ask: Ask, baseline: Transcript | None = None
+) -> Score:
     """Score a stored transcript as it was first given, so that a check for a leaked key still fails it.
 
-    A judge and a generated program get the markers instead.
+    A judge and a generated program get the markers instead. `baseline` is for a scorer that needs it.
     """
     if transcript.stopped:
         return Score(False, transcript.stopped)
     secrets = _Secrets()
-    given = transcript if scorer.type in _PASS_THE_ANSWER_ON else secrets.restored(transcript)
+    if scorer.type not in _PASS_THE_ANSWER_ON:
+        transcript, baseline = secrets.restored(transcript), baseline and secrets.restored(baseline)
     try:
-        score = await scorer.grade(case, given, ask)
+        if baseline:
+            score = await scorer.compare(case, transcript, baseline, ask)
+        else:
+            score = await scorer.grade(case, transcript, ask)
     except Deferral as why:
         raise type(why)(why.reason, mask_message(why.message), why.not_before) from None
     return _masked(score, withhold=secrets.shown)

@@ -1,44 +1,50 @@
-"""One attempt at one unit: an intent, the variant's answer, its score, and a result or a named deferral."""
+"""One attempt at one unit: an intent, the variant's answer, its scores, and a result or a named deferral."""
 
 import asyncio
-import contextlib
-import math
+from collections.abc import Coroutine
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from twoclocks.calls.account import Call
 from twoclocks.calls.reservation import Hold
-from twoclocks.errors import Deferral, EditedMeanwhile, LastingDeferral, LedgerError, Reason
+from twoclocks.errors import Deferral, EditedMeanwhile, LastingDeferral, Reason
 from twoclocks.ledger.sweeps import (
     AnswerRecord,
     DeferredRecord,
-    Error,
     IntentRecord,
     OutputRecord,
+    ScoreRecord,
     TerminalRecord,
 )
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Exchange, Reply, Request
-from twoclocks.scoring.answered import answered_before_cut, holds_expected
-from twoclocks.scoring.base import Score
-from twoclocks.scoring.masked import masked_score
-from twoclocks.scrub import describe_error
 from twoclocks.sweep.answers import answer_columns, failure_columns, with_calls
 from twoclocks.sweep.app_attempt import run_app
 from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SUPERSEDED, SweepRun
-from twoclocks.transcript import Transcript
+from twoclocks.sweep.scorers import NamedScorer
+from twoclocks.sweep.scoring import Answer, result_of
 from twoclocks.variants.base import NoAnswer
 from twoclocks.variants.model import ModelVariant
 
-Outcome = TerminalRecord | DeferredRecord
+Outcome = TerminalRecord | ScoreRecord | DeferredRecord
+T = TypeVar("T")
 Output = TypeVar("Output", bound=OutputRecord)
 
 
 async def attempt_units(run: SweepRun, units: list[Unit]) -> list[Outcome]:
-    """Attempt the units side by side. A failure is raised only once the other units' answers have landed."""
-    ended = await asyncio.gather(*(Attempt(run, unit).make() for unit in units), return_exceptions=True)
+    """Attempt the units side by side."""
+    return [
+        outcome for outcome in await _side_by_side([Attempt(run, unit).make() for unit in units]) if outcome
+    ]
+
+
+async def _side_by_side(work: list[Coroutine[Any, Any, T]]) -> list[T]:
+    """A failure is raised only once the rest has ended, so that what was paid for has landed."""
+    if len(work) < 2:
+        return [await one for one in work]
+    ended = await asyncio.gather(*work, return_exceptions=True)
     for outcome in ended:
         if isinstance(outcome, BaseException):
             raise outcome
@@ -56,30 +62,42 @@ class Attempt:
         self._cost: dict[str, Any] = {"tokens": 0}
         """The tokens and time of the answer, until a record holds them."""
         self._exchanges: list[Exchange] = []
+        self._outcomes: list[Outcome] = []
 
-    async def make(self) -> Outcome:
-        """Gives the record that the attempt offered to the ledger last."""
+    async def make(self) -> Outcome | None:
+        """Gives what the attempt came to: a deferral or an error if any score met one, or else a result.
+
+        It gives None if all that is left waits for the baseline's answer.
+        """
         run, unit = self._run, self._unit
         try:
-            answer = await run.stored.answer(unit) or await self._buy_answer()
-            if isinstance(answer, TerminalRecord):
-                return answer
-            outcome: Outcome = await self._scored(*answer)
+            if answer := await run.stored.answer(unit):
+                await run.commit(await self._quick_scores(answer))
+            else:
+                answer = await self._buy_answer()
         except Deferral as why:
-            if isinstance(why, EditedMeanwhile):
-                run.lease.stop(why)
-            if isinstance(why, LastingDeferral):
-                run.left_to_later_runs.add(unit.key)
+            self._heed(why, unit.key)
             charged = {name: self._cost.get(name) for name in ("tokens", "nanodollars")}
-            outcome = run.deferred(unit, why, **charged, **self._intent)
-        await run.commit([outcome])
-        return outcome
+            self._outcomes.append(run.deferred(unit, why, **charged, **self._intent))
+            await run.commit(self._outcomes[-1:])
+        else:
+            if answer:
+                await self._slow_scores(answer)
+        return min(
+            self._outcomes, key=lambda o: (not isinstance(o, DeferredRecord), not o.reason), default=None
+        )
 
-    async def _buy_answer(self) -> TerminalRecord | tuple[Transcript, float]:
-        """Run the variant, and commit its answer at once. A quick scorer's result goes into the same record."""
+    def _heed(self, why: Deferral, key: str) -> None:
+        if isinstance(why, EditedMeanwhile):
+            self._run.lease.stop(why)
+        if isinstance(why, LastingDeferral):
+            self._run.left_to_later_runs.add(key)
+
+    async def _buy_answer(self) -> Answer | None:
+        """Run the variant, and commit its answer at once. The quick scorers' results go into the same commit."""
         run, unit = self._run, self._unit
         variant = run.plan.variants[unit.variant]
-        record: OutputRecord
+        answer, records = None, list[Outcome | AnswerRecord]()
         async with run.turn(unit):
             if refusal := run.refusal(unit):
                 raise refusal
@@ -95,20 +113,24 @@ class Attempt:
                     self._cost["latency_s"] = transcript.cost.latency_s
             except NoAnswer as error:
                 await run.stored.keep_blobs(error.transcript)
-                record = self._record(TerminalRecord, **failure_columns(error))
+                ended = self._record(TerminalRecord, **failure_columns(error))
+                self._outcomes.append(ended)
+                records.append(ended)
             else:
                 await run.stored.keep_blobs(transcript)
                 answer = transcript, run.clock.wall()
-                slow = run.plan.scorer.slow
-                record = (
-                    self._record(AnswerRecord, **answer_columns(*answer))
-                    if slow
-                    else await self._scored(*answer)
-                )
+                records = [*await self._quick_scores(answer)]
+                if not any(isinstance(record, TerminalRecord) for record in records):
+                    records.insert(0, self._record(AnswerRecord, **answer_columns(*answer)))
             # Offered while the slot is still ours, so it goes into the log before the slot's next intent.
-            offered = run.log.submit([record])
-        await run.accepted([record], offered)
-        return record if isinstance(record, TerminalRecord) else answer
+            offered = run.log.submit(records)
+        await run.accepted(records, offered)
+        # An earlier run's answer may have come first.
+        return (
+            answer
+            if run.stored.answered_at(unit) == (answer and answer[1])
+            else await run.stored.answer(unit)
+        )
 
     async def _intend(self, hold: Hold | None = None) -> None:
         run, unit = self._run, self._unit
@@ -136,50 +158,52 @@ class Attempt:
         self._exchanges.append(Exchange(endpoint, request, result.reply))
         return result.reply
 
-    async def _scored(self, transcript: Transcript, answered_at: float) -> TerminalRecord:
-        answer, usable_s = answer_columns(transcript, answered_at), self._run.lease.usable_s
-        limit = asyncio.timeout(usable_s) if self._run.plan.scorer.slow and usable_s != math.inf else None
+    def _is_slow(self, scorer: NamedScorer) -> bool:
+        return self._unit.baseline is not None if scorer.scorer.needs_baseline else scorer.scorer.slow
+
+    def _missing(self, *, slow: bool) -> list[tuple[str, NamedScorer]]:
+        missing, given_up = self._run.scores_left.of(self._unit), self._run.left_to_later_runs
+        return [
+            (key, one) for key, one in missing.items() if self._is_slow(one) == slow and key not in given_up
+        ]
+
+    async def _quick_scores(self, answer: Answer) -> list[Outcome]:
+        """Their records, which share one commit."""
+        return [
+            one
+            for key, scorer in self._missing(slow=False)
+            for one in await self._scored(key, scorer, answer)
+        ]
+
+    async def _slow_scores(self, answer: Answer) -> None:
+        """They run side by side, and each is committed as it ends."""
+        run, left = self._run, self._run.scores_left
+
+        async def score(key: str, scorer: NamedScorer) -> None:
+            if left.awaits_baseline(self._unit, scorer):
+                left.put_off.add(key)
+            else:
+                left.put_off.discard(key)
+                await run.commit(await self._scored(key, scorer, answer))
+
+        await _side_by_side([score(key, scorer) for key, scorer in self._missing(slow=True)])
+
+    async def _scored(self, key: str, scorer: NamedScorer, answer: Answer) -> list[Outcome]:
+        """The records of one score. It has two if a later scorer is the same as the leading one."""
+        run, unit, records = self._run, self._unit, list[Outcome]()
         try:
-            async with limit or contextlib.nullcontext():
-                score = await self._score(transcript)
-        except (Deferral, LastingDeferral, LedgerError):
-            raise
-        except Exception as error:
-            if limit and limit.expired():
-                raise Deferral(Reason.LEASE_ENDING, "The lease ended before the answer was scored.") from None
-            return self._record(
-                TerminalRecord, **answer, reason=Error.SCORER_ERROR, message=describe_error(error)
-            )
-        return self._record(
-            TerminalRecord,
-            **answer,
-            passed=score.passed,
-            score=score.value,
-            pass_decides=score.pass_decides or None,
-            extracted=score.extracted,
-            found=self._found(transcript, score),
-            message=score.why,
-            detail=score.details,
-        )
-
-    async def _score(self, transcript: Transcript) -> Score:
-        calls = self._run.recorded_calls(self._unit, "judge")
-        while True:
-            try:
-                return await masked_score(self._run.plan.scorer, self._unit.case, transcript, calls.ask)
-            except Deferral as why:
-                # That grade was found unreadable in an earlier attempt, so this one asks again.
-                if not (why.reason is Reason.JUDGE_UNREADABLE and calls.replayed):
-                    raise
-
-    def _found(self, transcript: Transcript, score: Score) -> bool:
-        """Whether the reply gave an answer in the form that the scorer reads."""
-        plan, case, output = self._run.plan, self._unit.case, transcript.output
-        if transcript.truncated and not isinstance(plan.variants[self._unit.variant], ModelVariant):
-            return False  # Which of an app's calls its answer rests on cannot be known.
-        if transcript.truncated:
-            return answered_before_cut(plan.scorer, case, output, score, plan.own_cap(self._unit.variant))
-        return score.found and not holds_expected(plan.scorer, case, output, score)
+            result = await result_of(run, unit, key, scorer.scorer, answer)
+        except Deferral as why:
+            self._heed(why, key)
+            records.append(run.score_deferred(unit, key, scorer, why, **self._intent))
+        else:
+            if scorer is run.plan.scorers[0]:
+                records.append(self._record(TerminalRecord, **answer_columns(*answer), **result))
+            if key in unit.score_keys:
+                score = {"score_key": key, "scorer": scorer.name, "answered_at": answer[1]}
+                records.append(run.record(ScoreRecord, unit, **score, **result))
+        self._outcomes += records
+        return records
 
     def _record(self, kind: type[Output], **columns: Any) -> Output:
         cost, self._cost = self._cost, {"tokens": 0}

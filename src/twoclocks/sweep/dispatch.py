@@ -22,6 +22,7 @@ AttemptUnits = Callable[[list[Unit]], Awaitable[object]]
 _SUSPECT = {Reason.TIMEOUT, Reason.SERVER_ERROR, Reason.MISCONFIGURED}
 _KEEP_OWN_REASON = {Reason.LEASE_ENDING, Reason.INTERRUPTED, Reason.NOT_SENT}
 """A unit that has been tried keeps the reason of its own failure, rather than take one of these."""
+_NO_BASELINE = Deferral(Reason.UNPAIRED, "The baseline has no answer yet to compare with.")
 _POLL_S = 0.25
 
 
@@ -36,7 +37,11 @@ async def dispatch(run: SweepRun, attempt: AttemptUnits) -> list[DeferredRecord]
         run.early_stop.advance()
     changed = asyncio.Event()
     lanes = [_Lane(run, slots, units, attempt, changed) for slots, units in by_slots.items()]
+    waiting_for: dict[Unit, list[tuple[_Lane, Unit]]] = {}
+    if any(one.scorer.needs_baseline for one in run.plan.scorers):
+        waiting_for = {unit: [] for units in by_slots.values() for unit in units if unit.baseline is None}
     for lane in lanes:
+        lane.waiting_for = waiting_for
         lane.in_step_with = [other for other in lanes if lane.capped and other.capped is lane.capped]
     refused = [record for some in await asyncio.gather(*(lane.work() for lane in lanes)) for record in some]
     for lane in lanes:
@@ -80,6 +85,10 @@ class _Lane:
         shares_a_cap = account and any(limit.name in CAPS for limit in account.meter.state.limits(ALL_MODELS))
         self.capped = account if shares_a_cap else None
         self.in_step_with: list[_Lane] = []
+        self.waiting_for: dict[Unit, list[tuple[_Lane, Unit]]] = {}
+        """For each of the baseline's units that is still in any lane, the answers to be compared with its own."""
+        self.set_aside = 0
+        """How many of this lane's units wait there."""
         self.failure: Exception | None = None
 
     async def work(self) -> list[DeferredRecord]:
@@ -88,7 +97,7 @@ class _Lane:
                 while len(self.active) < self._width() and (batch := self._next()):
                     self.active.add(asyncio.create_task(self._attempt_batch(batch)))
                     self.changed.set()
-                if not (self.active or self.untried or self.due):
+                if not (self.active or self.untried or self.due or self.set_aside):
                     break
                 self.changed.clear()
                 wait_s = self.due[0][0] - self.run.clock.monotonic() if self.due else _POLL_S
@@ -129,9 +138,7 @@ class _Lane:
         run = self.run
         if (why := run.refusal(unit)) or not run.early_stop or run.stored.place(unit):
             return why
-        judge = (
-            run.judge_account.refusal(run.plan.judge.model) if run.judge_account and run.plan.judge else None
-        )
+        judge = run.scores_left.judge_refusal(run.plan.scorers[0])
         return run.early_stop.unpaired(unit, run.refusal, judge)
 
     def _goes_last(self, unit: Unit) -> bool:
@@ -149,13 +156,19 @@ class _Lane:
         """
         if not (self.untried and (early_stop := self.run.early_stop)):
             return bool(self.untried)
+        if self.run.status(self.untried[0]).phase is Phase.DONE:
+            return True  # It lacks only scores that the verdict does not go by.
         position = self.untried[0].position
         scored_first = early_stop.position < early_stop.answered_to <= position
         return not scored_first and position <= early_stop.position + self.slots.most
 
     def _give_up(self, unit: Unit, why: Deferral | None) -> None:
         if why:
-            self.refused.append(self.run.deferred(unit, why))
+            self.refused += self.run.deferrals(unit, why)
+        for lane, candidate in self.waiting_for.pop(unit, ()):
+            lane.set_aside -= 1
+            lane._take_up(candidate)
+            self.changed.set()
         if early_stop := self.run.early_stop:
             early_stop.given_up.add(unit.key)
             early_stop.advance()
@@ -168,6 +181,8 @@ class _Lane:
                 self._follow_up(unit, crowded=self.slots.cuts > cuts)
         except Exception as error:
             self.failure = self.failure or error
+            for unit in batch:
+                self._give_up(unit, None)
             self.run.lease.stop(Deferral(Reason.INTERRUPTED, f"The run failed: {error}"))
         finally:
             self.active.discard(asyncio.current_task())
@@ -175,12 +190,29 @@ class _Lane:
 
     def _follow_up(self, unit: Unit, crowded: bool) -> None:
         """A try does not count if it was among more calls than the server had room for."""
-        run, status = self.run, self.run.status(unit)
-        if status.phase is Phase.WAITING and unit.key not in run.left_to_later_runs:
+        run = self.run
+        if waits := run.scores_left.waits(unit, run.left_to_later_runs):
             self.dispatches[unit.key] += not crowded
             tries = self.dispatches[unit.key]
-            wait_s = due_in(status.reason, status.wait_s, tries, run.lease)
+            due = (due_in(reason, stated_s, tries, run.lease) for reason, stated_s in waits)
+            wait_s = min((one for one in due if one is not None), default=None)
             if wait_s is not None and tries < run.options.max_attempts:
                 heapq.heappush(self.due, (run.clock.monotonic() + wait_s, unit.key, unit))
                 return
+        if not (unit.baseline and run.scores_left.to_compare(unit)):
+            self._give_up(unit, None)
+        elif unit.baseline in self.waiting_for:
+            self.waiting_for[unit.baseline].append((self, unit))
+            self.set_aside += 1
+        else:
+            self._take_up(unit)
+
+    def _take_up(self, unit: Unit) -> None:
+        """Go on with an answer that is to be compared with the baseline's, now that this run is done with that."""
+        run = self.run
+        missing = run.scores_left.to_compare(unit)
+        if not any(run.scores_left.awaits_baseline(unit, scorer) for scorer in missing.values()):
+            self.untried.appendleft(unit)
+            return
+        self.refused += [run.score_deferred(unit, key, one, _NO_BASELINE) for key, one in missing.items()]
         self._give_up(unit, None)

@@ -6,7 +6,7 @@ import numpy as np
 
 from twoclocks.errors import Deferral, Reason
 from twoclocks.results.sequential import StoppingRule
-from twoclocks.results.unit_value import cut_before_answer, unit_value
+from twoclocks.results.unit_value import TIE, cut_before_answer, unit_value
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.state import UnitStatus
@@ -65,10 +65,17 @@ class EarlyStop:
                 self._status(u).phase in (Phase.DONE, Phase.HELD) or given_up(u) for u in units
             ):
                 return
-            if units[0].cluster is None:  # A copy of an earlier case is no new evidence.
+            # A copy of an earlier case is no new evidence.
+            if units[0].cluster is None and self._applies_to_all(self.position):
                 self._observe(units)
             self.position += 1
         self.decided.add(self._baseline)
+
+    def _applies_to_all(self, position: int) -> bool:
+        applies = {unit.variant for unit in self._units_at(position) if self._status(unit).applies}
+        if self._plan.scorer.needs_baseline:
+            applies.add(self._baseline)
+        return len(applies) == len(self._plan.variants)
 
     def _observe(self, units: list[Unit]) -> None:
         baseline = self._range(units, self._baseline)
@@ -80,7 +87,11 @@ class EarlyStop:
 
     def _range(self, units: list[Unit], variant: str) -> tuple[float, float]:
         """The lowest and highest mean that the case could have."""
-        statuses = [self._status(unit) for unit in units if unit.variant == variant]
+        if variant == self._baseline and self._plan.scorer.needs_baseline:
+            return TIE, TIE
+        statuses = [
+            status for unit in units if unit.variant == variant and (status := self._status(unit)).applies
+        ]
         passed, score, truncated, found = np.array(
             [(status.passed, status.score, status.truncated, status.found) for status in statuses], float
         ).T

@@ -12,6 +12,7 @@ from twoclocks.calls.caller import Caller
 from twoclocks.errors import Deferral, Exit, Reason, Superseded
 from twoclocks.ledger.sweeps import DeferredRecord, EndRecord
 from twoclocks.results.saved import save_summary
+from twoclocks.results.scorer_summaries import all_deferrals
 from twoclocks.results.summary import exit_status, summarize
 from twoclocks.sweep.attempt import attempt_units
 from twoclocks.sweep.dispatch import dispatch
@@ -21,7 +22,6 @@ from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.preflight import preflight, try_first_cases
 from twoclocks.sweep.reconcile import reconcile
 from twoclocks.sweep.reuse import reuse_note
-from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SweepRun
 from twoclocks.text import count
 
@@ -76,14 +76,16 @@ async def _work(run: SweepRun, caller: Caller, steps: Steps) -> Deferral | None:
         )
     if note := reuse_note(run.options, run.stored, run.unfinished()):
         steps.say(note)
-    finished = [unit for unit in run.units if run.status(unit).phase is Phase.DONE]
+    finished = [unit for unit in run.units if run.state.is_finished(run.status(unit))]
 
     preflights = await steps.run("preflight_probe", lambda: preflight(run))
     refusal = preflights.misconfigured
     refusal = refusal or await steps.run("feasibility_check", lambda: _check_feasibility(run, steps.say))
     refusal = refusal or await try_first_cases(run, preflights, lambda units: steps.attempt(run, units))
     if refusal:
-        undispatched = await run.commit([run.deferred(unit, refusal) for unit in run.unfinished()])
+        undispatched = await run.commit(
+            [one for unit in run.unfinished() for one in run.deferrals(unit, refusal)]
+        )
     else:
         undispatched = await dispatch(run, lambda units: steps.attempt(run, units))
 
@@ -119,8 +121,9 @@ async def _summarize(run: SweepRun, refusal: Deferral | None) -> RunResult:
             "Its answers are kept. To run both plans, give each its own --name."
         )
     save_summary(run.log.files, summary)
-    if not refusal and summary["deferrals"].keys() - {Reason.UNPAIRED, Reason.HELD} == {Reason.MISCONFIGURED}:
-        refusal = Deferral(Reason.MISCONFIGURED, summary["deferrals"][Reason.MISCONFIGURED]["message"])
+    deferrals = dict(all_deferrals(summary))
+    if not refusal and deferrals.keys() - {Reason.UNPAIRED, Reason.HELD} == {Reason.MISCONFIGURED}:
+        refusal = Deferral(Reason.MISCONFIGURED, deferrals[Reason.MISCONFIGURED]["message"])
     superseded = run.superseded
     status = Exit.BAD_INPUT if refusal else Exit.UNFINISHED if superseded else exit_status(summary)
     return RunResult(run.log.files, summary, status, refusal, superseded, not run.unfinished(held=True))

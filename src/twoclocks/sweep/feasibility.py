@@ -201,12 +201,12 @@ def assess(run: SweepRun) -> Feasibility:
             demands[run.accounts[name]].append(_demand(run, name, variant, calls))
         else:
             function_calls += calls
-    if units and (judge := run.plan.judge) and (judge_account := run.judge_account):
+    shown = max((d.each.cost("tokens", 0) for ds in demands.values() for d in ds), default=0.0)
+    for judge_account, judge, answers in run.judges():
         names[judge_account] = judge.endpoint.identity
-        shown = max((d.each.cost("tokens", 0) for ds in demands.values() for d in ds), default=0.0)
         each = Ticket(judge.model, shown, OUTPUT_GUESS, OUTPUT_GUESS)
         demands[judge_account].append(
-            Demand(units, each, judge_account.model(judge.model).latency, "nothing")
+            Demand(answers, each, judge_account.model(judge.model).latency, "nothing")
         )
     paths = [_metered_path(run, names[account], account, wanted) for account, wanted in demands.items()]
     if function_calls:

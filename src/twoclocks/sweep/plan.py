@@ -8,25 +8,23 @@ from typing import Any
 from twoclocks.cases.case import Case
 from twoclocks.cases.expected import check_plain_answers
 from twoclocks.cases.source import load_cases
-from twoclocks.cases.values import variable
 from twoclocks.errors import BadInput
 from twoclocks.gateway.route import Route
 from twoclocks.keys import digest
 from twoclocks.ledger.store import Store, checked_name
 from twoclocks.machine import check_memory
 from twoclocks.results.unit_value import own_cap
-from twoclocks.scoring.base import QuestionReader, Scorer
-from twoclocks.scoring.judge import Judge
-from twoclocks.scoring.python import Python
+from twoclocks.scoring.base import Scorer
 from twoclocks.sweep import keys
 from twoclocks.sweep.credentials import check_headers, check_params, remember_keys
 from twoclocks.sweep.make_variant import Variant, make_variant
 from twoclocks.sweep.routes import make_routes
+from twoclocks.sweep.scorers import NamedScorer, load_scorers
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.variants.model import ModelVariant
 
 MAX_UNITS = 2_000_000
-_BYTES_PER_UNIT = 2000
+_BYTES_PER_UNIT, _BYTES_PER_SCORE = 2000, 800
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +40,11 @@ class Unit:
     position: int
     cluster: int | None = None
     """The position of the first case that asks every variant the same as this one, if that is another."""
+    score_keys: tuple[str, ...] = ()
+    """The keys of its scores after the leading one, whose key is the unit's own."""
+    first_score_keys: tuple[str, ...] = ()
+    baseline: "Unit | None" = None
+    """For a candidate, the baseline's unit of the same case and repeat."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +56,17 @@ class Plan:
 
     spec: SweepSpec
     variants: dict[str, Variant]
-    scorer: Scorer
-    judge: ModelVariant | None
+    scorers: list[NamedScorer]
     units: list[Unit]
     cases: Sequence[Case]
     """All that were given, also those that `limit` leaves out."""
     routes: dict[str, Route] = field(default_factory=dict)
     """By variant, for the apps whose calls pass through the gateway."""
+
+    @property
+    def scorer(self) -> Scorer:
+        """The leading scorer."""
+        return self.scorers[0].scorer
 
     def own_cap(self, variant: str) -> int | None:
         """The output cap that the user set for the variant, if any."""
@@ -79,54 +86,50 @@ def make_plan(
     check_params(spec)
     check_headers(spec)
     cases = load_cases(spec.cases, root) if cases is None else cases
-    _check_size(len(cases[: spec.limit]) * len(spec.variants) * spec.repeats)
+    _check_size(len(cases[: spec.limit]) * len(spec.variants) * spec.repeats, len(spec.named_scorers))
     order = sorted(cases, key=lambda case: keys.shuffle_rank(spec.seed, case))[: spec.limit]
     routes = make_routes(spec)
     variants = {name: make_variant(spec, name, root, ledger) for name in spec.variants}
-    scorer, judge = spec.scorer, None
-    if isinstance(scorer, QuestionReader):
-        scorer = scorer.with_prompt_columns(_prompt_columns(spec, variants))
-    if isinstance(scorer, Judge):
-        endpoint = scorer.endpoint or spec.endpoint
-        assert endpoint is not None
-        scorer = scorer.model_copy(update={"endpoint": endpoint})
-        judge = ModelVariant(endpoint, scorer.model, dict(scorer.params))
-    if isinstance(scorer, Python):
-        scorer.watch_with(spec.cases.file, ledger)
-    scorer.load(root)
-    settings = scorer.identity() | ({"version": scorer.version} if scorer.version > 1 else {})
+    scorers = load_scorers(spec, variants, root, ledger)
     units = []
     first_asked: dict[bytes, int] = {}
     for position, case in enumerate(order):
-        check_plain_answers(case, spec.cases.expected_as, scorer.type)
-        scorer.check(case)
-        reads = scorer.reads(case)
+        for one in scorers:
+            check_plain_answers(case, spec.cases.expected_as, one.scorer.type)
+            one.scorer.check(case)
+        reads = [one.scorer.reads(case) for one in scorers]
         asked = {name: variant.asked(case) for name, variant in variants.items()}
         first = first_asked.setdefault(_question(case, asked, spec), position)
         asked |= {name: [asked[name], route.identity] for name, route in routes.items()}
         cluster = None if first == position else first
         for repeat in range(spec.repeats):
+            baseline = None
             for name in variants:
                 call = keys.call_key(case, repeat, asked[name])
-                key = keys.score_key(call, name, case, settings, reads)
-                units.append(Unit(key, key, call, case, name, repeat, position, cluster))
-    return Plan(spec, variants, scorer, judge, units, cases, routes=routes)
+                key, *others = (
+                    keys.score_key(call, name, case, one.settings, _with_baseline(read, one, baseline))
+                    for one, read in zip(scorers, reads, strict=True)
+                )
+                unit = Unit(key, key, call, case, name, repeat, position, cluster, baseline=baseline)
+                unit.score_keys = unit.first_score_keys = tuple(others)
+                units.append(unit)
+                baseline = baseline or unit
+    return Plan(spec, variants, scorers, units, cases, routes=routes)
 
 
-def _prompt_columns(spec: SweepSpec, variants: dict[str, Variant]) -> set[str]:
-    """The columns that the variants' prompts use, apart from the input and the expected value."""
-    models = [variant for variant in variants.values() if isinstance(variant, ModelVariant)]
-    used = {column for model in models for _, template in model.messages for column in template.variables}
-    roles = {variable(name) for name in ("input", "expected", spec.cases.input, spec.cases.expected) if name}
-    return {column for column in used if variable(column) not in roles}
+def _with_baseline(reads: Any, scorer: NamedScorer, baseline: Unit | None) -> Any:
+    """What the scorer reads besides the unit's answer."""
+    if not scorer.scorer.needs_baseline:
+        return reads
+    return [reads, baseline and [baseline.variant, baseline.call_key]]
 
 
-def _check_size(units: int) -> None:
+def _check_size(units: int, scorers: int) -> None:
     remedy = "Use --limit, or split the sweep."
     if units > MAX_UNITS:
         raise BadInput(f"{units:,} units are past the limit of {MAX_UNITS:,}. {remedy}")
     if units > 1000:
-        needed = units * _BYTES_PER_UNIT
+        needed = units * (_BYTES_PER_UNIT + (scorers - 1) * _BYTES_PER_SCORE)
         check_memory(needed, f"{units:,} units, which need about {needed >> 20:,} MiB,", remedy)
 
 

@@ -47,8 +47,7 @@ async def preflight(run: SweepRun) -> Preflights:
     needed = [
         (run.accounts[name], run.plan.variants[name]) for name in run.calls_left() if name in run.accounts
     ]
-    if run.judge_account and run.plan.judge:
-        needed.append((run.judge_account, run.plan.judge))
+    needed += [(account, judge) for account, judge, _ in run.judges()]
     by_account: dict[Account, dict[str, ModelVariant]] = defaultdict(dict)
     for account, model in needed:
         if isinstance(model, ModelVariant):

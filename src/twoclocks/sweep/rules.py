@@ -6,6 +6,9 @@ wins, and nothing follows it. A held unit may have changed the world, so it take
 other deferral can hide it, until it is released.
 
 The recorded calls of an app or a judge do not move their unit. Sending one is fenced like an intent.
+
+Nor do the scores after the leading one. Each has at most one result for an answer, from any run, and until then
+its deferrals and calls are fenced like the unit's.
 """
 
 from enum import StrEnum

@@ -20,6 +20,7 @@ from twoclocks.ledger.sweeps import (
     ClaimRecord,
     DeferredRecord,
     Origin,
+    ScoreDeferredRecord,
     sweep_files,
 )
 from twoclocks.process import Process
@@ -30,6 +31,8 @@ from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.reuse import open_reused
 from twoclocks.sweep.rules import Phase, Refusal
 from twoclocks.sweep.schedule import check_name, key_units, write_plan
+from twoclocks.sweep.scorers import NamedScorer
+from twoclocks.sweep.scores_left import ScoresLeft
 from twoclocks.sweep.state import SweepState, UnitStatus
 from twoclocks.sweep.stored import StoredOutputs
 from twoclocks.variants.model import ModelVariant
@@ -45,6 +48,7 @@ class SweepRun:
     """What the engine's steps share. It holds no result: those are in `state`, as the log has them."""
 
     stored: StoredOutputs
+    scores_left: ScoresLeft
     early_stop: EarlyStop | None = None
 
     def __init__(self, plan: Plan, options: RunOptions, caller: Caller) -> None:
@@ -69,7 +73,6 @@ class SweepRun:
         self.pass_number = 0
         self.accounts: dict[str, Account] = {}
         """By variant, for the model variants with a call left to make."""
-        self.judge_account: Account | None = None
         self.apps = Apps(plan, self.state)
         self.app_slots = Slots(options.concurrency or APP_CONCURRENCY)
         self.app_latency = Latency()
@@ -84,6 +87,7 @@ class SweepRun:
         self.pass_number, _ = key_units(self.state, self.plan, self.options)
         other = await open_reused(self.log, self.options, self.clock)
         self.stored = StoredOutputs(self.log, self.plan, other)
+        self.scores_left = ScoresLeft(self.plan, self.state, self.stored)
         await self.survey()
         return self
 
@@ -105,8 +109,21 @@ class SweepRun:
                 for endpoint in route.endpoints:
                     await self.caller.account(endpoint)
             latency.real.extend(seconds for seconds, _ in self.state.samples[name])
-        if self.plan.judge and self.unfinished():
-            self.judge_account = await self.caller.account(self.plan.judge.endpoint)
+        for scorer in self.scores_to_judge():
+            assert scorer.judge is not None
+            self.scores_left.accounts[scorer] = await self.caller.account(scorer.judge.endpoint)
+
+    def scores_to_judge(self) -> Counter[NamedScorer]:
+        """How many answers each scorer with a judge has yet to score."""
+        units = self.unfinished() if any(scorer.judge for scorer in self.plan.scorers) else []
+        return Counter(one for unit in units for one in self.scores_left.to_work_out(unit) if one.judge)
+
+    def judges(self) -> list[tuple[Account, ModelVariant, int]]:
+        """Each judge that is still needed, with its account and the number of answers that it has yet to score."""
+        accounts, left = self.scores_left.accounts, self.scores_to_judge()
+        return [
+            (account, one.judge, left[one]) for one, account in accounts.items() if one.judge and left[one]
+        ]
 
     async def claim(
         self, origin: Origin, flow_run: str | None, host: dict[str, Any] | None, process: Process | None
@@ -138,9 +155,14 @@ class SweepRun:
 
     def unfinished(self, *, held: bool = False) -> list[Unit]:
         """This run's units that still need work. Those that a verdict has made needless do not."""
-        closed = (Phase.DONE,) if held else (Phase.DONE, Phase.HELD)
         decided = self.early_stop.decided if self.early_stop else ()
-        return [u for u in self.units if self.status(u).phase not in closed and u.variant not in decided]
+
+        def needs_work(unit: Unit) -> bool:
+            if (phase := self.status(unit).phase) is Phase.DONE:
+                return bool(unit.score_keys and self.scores_left.of(unit))
+            return (held or phase is not Phase.HELD) and unit.variant not in decided
+
+        return list(filter(needs_work, self.units))
 
     def calls_left(self, *, held: bool = False) -> Counter[str]:
         """How many answers each variant has yet to give."""
@@ -179,23 +201,22 @@ class SweepRun:
 
     def refusal(self, unit: Unit) -> Deferral | None:
         """Why the unit should not be started now, if it should not."""
-        if self.early_stop and unit.variant in self.early_stop.decided:
+        decided = self.early_stop and unit.variant in self.early_stop.decided
+        if decided and self.status(unit).phase is not Phase.DONE:
             return Deferral(Reason.DECIDED, "The verdict was sure before this unit was needed.")
         variant = self.plan.variants[unit.variant]
         if self.stored.place(unit):
-            if self.judge_account and self.plan.judge:
-                return self.judge_account.refusal(self.plan.judge.model)
-            return self.lease.refusal()
+            return self.scores_left.refusal(unit) or self.lease.refusal()
         if isinstance(variant, ModelVariant):
             return self.accounts[unit.variant].refusal(variant.model)
         if halt := self.apps.status[unit.variant].halt:
             return Deferral(*halt.args)
         return self.lease.refusal(self.lease.allowance_s(self.app_latency))
 
-    def recorded_calls(self, unit: Unit, purpose: str) -> RecordedCalls:
+    def recorded_calls(self, unit: Unit, purpose: str, score_key: str | None = None) -> RecordedCalls:
         """The calls of one run of the unit's app or judge."""
         program = [purpose, unit.case.id, unit.repeat, unit.variant]
-        columns = self.status(unit).columns(unit.key)
+        columns = self.status(unit).columns(unit.key) | {"score_key": score_key}
         return RecordedCalls(
             self.caller, self.log, purpose, program, self.stored.reply, self.plan.spec.name, columns
         )
@@ -212,6 +233,31 @@ class SweepRun:
             reason = Reason(own)  # This one was sent.
         columns |= {"reason": reason, "message": why.message, "not_before": why.not_before}
         return self.record(DeferredRecord, unit, **columns)
+
+    def score_deferred(
+        self, unit: Unit, key: str, scorer: NamedScorer, why: Deferral, **intent: Any
+    ) -> DeferredRecord:
+        """Why one score of the unit's answer waits. For the leading one, that is why the unit does."""
+        if key == unit.key and self.status(unit).phase is not Phase.DONE:
+            return self.deferred(unit, why, tokens=0, **intent)
+        score = {"score_key": key, "scorer": scorer.name, "answered_at": self.stored.answered_at(unit)}
+        return self.record(
+            ScoreDeferredRecord,
+            unit,
+            reason=why.reason,
+            message=why.message,
+            not_before=why.not_before,
+            **score,
+        )
+
+    def deferrals(self, unit: Unit, why: Deferral) -> list[DeferredRecord]:
+        """What says that the unit waits or, if it has ended, that its missing scores do."""
+        if self.status(unit).phase is not Phase.DONE:
+            return [self.deferred(unit, why)]
+        return [
+            self.score_deferred(unit, key, scorer, self.scores_left.judge_refusal(scorer) or why)
+            for key, scorer in self.scores_left.of(unit).items()
+        ]
 
     async def commit(self, records: Sequence[R]) -> list[R]:
         """Gives the records that the ledger accepted."""

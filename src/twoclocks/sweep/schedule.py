@@ -14,7 +14,6 @@ from twoclocks.sweep import keys
 from twoclocks.sweep.credentials import masked_settings, unmasked_settings
 from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan, Unit
-from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.state import SweepState
 from twoclocks.variants.base import App
@@ -50,14 +49,19 @@ def key_units(state: SweepState, plan: Plan, options: RunOptions) -> tuple[int, 
     if (stored := state.plan) is None:
         return 0, options.fresh
     resumes = stored["fresh"] and any(
-        status.phase is not Phase.DONE and status.reason != Reason.DECIDED
+        not state.is_finished(status) and status.reason != Reason.DECIDED
         for status in state.current().values()
     )
     number, reopened = stored["pass_number"] + (options.fresh and not resumes), set(stored["reopened"])
+
+    def current(first_key: str) -> str:
+        key = keys.key_in_pass(first_key, number)
+        while key in reopened:
+            key = keys.reopened_key(key)
+        return key
+
     for unit in plan.units:
-        unit.key = keys.key_in_pass(unit.first_key, number)
-        while unit.key in reopened:
-            unit.key = keys.reopened_key(unit.key)
+        unit.key, unit.score_keys = current(unit.first_key), tuple(map(current, unit.first_score_keys))
     return number, options.fresh or resumes
 
 
@@ -79,6 +83,7 @@ async def write_plan(
             fresh=fresh,
             default_cap=capped,
             holding=holding,
+            scorers=[scorer.detail() for scorer in plan.scorers],
             score_range=list(score_range) if score_range else None,
         )
         if header := await write_revision(log, detail, lambda: _scheduled(plan.units), at):
@@ -93,6 +98,7 @@ def plan_digest(scheduled: Iterable[ScheduledRecord]) -> str:
         digest.update(
             f"{record.key}{record.tags}{record.case}{'' if record.cluster is None else record.cluster}".encode()
         )
+        digest.update((record.score_keys or "").encode())
     return digest.hexdigest()
 
 
@@ -122,7 +128,12 @@ def _scheduled(units: list[Unit]) -> Iterator[ScheduledRecord]:
             shared |= {"expected": json.dumps(case.expected), "case": json.dumps(case.fields)}
             shared["tags"] = json.dumps(case.tags) if case.tags else "[]"
         yield ScheduledRecord(
-            key=unit.key, call_key=unit.call_key, variant=unit.variant, repeat=unit.repeat, **shared
+            key=unit.key,
+            call_key=unit.call_key,
+            variant=unit.variant,
+            repeat=unit.repeat,
+            score_keys=" ".join(unit.score_keys) or None,
+            **shared,
         )
 
 

@@ -11,6 +11,7 @@ from twoclocks.cases.source import CaseSource
 from twoclocks.cost import Prices
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint, Price
+from twoclocks.results.gate_settings import Gates, check_gates, read_gates
 from twoclocks.scoring.base import Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.registry import AnyScorer
@@ -30,6 +31,7 @@ class SweepSpec(Prompting):
     scorer: AnyScorer = Field(default="exact", validate_default=True)
     """The leading scorer: the only one, or the first of `scorers`."""
     scorers: dict[str, AnyScorer] | None = Field(default=None, min_length=1, max_length=MAX_SCORERS)
+    gates: Gates = Field(default_factory=dict)
     repeats: int = Field(default=1, ge=1, le=1000)
     stop: Literal["at_end", "when_decided"] = "at_end"
     resume: Literal["manual", "auto"] = "manual"
@@ -47,7 +49,7 @@ class SweepSpec(Prompting):
             ("dollars_per_day dollars_total", "under the endpoint's `limits`"),
             ("input expected derive", "under `cases`, beside `file`"),
             ("model models", "under `variants`, as in `variants: {baseline: {model: small}}`"),
-            ("scorer scorers repeats", "at the top of the file, for all variants"),
+            ("scorer scorers gates repeats", "at the top of the file, for all variants"),
             ("lease margin partial concurrency ledger label reuse fresh", "as a flag of the command"),
         ]
         for key in keys.split()
@@ -66,6 +68,14 @@ class SweepSpec(Prompting):
         if not all(0 < len(name) <= 60 and name.isprintable() and "." not in name for name in scorers or ()):
             raise ValueError("a scorer's name is one line of at most 60 characters, with no dot")
         return scorers
+
+    @field_validator("gates", mode="before")
+    @classmethod
+    def _gates(cls, given: Any) -> Gates:
+        try:
+            return read_gates(given)
+        except BadInput as error:
+            raise ValueError(str(error)) from None
 
     @model_validator(mode="after")
     def _first_scorer_leads(self) -> Self:
@@ -89,6 +99,18 @@ class SweepSpec(Prompting):
         if self.stop == "when_decided" and len(self.variants) < 2:
             raise ValueError("`stop: when_decided` compares variants, so it needs at least two")
         return self
+
+    @model_validator(mode="after")
+    def _gates_can_be_judged(self) -> Self:
+        try:
+            self.check_gates(self.gates)
+        except BadInput as error:
+            raise ValueError(str(error)) from None
+        return self
+
+    def check_gates(self, gates: Gates) -> None:
+        with_parts = [name for name, scorer in self.named_scorers.items() if scorer.may_have_parts]
+        check_gates(gates, self.named_scorers, len(self.variants), with_parts)
 
     @property
     def named_scorers(self) -> dict[str, Scorer]:

@@ -23,10 +23,13 @@ from twoclocks.ledger.sweeps import (
     PlanDetail,
     PlanRecord,
     ScheduledRecord,
+    ScoreDeferredRecord,
+    ScoreRecord,
     TerminalRecord,
 )
 from twoclocks.sweep import rules
 from twoclocks.sweep.rules import Move, Phase, Refusal
+from twoclocks.sweep.score_state import Scores
 
 _WITHOUT_OUTPUT = (Error.CASE_REJECTED, Error.FUNCTION_ERROR, Error.REJECTED_BY_USER)
 
@@ -46,6 +49,9 @@ class UnitStatus:
     attempts: int = 0
     changed_at: int = 0
     answer_at: int | None = None
+    answered_at: float | None = None
+    score_keys: tuple[str, ...] = ()
+    applies: bool = True
     passed: bool | None = None
     score: float | None = None
     found: bool | None = None
@@ -73,6 +79,8 @@ class SweepState(LogState):
         "transcript",
         "stderr",
         "extracted",
+        "parts",
+        "part_texts",
         "message",
         "served_model",
         "expected",
@@ -85,6 +93,7 @@ class SweepState(LogState):
         self.revision = 0
         self.plan: PlanDetail | None = None
         self.units: dict[str, UnitStatus] = {}
+        self.scores = Scores()
         self.claims: list[ClaimRecord] = []
         """Those of the latest revision."""
         self.runs_since_a_result = 0
@@ -104,6 +113,23 @@ class SweepState(LogState):
         """The units of the latest revision."""
         return {key: status for key, status in self.units.items() if status.revision == self.revision}
 
+    def scores_missing(self, status: UnitStatus) -> list[str]:
+        """The keys of the scores after the leading one that the unit's answer lacks, if it has an answer."""
+        keys = status.score_keys if status.answer_at else ()
+        return [key for key in keys if not self.scores.has_result(key, status.answered_at)]
+
+    def is_finished(self, status: UnitStatus) -> bool:
+        """Whether the unit has ended, with a result from every scorer."""
+        return status.phase is Phase.DONE and not self.scores_missing(status)
+
+    def result_at(self, key: str, answered_at: float | None) -> int | None:
+        """The commit with this score of that answer, whether or not its scorer was the leading one then."""
+        if (score := self.scores.get(key, answered_at)) and score.result_at:
+            return score.result_at
+        unit = self.units.get(key)
+        ended = unit and unit.phase is Phase.DONE and unit.answer_at and unit.answered_at == answered_at
+        return unit.changed_at if unit and ended else None
+
     def owner(self, position: int) -> str | None:
         """The run that last claimed the case at this place in the order."""
         for claim in reversed(self.claims):
@@ -114,6 +140,11 @@ class SweepState(LogState):
     def apply(self, records: Iterable[Record]) -> None:
         for record in records:
             match record:
+                case ScoreRecord():
+                    self.scores.apply(record)
+                    self.runs_since_a_result = 0
+                case ScoreDeferredRecord():
+                    self.scores.apply(record)
                 case MoveRecord():
                     self._move(self.units[record.key], record)
                     self._charge(record)
@@ -138,6 +169,7 @@ class SweepState(LogState):
             status = UnitStatus(record.case_id, sys.intern(record.variant), record.repeat, record.call_key)
             self.units[record.key] = status
         status.position, status.revision = record.position, self.revision
+        status.score_keys = tuple(record.score_keys.split()) if record.score_keys else ()
         status.pass_number = self.plan["pass_number"]
 
     def _move(self, status: UnitStatus, record: MoveRecord) -> None:
@@ -156,9 +188,10 @@ class SweepState(LogState):
             self.runs_since_a_result, status.truncated = 0, bool(record.truncated)
             if isinstance(record, TerminalRecord):
                 status.passed, status.reason = record.passed, record.reason
+                status.applies = record.applies is not False
                 status.score, status.found = None if record.pass_decides else record.score, record.found
             if status.reason not in _WITHOUT_OUTPUT:
-                status.answer_at = record.commit
+                status.answer_at, status.answered_at = record.commit, record.answered_at or record.at
             if record.latency_s is not None:
                 self.samples[status.variant].append((record.latency_s, record.tokens or 0))
 
@@ -198,7 +231,27 @@ class SweepState(LogState):
 
     def refusals(self, records: Sequence[Record]) -> list[Refusal | None]:
         moved: dict[str, tuple[Phase, int]] = {}
-        return [self._refusal(record, moved) for record in records]
+        scored: set[tuple[str, float | None]] = set()
+        return [
+            self._score_refusal(record, scored)
+            if isinstance(record, ScoreRecord | ScoreDeferredRecord)
+            else self._refusal(record, moved)
+            for record in records
+        ]
+
+    def _score_refusal(
+        self, record: ScoreRecord | ScoreDeferredRecord, scored: set[tuple[str, float | None]]
+    ) -> Refusal | None:
+        """`scored` holds the scores that this commit has ended so far."""
+        if (status := self.units.get(record.key)) is None:
+            return Refusal.UNKNOWN
+        score = record.score_key, record.answered_at
+        if score in scored or self.scores.has_result(*score):
+            return Refusal.FINISHED
+        if isinstance(record, ScoreRecord):
+            scored.add(score)
+            return None
+        return None if self.owner(status.position) == record.run else Refusal.FENCED
 
     def _refusal(self, record: Record, moved: dict[str, tuple[Phase, int]]) -> Refusal | None:
         """`moved` holds the phase and attempts of the units that this commit has moved so far."""
@@ -211,6 +264,9 @@ class SweepState(LogState):
         phase, attempts = moved.get(record.key) or (status.phase, status.attempts)
         owner = self.owner(status.position) == record.run
         if not isinstance(record, MoveRecord):
+            if record.score_key:  # Such a score has a life of its own, which can outlast the unit's.
+                ended = self.scores.has_result(record.score_key, status.answered_at)
+                phase = Phase.DONE if ended else Phase.ANSWERED
             return rules.call_refusal(phase, sending=isinstance(record, CallRecord), owner=owner)
         move = rules.move_of(record)
         if (refusal := rules.refusal(phase, attempts, move, record.attempt, owner=owner)) is None:

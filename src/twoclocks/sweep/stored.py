@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from twoclocks.ledger.blobs import Blobs
 from twoclocks.ledger.calls import ReplyRecord
 from twoclocks.ledger.log import Log
-from twoclocks.ledger.sweeps import OutputRecord
+from twoclocks.ledger.sweeps import OutputRecord, ScoreRecord, TerminalRecord
 from twoclocks.ledger.transcripts import StoredCalls, blob_names
 from twoclocks.sweep.answers import stored_transcript, with_plain_call
 from twoclocks.sweep.plan import Plan, Unit
@@ -21,10 +21,11 @@ SweepLog = Log[SweepState]
 
 @dataclass(frozen=True)
 class _Commit:
-    """The outputs in one commit: answers by their unit's key, and replies by their call's."""
+    """The outputs in one commit: answers by their unit's key, replies by their call's, and results by their score's."""
 
     answers: dict[str, OutputRecord]
     replies: dict[str, ReplyRecord]
+    results: dict[str, TerminalRecord | ScoreRecord]
 
 
 class StoredOutputs:
@@ -97,6 +98,17 @@ class StoredOutputs:
             if not self._blobs.has_stored(name):
                 await self._log.io(self._blobs.put, data)
 
+    def answered_at(self, unit: Unit) -> float | None:
+        """When the unit's stored answer was bought, if it has one."""
+        place = self.place(unit)
+        return place[0].state.units[place[2]].answered_at if place else None
+
+    async def result(self, key: str, answered_at: float) -> TerminalRecord | ScoreRecord | None:
+        """The record that already holds this score of that answer, if one does."""
+        if commit := self._log.state.result_at(key, answered_at):
+            return (await asyncio.shield(self._reading(self._log, commit))).results[key]
+        return None
+
     async def reply(self, call_key: str) -> ReplyRecord | None:
         for log, number in reversed(self._passes.items()):
             if commit := log.state.replies.get((number, call_key)):
@@ -113,4 +125,6 @@ def _read(log: SweepLog, commit: int) -> _Commit:
     return _Commit(
         {r.key: r for r in records if isinstance(r, OutputRecord) and r.output is not None},
         {r.call_key: r for r in records if isinstance(r, ReplyRecord) and r.output is not None},
+        {r.key: r for r in records if isinstance(r, TerminalRecord)}
+        | {r.score_key: r for r in records if isinstance(r, ScoreRecord)},
     )

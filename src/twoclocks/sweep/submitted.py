@@ -1,6 +1,8 @@
 """A sweep in the ledger alone: stored for the workers, copied, and due to be resumed."""
 
+import dataclasses
 import shlex
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan
 from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.schedule import check_name, stored_sweep, write_plan
+from twoclocks.sweep.score_state import ScoreStatus
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.state import SweepState, UnitStatus
 from twoclocks.text import count
@@ -96,11 +99,26 @@ def waiting_units(state: SweepState) -> list[UnitStatus]:
         return []
     return [
         status
-        for status in state.current().values()
+        for unit in state.current().values()
+        for status in (unit, *_waiting_scores(state, unit))
         if status.phase not in (Phase.DONE, Phase.HELD)
         and status.reason not in (Reason.DECIDED, Reason.UNPAIRED, Reason.MISCONFIGURED)
         and not (status.reason == Reason.BUDGET and status.not_before is None)
     ]
+
+
+def _waiting_scores(state: SweepState, unit: UnitStatus) -> Iterator[UnitStatus]:
+    """The unit as it would stand if it waited for each of its missing scores."""
+    for key in state.scores_missing(unit) if unit.reason != Reason.DECIDED else ():
+        score = state.scores.get(key, unit.answered_at) or ScoreStatus()
+        if score.reason or unit.phase is Phase.DONE:
+            yield dataclasses.replace(
+                unit,
+                phase=Phase.WAITING,
+                reason=score.reason,
+                not_before=score.not_before,
+                wait_s=score.wait_s,
+            )
 
 
 def due_shards(state: SweepState, shards: int, now: float) -> list[int]:

@@ -1,0 +1,66 @@
+"""From any scorer's table of units to the observations that verdicts are made from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from twoclocks.results.rates import observations
+from twoclocks.results.unit_value import TIE
+from twoclocks.results.verdicts import Comparison, Observations, compare_anytime, compare_at_end
+
+_COLUMNS = ["variant", "position", "cluster", "passed", "value", "outcome"]
+
+
+def paired_observations(
+    units: pd.DataFrame, variants: Sequence[str], *, anytime: bool, pairwise: bool = False
+) -> dict[str, Observations]:
+    """Each variant's observations of the same questions. The first variant is the baseline."""
+    units = comparable(units, variants, anytime=anytime, pairwise=pairwise)
+    return {name: observations(units[units["variant"] == name], anytime=anytime) for name in variants}
+
+
+def comparable(
+    units: pd.DataFrame, variants: Sequence[str], *, anytime: bool, pairwise: bool
+) -> pd.DataFrame:
+    """The units of the questions at which the scorer applies to every variant.
+
+    A `pairwise` scorer has already compared each candidate with the baseline, which then counts as a tie.
+    """
+    units = units.loc[units["variant"].isin(variants), _COLUMNS]
+    if anytime:
+        units = units[units["cluster"] == units["position"]]
+    if pairwise:
+        baseline = units["variant"] == variants[0]
+        units.loc[baseline, ["passed", "value", "outcome"]] = [False, TIE, "wrong"]
+    if (applies := units["outcome"] != "not_applicable").all():
+        return units
+    units = units[applies]
+    return units[units.groupby("cluster")["variant"].transform("nunique") == len(variants)]
+
+
+def corrected_comparisons(
+    units: pd.DataFrame, variants: Sequence[str], *, anytime: bool, numeric: bool, pairwise: bool, family: int
+) -> list[Comparison]:
+    """The verdicts of one of `family` scorers that do not lead. A candidate with no question to compare has none."""
+    if not anytime:
+        results = paired_observations(units, variants, anytime=False, pairwise=pairwise)
+        return (
+            compare_at_end(results, numeric=numeric, family=family)
+            if len(results[variants[0]].scored)
+            else []
+        )
+    comparisons = []
+    for candidate in variants[1:]:
+        # The leading scorer ended each candidate, so only the cases up to there can be asked for.
+        pair = [variants[0], candidate]
+        stopped = units["position"][units["variant"].isin(pair) & (units["outcome"] == "decided")]
+        needed = units[units["position"] < (stopped.min() if len(stopped) else np.inf)]
+        results = paired_observations(needed, pair, anytime=True, pairwise=pairwise)
+        if len(results[candidate].scored):
+            comparisons += _anytime(results, family * (len(variants) - 1))
+    return comparisons
+
+
+def _anytime(results: dict[str, Observations], family: int) -> list[Comparison]:
+    return compare_anytime(results, lambda _: results, family=family)
