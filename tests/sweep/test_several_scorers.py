@@ -1,5 +1,6 @@
 """Several scorers in one sweep: each stands alone, and none is run or paid for twice."""
 
+import re
 import time
 from typing import ClassVar
 
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from engine import answer, case_calls, failure, files, plan_of, sweep, with_log
+from engine import answer, case_calls, failure, files, plan_of, records, sweep, with_log
 from twoclocks import BadInput, CheckFailed, SweepResult
 from twoclocks.ledger.store import open_store
 from twoclocks.report.text import render
@@ -95,6 +96,8 @@ def test_edits_of_the_scorers_run_only_what_is_new(witness, judge):
         by_name = {"even": (6, 8), "parity": (6, 8), "even.small": (3, 7), "parity.small": (3, 7)}
         by_name |= dict.fromkeys(["number", "right", "exact"], (6, 8))
         assert passes(summary) == {name: by_name.get(name, (8, 8)) for name in summary["scorers"]}
+        judges = summary["variants"]["a"]["judges"] or {"calls": 0}
+        assert judges["calls"] == 8 * len(summary["scorers"].keys() & {"judged", "again"})
         assert [name for name in summary["scorers"] if "." not in name] == [
             *settings.get("scorers", ["number"])
         ]
@@ -202,17 +205,15 @@ def test_a_candidate_is_compared_with_the_baselines_answer_once_that_is_in(witne
 
 @pytest.mark.parametrize("leader", ["number", Lower()])
 def test_an_early_stop_goes_by_the_leading_scorer(witness, leader):
-    witness.answer = lambda model, prompt: (
-        str(int(prompt.split()[2]) * 2 + (model == "a")) if "What" in prompt else "ok"
-    )
+    witness.answer = lambda model, prompt: str(sum(map(int, re.findall(r"\d+", prompt))) + (model == "a"))
     settings = {"cases": arithmetic_cases(90), "variants": TWO, "stop": "when_decided"}
     summary = sweep(plan_of(witness.url, **settings, scorers={"lead": leader}), concurrency=4)
-    calls = case_calls(witness)
+    calls, ended = case_calls(witness), len(records("terminal"))
     assert summary["comparisons"][0]["verdict"] == "better" and calls < 150
 
     added = {"lead": leader, "even": Even(), "json": "json"}
     summary = sweep(plan_of(witness.url, **settings, scorers=added), concurrency=1)
-    assert (summary["complete"], case_calls(witness), len(SEEN)) == (True, calls, calls)
+    assert (summary["complete"], case_calls(witness), len(SEEN)) == (True, calls, ended)
     assert summary["comparisons"][0]["scorers"]["even.small"]["verdict"] == "no_difference_found"
 
 

@@ -53,11 +53,15 @@ class Origin(TypedDict):
 
 
 class ScorerDetail(TypedDict):
-    """What a reader needs of a scorer. A `pairwise` one grades candidates against the baseline's answer."""
+    """What a reader needs of a scorer. A `pairwise` one grades candidates against the baseline's answer.
+
+    `is_copy` says that an earlier scorer has the same settings, so that the two share their scores.
+    """
 
     name: str
     score_range: list[float] | None
     pairwise: bool
+    is_copy: bool
 
 
 class PlanDetail(Origin):
@@ -260,6 +264,7 @@ class ScoreRecord(UnitRecord):
     scorer: str
     answered_at: float
 
+    judge_cost: dict[str, Any] | None = None
     passed: bool | None = None
     score: float | None = None
     pass_decides: bool | None = None

@@ -12,6 +12,7 @@ import pyarrow.json
 from twoclocks.cost import dollars_at
 from twoclocks.ledger.parquet import grouped
 from twoclocks.ledger.sweeps import Error, State
+from twoclocks.results.scores import later_scores
 from twoclocks.results.summary_types import Figures, PriceSource, VariantCosts
 from twoclocks.results.table import SweepTable, to_rows
 
@@ -75,7 +76,12 @@ def _standing_scores(table: SweepTable) -> pd.DataFrame:
     scores = table.units.loc[table.units["state"] == State.TERMINAL, ["unit", "variant", "passed"]]
     scorer = table.plan["spec"].get("scorer")
     by_a_judge = isinstance(scorer, dict) and scorer.get("type") == "judge"
-    return scores.assign(judged=scores["passed"].notna() & by_a_judge)
+    standing = [scores.assign(judged=scores["passed"].notna() & by_a_judge)]
+    for detail, numbers in later_scores(table):
+        if not detail["is_copy"]:
+            own = table.units[["unit", "variant"]].set_axis(numbers)
+            standing.append(own[numbers >= 0].assign(judged=False))
+    return pd.concat(standing)
 
 
 def _read_stored(table: SweepTable, wanted: dict[str, "pd.Index[int]"]) -> dict[str, pd.DataFrame]:

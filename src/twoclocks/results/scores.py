@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from twoclocks.ledger.sweeps import Error, ScorerDetail, State
 from twoclocks.results.table import SweepTable, add_outcomes, to_list
 
 PARTS_REPORTED = 50
 """Of each scorer's parts, this many of the commonest are reported."""
+_ANY_ANSWER, _NO_ANSWER = -1.0, -2.0
+"""In place of an answer's time."""
 _RESULT = ["passed", "score", "pass_decides", "found", "applies", "parts", "reason", "message", "not_before"]
 _SHARED = ["unit", "variant", "position", "cluster", "tags", "scheduled_record", "truncated"]
 
@@ -44,7 +47,9 @@ def scorer_details(plan: dict[str, Any]) -> list[ScorerDetail]:
     """A plan that does not list its scorers has one."""
     scorer = plan["spec"].get("scorer", {})
     name = scorer if isinstance(scorer, str) else scorer.get("type", "exact")
-    return plan.get("scorers") or [ScorerDetail(name=name, score_range=plan["score_range"], pairwise=False)]
+    return plan.get("scorers") or [
+        ScorerDetail(name=name, score_range=plan["score_range"], pairwise=False, is_copy=False)
+    ]
 
 
 def score_tables(table: SweepTable) -> dict[str, ScoreTable]:
@@ -57,24 +62,37 @@ def score_tables(table: SweepTable) -> dict[str, ScoreTable]:
     return tables
 
 
-def _other_scorers(table: SweepTable) -> Iterator[pd.DataFrame]:
+def later_scores(table: SweepTable) -> Iterator[tuple[ScorerDetail, NDArray[np.int64]]]:
+    """For each scorer after the first, the number of each unit's last record of that score, or else -1."""
     if not (details := scorer_details(table.plan)[1:]):
         return
-    units, records = table.units, table.records
-    listed = to_list(records["score_keys"].loc[units["scheduled_record"]])
+    listed = to_list(table.records["score_keys"].loc[table.units["scheduled_record"]])
     keys = np.array([text.split() for text in listed], object)
     scores = table.of(State.SCORE, State.SCORE_DEFERRED)
     known = pd.DataFrame({"key": scores["score_key"].astype(object), "answered_at": scores["answered_at"]})
     known = known.reset_index(names="record")
-    # A unit with no answer of its own yet takes over the one that was scored last.
-    latest = known.drop_duplicates("key", keep="last").assign(answered_at=-1.0)
+    # A unit that has no answer of its own yet will take over the one that was scored last.
+    latest = known.drop_duplicates("key", keep="last").assign(answered_at=_ANY_ANSWER)
     known = pd.concat([known, latest]).drop_duplicates(["key", "answered_at"], keep="last")
-    answered_at = _answered_at(table)
-    no_answer = ((units["state"] == State.TERMINAL) & answered_at.isna()).to_numpy()
-    wanted = {"key": keys.T.ravel(), "answered_at": np.tile(answered_at.fillna(-1.0), len(details))}
-    found = pd.DataFrame(wanted).merge(known, how="left")["record"].to_numpy(float).reshape(len(details), -1)
-    for detail, numbers in zip(details, found, strict=True):
-        own = ~np.isnan(numbers) & ~no_answer
+    answered_at = _answered_at(table).fillna(_ANY_ANSWER).mask(_ended_with_no_answer(table), _NO_ANSWER)
+    wanted = pd.DataFrame(
+        {"key": keys.T.ravel(), "answered_at": np.tile(answered_at, len(details))}, copy=False
+    )
+    found = wanted.astype({"key": object}).merge(known, how="left")["record"].fillna(-1).to_numpy(int)
+    yield from zip(details, found.reshape(len(details), -1), strict=True)
+
+
+def _ended_with_no_answer(table: SweepTable) -> "pd.Series[bool]":
+    return (table.units["state"] == State.TERMINAL) & _answered_at(table).isna()
+
+
+def _other_scorers(table: SweepTable) -> Iterator[pd.DataFrame]:
+    units, records = table.units, table.records
+    if not (by_scorer := list(later_scores(table))):
+        return
+    no_answer = _ended_with_no_answer(table).to_numpy()
+    for detail, numbers in by_scorer:
+        own = numbers >= 0
         record = np.where(own, numbers, units.index).astype(int)
         result = records.loc[record, ["state", *_RESULT]].set_axis(units.index)
         # With no record of its own, a score stands as its unit does, unless the unit has ended with an answer.

@@ -23,11 +23,15 @@ class NamedScorer:
     scorer: Scorer
     settings: dict[str, Any]
     judge: ModelVariant | None
+    is_copy: bool
 
     def detail(self) -> ScorerDetail:
         ends = self.scorer.score_range()
         return ScorerDetail(
-            name=self.name, score_range=list(ends) if ends else None, pairwise=self.scorer.needs_baseline
+            name=self.name,
+            score_range=list(ends) if ends else None,
+            pairwise=self.scorer.needs_baseline,
+            is_copy=self.is_copy,
         )
 
 
@@ -35,7 +39,7 @@ def load_scorers(
     spec: SweepSpec, variants: dict[str, Variant], root: Path, ledger: Store | None
 ) -> list[NamedScorer]:
     """The leading one is first."""
-    loaded = []
+    loaded: list[NamedScorer] = []
     for name, scorer in spec.named_scorers.items():
         judge = None
         if isinstance(scorer, QuestionReader):
@@ -49,7 +53,8 @@ def load_scorers(
             scorer.watch_with(spec.cases.file, ledger)
         scorer.load(root)
         settings = scorer.identity() | ({"version": scorer.version} if scorer.version > 1 else {})
-        loaded.append(NamedScorer(name, scorer, settings, judge))
+        is_copy = any(earlier.settings == settings for earlier in loaded)
+        loaded.append(NamedScorer(name, scorer, settings, judge, is_copy))
     return loaded
 
 

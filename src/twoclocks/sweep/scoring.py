@@ -5,6 +5,9 @@ import contextlib
 import math
 from typing import Any
 
+from twoclocks.calls.costs import cost_of
+from twoclocks.calls.recorded import RecordedCalls
+from twoclocks.cases.case import Case
 from twoclocks.errors import Deferral, LastingDeferral, LedgerError, Reason
 from twoclocks.ledger.sweeps import RESULT_COLUMNS, Error
 from twoclocks.scoring.answered import answered_before_cut, holds_expected
@@ -35,28 +38,32 @@ async def result_of(run: SweepRun, unit: Unit, key: str, scorer: Scorer, answer:
         if (theirs := await run.stored.answer(unit.baseline)) is None:
             return {"reason": Error.SCORER_ERROR, "message": "The baseline has no answer to compare with."}
         baseline = theirs[0]
-    limit = None
+    calls, limit = run.recorded_calls(unit, "judge", key if key in unit.score_keys else None), None
     if scorer.slow and (usable_s := run.lease.usable_s) != math.inf:
         limit = asyncio.timeout(usable_s)
     try:
         async with limit or contextlib.nullcontext():
-            score = await _score(run, unit, key, scorer, transcript, baseline)
+            score = await _score(scorer, unit.case, transcript, baseline, calls)
     except (Deferral, LastingDeferral, LedgerError):
         raise
     except Exception as error:
         if limit and limit.expired():
             raise Deferral(Reason.LEASE_ENDING, "The lease ended before the answer was scored.") from None
-        return {"reason": Error.SCORER_ERROR, "message": describe_error(error)}
-    return _columns(score, found=_found(run, unit, scorer, transcript, score))
+        result: Result = {"reason": Error.SCORER_ERROR, "message": describe_error(error)}
+    else:
+        result = _columns(score, found=_found(run, unit, scorer, transcript, score))
+    if calls.exchanges:
+        latency_s = sum(exchange.reply.latency_s for exchange in calls.exchanges)
+        result["judge_cost"] = cost_of(calls.exchanges, latency_s).stored()
+    return result
 
 
 async def _score(
-    run: SweepRun, unit: Unit, key: str, scorer: Scorer, transcript: Transcript, baseline: Transcript | None
+    scorer: Scorer, case: Case, transcript: Transcript, baseline: Transcript | None, calls: RecordedCalls
 ) -> Score:
-    calls = run.recorded_calls(unit, "judge", key if key in unit.score_keys else None)
     while True:
         try:
-            return await masked_score(scorer, unit.case, transcript, calls.ask, baseline)
+            return await masked_score(scorer, case, transcript, calls.ask, baseline)
         except Deferral as why:
             # That grade was found unreadable in an earlier attempt, so this one asks again.
             if not (why.reason is Reason.JUDGE_UNREADABLE and calls.replayed):

@@ -87,6 +87,7 @@ class SweepState(LogState):
         "tags",
         "case",
         "cost",
+        "judge_cost",
     )
 
     def __init__(self) -> None:
