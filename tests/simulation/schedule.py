@@ -83,7 +83,11 @@ class Runner(Process):
             pass
         else:
             run = steps.sweep_run
-            stuck = [s for s in map(run.status, run.units) if s.phase is Phase.HELD or resolve.in_error(s)]
+            stuck = [
+                run.status(u)
+                for u in run.units
+                if run.status(u).phase is Phase.HELD or resolve.errors(run.state, u.key)
+            ]
             self.finished = not (run.unfinished() or stuck)
 
     def suffer(self, fault):
