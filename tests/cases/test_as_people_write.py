@@ -199,7 +199,7 @@ def test_other_data_and_messages_asked_for_as_text_stay_text(plan):
     ("given", "message"),
     [
         (CHAT[:2], "the last message is not the user's"),
-        ([said("tool", "3"), *CHAT], "message 1: .*tool calls"),
+        ([said("tool", "3"), *CHAT], "result follows no call"),
         ([*CHAT, said("customer", "x")], "message 4: the role 'customer'"),
         ([said("user", [{"type": "image_url", "image_url": {"url": "x"}}])], "not all text"),
         ('[{"role": "user", "content": "a 5" nail"}]', "not valid JSON"),

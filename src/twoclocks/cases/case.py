@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from twoclocks.cases.history import Message
+from twoclocks.cases.images import Picture
+from twoclocks.cases.tools import Tool
 from twoclocks.cases.values import find_column
 from twoclocks.errors import BadInput
 
@@ -13,6 +16,8 @@ class Case:
 
     `expected` lists the accepted answers, and is empty if the case has none.
     `where` names the row in messages, such as `cases.csv, line 12`.
+    `history`, `turns`, `tools` and `images` are read from the columns that the settings name for them.
+    `expects_none` says that the expected value is an empty list, rather than missing.
     """
 
     id: str
@@ -20,6 +25,11 @@ class Case:
     expected: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     where: str = ""
+    images: tuple[Picture, ...] = ()
+    history: tuple[Message, ...] = ()
+    turns: tuple[str, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    expects_none: bool = False
 
     def column(self, name: str) -> str | None:
         """How this case spells the column that a setting names."""

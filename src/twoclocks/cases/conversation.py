@@ -1,23 +1,65 @@
-"""A cell that holds chat messages, as the messages to send."""
+"""The messages that a case and a prompt make together."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from twoclocks.cases.case import Case
+from twoclocks.cases.history import CONTENT_KEYS, SPEAKERS, Message, is_blank, read_messages, role_of
 from twoclocks.cases.literals import structure
 from twoclocks.cases.template import Template
 from twoclocks.errors import BadInput
-from twoclocks.text import excerpt
 
-Message = dict[str, str]
+Templates = tuple[tuple[str, Template], ...]
+"""A prompt: the role and the template of each message."""
 
-_ROLES = {role: role for role in ("system", "developer", "user", "assistant")}
-_ROLES |= {"human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
-_CONTENT_KEYS = ("content", "value", "parts")
 _STARTS_AS_MESSAGES = re.compile(r"""\s*+\[\s*+\{\s*+\W?role\W?\s*+:""")
 
 
-def chat_messages(templates: tuple[tuple[str, Template], ...], case: Case) -> list[Message]:
+def conversation(templates: Templates, case: Case) -> tuple[list[Message], list[str]]:
+    """The messages of the first call, and the case's turns that are still to come after it.
+
+    The history goes before the prompt's last message from the user. A case with no input takes it from its
+    first turn, or else from the end of its history.
+    """
+    if not (case.history or case.turns):
+        return _filled(templates, case), []
+    history, turns, given = list(case.history), list(case.turns), case.fields.get("input")
+    last = max((index for index, (role, _) in enumerate(templates) if role == "user"), default=len(templates))
+    before, after = templates[:last], templates[last:]
+    if any("input" in template.variables for _, template in after):
+        unanswered = history[-1]["content"] if history and history[-1]["role"] == "user" else None
+        if unanswered is not None and (is_blank(given) or given == unanswered):
+            given = history.pop()["content"]
+        elif turns and (is_blank(given) or given == turns[0]):
+            given = turns.pop(0)
+        elif is_blank(given) and history[-1]["role"] == "tool":
+            after = ()
+        elif is_blank(given):
+            raise BadInput(
+                f"{case.where}: the history does not end with the user's message, and the case has no input, so "
+                "the model might be shown the answer. Name the input's column with `input`, or move the last "
+                "reply to the expected value."
+            )
+        case = replace(case, fields=case.fields | {"input": given})
+    opening = _joined(_filled(before, case, ends=False), history)
+    return _joined(opening, _filled(after, case)), turns
+
+
+def with_images(messages: list[Message], urls: Sequence[str]) -> list[Message]:
+    """The messages, with the images before the text of the user's last."""
+    if not urls:
+        return messages
+    last = max(
+        (index for index, one in enumerate(messages) if one["role"] == "user"), default=len(messages) - 1
+    )
+    parts: list[Any] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    parts += [{"type": "text", "text": text}] if (text := messages[last]["content"]) else []
+    return [*messages[:last], messages[last] | {"content": parts}, *messages[last + 1 :]]
+
+
+def _filled(templates: Templates, case: Case, *, ends: bool = True) -> list[Message]:
     """The filled-in templates. A user's message that is one cell of messages gives way to those."""
     messages: list[Message] = []
     for role, template in templates:
@@ -26,18 +68,23 @@ def chat_messages(templates: tuple[tuple[str, Template], ...], case: Case) -> li
             _check_text(cell, template, case)
             messages.append({"role": role, "content": template.render(case)})
             continue
-        own = [_message(turn, f"{case.where}, message {n}") for n, turn in enumerate(turns, 1)]
-        if template is templates[-1][1] and own[-1]["role"] != "user":
+        own = read_messages(turns, case.where)
+        if ends and template is templates[-1][1] and own[-1]["role"] not in ("user", "tool"):
             raise BadInput(
                 f"{case.where}: the last message is not the user's, so the model might be shown the answer. "
                 'If it is the answer, write `prompt: "{{ input[:-1] }}"`, and under `cases`, '
                 '`derive: "input[-1].content"`.'
             )
-        # Many models take only one system message.
-        if messages and messages[-1]["role"] == own[0]["role"] == "system":
-            messages[-1]["content"] += f"\n\n{own.pop(0)['content']}"
-        messages += own
+        messages = _joined(messages, own)
     return messages
+
+
+def _joined(first: list[Message], then: list[Message]) -> list[Message]:
+    """Many models take only one system message, so two that meet become one."""
+    if first and then and first[-1]["role"] == then[0]["role"] == "system":
+        both = first[-1] | {"content": f"{first[-1]['content']}\n\n{then[0]['content']}"}
+        return [*first[:-1], both, *then[1:]]
+    return first + then
 
 
 def _check_text(cell: Any, template: Template, case: Case) -> None:
@@ -62,31 +109,7 @@ def _turns(cell: Any) -> list[Any] | None:
     if isinstance(value, dict):
         value = value["messages"] if value.keys() == {"messages"} else [value]
     if isinstance(value, list) and any(
-        isinstance(turn, dict) and _role(turn) in _ROLES and turn.keys() & _CONTENT_KEYS for turn in value
+        isinstance(turn, dict) and role_of(turn) in SPEAKERS and turn.keys() & CONTENT_KEYS for turn in value
     ):
         return value
     return None
-
-
-def _role(turn: dict[str, Any]) -> str:
-    return str(turn.get("role") or turn.get("from") or "").strip().lower()
-
-
-def _message(turn: Any, where: str) -> Message:
-    if not isinstance(turn, dict):
-        raise BadInput(f'{where}: write each message as {{"role": "user", "content": "..."}}.')
-    if _role(turn) in ("tool", "function") or turn.get("tool_calls") or turn.get("function_call"):
-        raise BadInput(f"{where}: a case cannot hold tool calls or their results. Use a function variant.")
-    if _role(turn) not in _ROLES:
-        raise BadInput(
-            f"{where}: the role {excerpt(_role(turn), 40)!r} is unknown. Use system, developer, user or assistant."
-        )
-    content = next((turn[key] for key in _CONTENT_KEYS if turn.get(key) is not None), None)
-    parts = content if isinstance(content, list) else [content]
-    texts: list[Any] = [part.get("text") if isinstance(part, dict) else part for part in parts]
-    if not (texts and all(isinstance(text, str) for text in texts)):
-        raise BadInput(
-            f"{where}: its content is missing, or is not all text. A case's messages hold only text."
-        )
-    name = {"name": turn["name"]} if isinstance(turn.get("name"), str) else {}
-    return {"role": _ROLES[_role(turn)], "content": "\n".join(texts), **name}

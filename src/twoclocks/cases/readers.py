@@ -15,7 +15,15 @@ import webencodings
 
 from twoclocks.cases.delimited import delimited_rows
 from twoclocks.cases.table import FileOptions, Row
-from twoclocks.cases.values import MAX_CASE_CHARS, MAX_FILE_BYTES, TOO_BIG, TOO_DEEP, TOO_LONG, Spelled
+from twoclocks.cases.values import (
+    MAX_CASE_CHARS,
+    MAX_FILE_BYTES,
+    TOO_BIG,
+    TOO_DEEP,
+    TOO_LONG,
+    Spelled,
+    variable,
+)
 from twoclocks.errors import BadInput
 from twoclocks.text import excerpt
 
@@ -48,12 +56,13 @@ def read_rows(path: Path, name: str, options: FileOptions) -> Iterator[Row]:
         with gzip.open(path) if packed else path.open("rb") as opened:
             file: Any = opened
             # A gzipped file is unpacked once and thrown away, so that a bomb is refused before any parsing.
-            if (file.seek(MAX_FILE_BYTES + 1) if packed else path.stat().st_size) > MAX_FILE_BYTES:
+            size = file.seek(MAX_FILE_BYTES + 1) if packed else path.stat().st_size
+            if size > MAX_FILE_BYTES and (packed or not (options.images and kind == ".parquet")):
                 raise BadInput(f"{name}: {TOO_BIG}.")
             file.seek(0)
             if kind in (".parquet", ".xlsx"):
                 file = io.BytesIO(file.read()) if packed else file
-                yield from _parquet(file, name) if kind == ".parquet" else _xlsx(file, name, options)
+                yield from _parquet(file, name, options) if kind == ".parquet" else _xlsx(file, name, options)
                 return
             text = _decoded(file, options.encoding or "utf-8")
             if kind in (".csv", ".tsv"):
@@ -183,16 +192,19 @@ def _wrapped(document: Any, name: str) -> list[Any] | None:
     return lists[0] if lists else None
 
 
-def _parquet(file: IO[bytes], name: str) -> Iterator[Row]:
+def _parquet(file: IO[bytes], name: str, options: FileOptions) -> Iterator[Row]:
     import pyarrow
     import pyarrow.parquet
 
     try:
-        parquet = pyarrow.parquet.ParquetFile(file)
+        parquet = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         if len(set(columns := parquet.schema_arrow.names)) < len(columns):
             raise BadInput(f"{name}: two columns have one name. Rename one.")
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        if sum(group.total_byte_size for group in groups) > MAX_FILE_BYTES:
+        chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+        images = set(map(variable, options.images))  # These do not stay in memory.
+        kept = (chunk for chunk in chunks if variable(chunk.path_in_schema.partition(".")[0]) not in images)
+        if sum(chunk.total_uncompressed_size for chunk in kept) > MAX_FILE_BYTES:
             raise BadInput(f"{name}: {TOO_BIG}.")
         # Batches are small because a dictionary can repeat one long value in every row.
         batches = parquet.iter_batches(batch_size=32, use_threads=False)

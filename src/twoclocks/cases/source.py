@@ -5,9 +5,10 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from unicodedata import normalize
 
 import webencodings
@@ -17,10 +18,13 @@ from twoclocks.cases import values
 from twoclocks.cases.case import Case
 from twoclocks.cases.expected import ExpectedAs, accepted_answers
 from twoclocks.cases.header import listed_columns
+from twoclocks.cases.history import is_blank, read_history, read_turns
+from twoclocks.cases.images import ImageReader, Picture, stand_ins
 from twoclocks.cases.literals import structure
 from twoclocks.cases.readers import read_rows
 from twoclocks.cases.table import FileOptions, Row
 from twoclocks.cases.template import Expression
+from twoclocks.cases.tools import read_tools, without_nulls
 from twoclocks.cases.values import Spelled, as_text, find_column, plain, variable
 from twoclocks.errors import BadInput
 from twoclocks.machine import check_memory
@@ -38,6 +42,7 @@ class CaseSource(Settings):
     `separator` splits an expected value into several accepted answers.
     `expected_as` says whether a list is several accepted answers, or the text of one.
     `header` names the columns of a table with no header row, or is true to vouch for the one that it has.
+    `history`, `turns`, `tools` and `images` name columns too, and are read only if they are named.
     """
 
     file: str = Field(min_length=1, pattern=r"^[^\x00]*$")
@@ -45,6 +50,10 @@ class CaseSource(Settings):
     input: str | None = None
     expected: str | None = None
     tags: tuple[str, ...] | None = None
+    history: str | None = None
+    turns: str | None = None
+    tools: str | None = None
+    images: tuple[str, ...] = ()
     derive: str | None = None
     separator: str | None = Field(default=None, min_length=1)
     expected_as: ExpectedAs = None
@@ -65,7 +74,7 @@ class CaseSource(Settings):
     def _text(cls, file: Any) -> Any:
         return os.fspath(file) if isinstance(file, os.PathLike) else file
 
-    @field_validator("tags", mode="before")
+    @field_validator("tags", "images", mode="before")
     @classmethod
     def _one_column(cls, tags: Any) -> Any:
         return (tags,) if isinstance(tags, str) else tags
@@ -93,6 +102,33 @@ class CaseSource(Settings):
             )
         return label
 
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        columns = [variable(name) for name in (self.input or "input", *self.conversation_columns)]
+        if len(set(columns)) < len(columns):
+            raise ValueError(
+                "`input`, `history`, `turns`, `tools` and `images` each need a column of their own. "
+                "A whole conversation goes in `history` or in the input, not in both"
+            )
+        return self
+
+    @property
+    def conversation_columns(self) -> list[str]:
+        """The columns that a model is sent whatever its prompt says."""
+        return [name for name in (self.history, self.turns, self.tools, *self.images) if name]
+
+    def completed(self, case: Case) -> Case:
+        """The case with its history, turns and tools, which its fields hold."""
+        if not case.expected and case.cell(self.expected or "expected") == []:
+            case = replace(case, expects_none=True)
+        if self.history:
+            case = replace(case, history=tuple(read_history(case.cell(self.history), case.where)))
+        if self.turns:
+            case = replace(case, turns=tuple(read_turns(case.cell(self.turns), case.where)))
+        if self.tools and not is_blank(cell := case.cell(self.tools)):
+            case = replace(case, tools=tuple(read_tools(without_nulls(cell))))
+        return case
+
     def expression(self) -> Expression | None:
         return None if self.derive is None else Expression(self.derive, "`derive` expression")
 
@@ -101,21 +137,22 @@ def load_cases(source: CaseSource, root: Path) -> list[Case]:
     """A relative `source.file` is under `root`."""
     path = root / os.path.expanduser(source.file)
     named = [*(getattr(source, role) or role for role in _ROLES), *(source.tags or ["tags"])]
+    named += source.conversation_columns
     name = excerpt(path.name)
     options = FileOptions(
-        set(map(variable, named)), source.header, source.sheet, source.encoding, source.quoting
+        set(map(variable, named)), source.header, source.sheet, source.encoding, source.quoting, source.images
     )
-    return _cases(read_rows(path, name, options), source, name)
+    return _cases(read_rows(path, name, options), source, name, [path.parent, root])
 
 
 def cases_from_rows(rows: Iterable[Mapping[str, Any]], source: CaseSource | None = None) -> list[Case]:
     """Only the column settings of `source` are used."""
     numbered = ((f"row {number}", row) for number, row in enumerate(rows, 1))
-    return _cases(numbered, source or CaseSource(file="rows"), "The data")
+    return _cases(numbered, source or CaseSource(file="rows"), "The data", [Path.cwd()])
 
 
-def _cases(rows: Iterable[Row], source: CaseSource, name: str) -> list[Case]:
-    builder = _Builder(source)
+def _cases(rows: Iterable[Row], source: CaseSource, name: str, folders: Sequence[Path]) -> list[Case]:
+    builder = _Builder(source, folders)
     cases: dict[str, Case] = {}
     for where, row in rows:
         try:
@@ -137,8 +174,9 @@ def _cases(rows: Iterable[Row], source: CaseSource, name: str) -> list[Case]:
 
 
 class _Builder:
-    def __init__(self, source: CaseSource) -> None:
+    def __init__(self, source: CaseSource, folders: Sequence[Path]) -> None:
         self.source = source
+        self.images = ImageReader(folders)
         self.derive = source.expression()
         self.layouts: dict[tuple[Any, ...], tuple[list[str], list[str | None], list[str]]] = {}
         self.hashes: Counter[str] = Counter()
@@ -163,7 +201,10 @@ class _Builder:
     def check_named_columns(self, name: str) -> None:
         columns = dict.fromkeys(column for names, _, _ in self.layouts.values() for column in names)
         source, known = self.source, set(map(variable, columns))
-        for column in filter(None, [source.id, source.input, source.expected, *(source.tags or ())]):
+        for column in filter(
+            None,
+            [source.id, source.input, source.expected, *source.conversation_columns, *(source.tags or ())],
+        ):
             if variable(column) not in known:
                 raise BadInput(f"{name} has no column {column!r}. Choose from: {listed_columns(columns)}.")
 
@@ -173,6 +214,11 @@ class _Builder:
             raise ValueError('a case is an object, such as {"input": "2 + 2", "expected": "4"}')
         names, (id_column, input_column, expected_column), tag_columns = self._layout(tuple(row))
         cells: dict[Any, Any] = dict(zip(names, row.values(), strict=True))
+        images: list[Picture] = []
+        image_columns = [column for name in self.source.images if (column := find_column(cells, name))]
+        for column in image_columns:
+            cells[column], pictures = self.images.read(cells[column])
+            images += pictures
         fields = {name: plain(cell) for name, cell in cells.items()}
         size = sum(len(str(value)) for value in fields.values() if value is not None)
         self.size += size
@@ -192,11 +238,17 @@ class _Builder:
             )
         if id_column is not None:
             case_id = _checked_id(cells[id_column])
-        elif input_column is not None:
+        elif input_column is not None and not self.source.conversation_columns:
             case_id = self._hashed_id(fields["input"])
         else:
-            kept = (name for name in names if name != expected_column and name not in tag_columns)
-            case_id = self._hashed_id({variable(name): fields[name] for name in kept})
+            if input_column is None:
+                kept = [name for name in names if name != expected_column and name not in tag_columns]
+            else:
+                named = (find_column(cells, name) for name in self.source.conversation_columns)
+                kept = ["input", *filter(None, named)]
+            # An image counts by its content, so that moving its file does not make another case.
+            asked = {variable(name): fields[name] for name in kept if name not in image_columns}
+            case_id = self._hashed_id([asked, stand_ins(images)] if images else asked)
         expected = cells.get(expected_column)
         if self.derive is not None:
             written = str(expected) if type(expected) is Spelled else plain(expected)
@@ -204,7 +256,9 @@ class _Builder:
             expected = self.derive.evaluate({**fields, **given, "id": case_id}, where)
         tags = [tag for column in tag_columns for tag in _tags(cells[column], variable(column) == "tags")]
         answers = accepted_answers(expected, self.source.expected_as, self.source.separator)
-        return Case(case_id, fields, answers, tuple(dict.fromkeys(tags)), where)
+        return self.source.completed(
+            Case(case_id, fields, answers, tuple(dict.fromkeys(tags)), where, tuple(images))
+        )
 
     def _hashed_id(self, content: Any) -> str:
         text = content if isinstance(content, str) else json.dumps(content, sort_keys=True)

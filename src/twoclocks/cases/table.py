@@ -26,6 +26,7 @@ class FileOptions:
     sheet: str | None
     encoding: str | None
     quoting: bool | None
+    images: tuple[str, ...] = ()
 
 
 def table_rows(records: Iterator[Record], options: FileOptions) -> Iterator[Row]:

@@ -100,6 +100,7 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
         data.pop("scorers", None)
     if args.prompt is not None:
         data.pop("messages", None)
+        data.pop("turns", None)
     if args.model:
         if len(set(args.model)) < len(args.model):
             raise BadInput("A --model is given twice. To sample one model again, use --repeats.")
@@ -158,7 +159,7 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
         if v.endpoint or (spec.endpoint and spec.takes_its_endpoint(v))
     ]
     reach = {
-        "prompt": [name for name, v in models.items() if v.prompt is None and not v.messages],
+        "prompt": [name for name, v in models.items() if v.prompt is None and not (v.messages or v.turns)],
         "system": [name for name in chats if models[name].system is None],
         "max_tokens": chats,
         **dict.fromkeys(ENDPOINT_FLAGS, at_the_endpoint),

@@ -148,7 +148,7 @@ class UnitRecord(Record):
 
 @dataclass(kw_only=True, slots=True)
 class ScheduledRecord(UnitRecord):
-    """A unit of a revision, in its plan's commit. `expected`, `tags` and `case` are JSON.
+    """A unit of a revision, in its plan's commit. `expected`, `tags`, `case` and `images` are JSON.
 
     `score_keys` has a key for each scorer after the first, with spaces between them.
     """
@@ -163,6 +163,7 @@ class ScheduledRecord(UnitRecord):
     expected: str = "[]"
     tags: str = "[]"
     case: str = "{}"
+    images: str | None = None
 
 
 @dataclass(kw_only=True, slots=True)

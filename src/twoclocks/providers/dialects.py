@@ -1,11 +1,11 @@
 """The choice of dialect for a request or a reply.
 
-A chat dialect is a module with `headers`, `request` and `read`. To add one, name it in `CHAT_DIALECTS` and
-`Endpoint.api`, and tell `_read_chat` its shape. A request's body is part of its call key, so a change to one
-buys answers again.
+A chat dialect is a module with `headers`, `request`, `with_tools` and `read`. To add one, name it in
+`CHAT_DIALECTS` and `Endpoint.api`, and tell `_read_chat` its shape. A request's body is part of its call key, so
+a change to one buys answers again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,12 +23,22 @@ CHAT_DIALECTS = {"openai": openai_chat, "anthropic": anthropic_messages}
 def chat_request(
     endpoint: Endpoint,
     model: str,
-    messages: list[dict[str, str]],
+    messages: list[dict[str, Any]],
     params: Mapping[str, Any],
     default_cap: int = DEFAULT_MAX_TOKENS,
+    tools: Sequence[dict[str, Any]] | None = None,
 ) -> Request:
-    """A chat call in the endpoint's dialect, with one answer and an output cap."""
+    """A chat call in the endpoint's dialect, with one answer and an output cap.
+
+    `messages` and `tools` are in OpenAI's form.
+    """
     cap, extra = for_chat(params)
+    if tools:
+        extra = CHAT_DIALECTS[endpoint.api].with_tools(extra, tools)
+    elif tools is not None:  # This case has none, and providers refuse a choice among none.
+        extra = {
+            name: value for name, value in extra.items() if name not in ("tool_choice", "parallel_tool_calls")
+        }
     request: Request = CHAT_DIALECTS[endpoint.api].request(
         endpoint, model, messages, cap or default_cap, extra
     )

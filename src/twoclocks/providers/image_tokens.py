@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from twoclocks.images import read_header
+from twoclocks.images import read_header, read_stand_in
 from twoclocks.providers.envelope import mapping
 
 _LARGEST = (8192, 3072)
@@ -51,15 +51,23 @@ def without_images(body: dict[str, Any]) -> tuple[dict[str, Any], list[ImagePart
 
 def _image_part(part: dict[str, Any]) -> ImagePart | None:
     if part.get("type") == "image" and "source" in part:
-        return ImagePart(_size(mapping(part["source"]).get("data")))
+        source = mapping(part["source"])
+        return ImagePart(_size(source.get("data")) or _size_at(source.get("url")))
     if part.get("type") not in ("image_url", "input_image", "computer_screenshot"):
         return None
     given = part.get("image_url")
     url, detail = (
         (given.get("url"), given.get("detail")) if isinstance(given, dict) else (given, part.get("detail"))
     )
-    is_inline = isinstance(url, str) and url.startswith("data:")
-    return ImagePart(_size(url.partition(",")[2]) if is_inline else None, detail == "low")
+    return ImagePart(_size_at(url), detail == "low")
+
+
+def _size_at(url: Any) -> tuple[int, int] | None:
+    if not isinstance(url, str):
+        return None
+    if known := read_stand_in(url):
+        return known[1].width, known[1].height
+    return _size(url.partition(",")[2]) if url.startswith("data:") else None
 
 
 def _size(encoded: Any) -> tuple[int, int] | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from twoclocks.images import read_stand_in
 from twoclocks.providers.contents import Contents, joined
 from twoclocks.providers.dialects import read_body
 from twoclocks.providers.envelope import mapping, parsed
@@ -114,6 +115,8 @@ class CallReader:
             if isinstance(source, str)
             else mapping(source).get("url") or mapping(source).get("file_id")
         )
+        if isinstance(url, str) and (known := read_stand_in(url)):
+            return Image(known[1].media_type, blob=known[0])
         if isinstance(url, str) and not url.startswith("data:"):
             return Image(url=url)
         if isinstance(url, str):

@@ -1,5 +1,6 @@
 """OpenAI's chat completions, the dialect that most providers and local servers speak."""
 
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,7 +23,7 @@ def headers(endpoint: Endpoint, key: str | None) -> dict[str, str]:
 
 
 def request(
-    endpoint: Endpoint, model: str, messages: list[dict[str, str]], cap: int, extra: dict[str, Any]
+    endpoint: Endpoint, model: str, messages: list[dict[str, Any]], cap: int, extra: dict[str, Any]
 ) -> Request:
     own_plugins, added = extra.get("plugins") or [], False
     if endpoint.provider == "openrouter" or urlsplit(endpoint.url).hostname == "openrouter.ai":
@@ -30,6 +31,10 @@ def request(
         added = extra["plugins"] != own_plugins
     body = {"model": model, "messages": messages, endpoint.cap_field: cap, **extra}
     return Request(model, "/chat/completions", body, cap, added_plugin=added)
+
+
+def with_tools(extra: dict[str, Any], tools: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return extra | {"tools": list(tools)}
 
 
 def _without_compression(plugins: Any) -> list[Any]:

@@ -20,6 +20,7 @@ SCORERS = {
     "tokens": "twoclocks.scoring.cost_limits:Tokens",
     "dollars": "twoclocks.scoring.cost_limits:Dollars",
     "checks": "twoclocks.scoring.checks:Checks",
+    "tool_call": "twoclocks.scoring.tool_call:ToolCalls",
     "ranking": "twoclocks.scoring.ranking:Ranking",
     "tests": "twoclocks.scoring.tests:Tests",
     "citation": "twoclocks.scoring.citation:Citation",

@@ -78,6 +78,11 @@ def read_yaml(path: Path | str) -> YamlFile:
     return YamlFile(path, data, reader.lines)
 
 
+def read_yaml_value(path: Path) -> Any:
+    """What a YAML file holds, which may be a list."""
+    return _Reader(path, read_text(path)).read()
+
+
 class _Reader:
     """Builds values from the parser's nodes. No message quotes a line, which may hold a key."""
 

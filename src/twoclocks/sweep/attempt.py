@@ -25,6 +25,7 @@ from twoclocks.sweep.rules import Phase
 from twoclocks.sweep.run import SUPERSEDED, SweepRun
 from twoclocks.sweep.scorers import NamedScorer
 from twoclocks.sweep.scoring import Answer, result_of
+from twoclocks.sweep.scripted import run_turns
 from twoclocks.variants.base import NoAnswer
 from twoclocks.variants.model import ModelVariant
 
@@ -102,7 +103,11 @@ class Attempt:
             if refusal := run.refusal(unit):
                 raise refusal
             try:
-                if isinstance(variant, ModelVariant):
+                if isinstance(variant, ModelVariant) and variant.scripted:
+                    await self._intend()
+                    transcript = await run_turns(run, unit, variant)
+                    self._cost["latency_s"] = transcript.cost.latency_s
+                elif isinstance(variant, ModelVariant):
                     transcript = await variant.answer(unit.case, self._only_call)
                     transcript = with_calls(transcript, self._exchanges, self._cost["latency_s"])
                 else:

@@ -8,7 +8,7 @@ from twoclocks import masking
 from twoclocks.errors import BadInput
 from twoclocks.sweep.spec import SweepSpec
 
-_SENT_TO_A_MODEL = ("params", "prompt", "system", "messages")
+_SENT_TO_A_MODEL = ("params", "prompt", "system", "messages", "turns", "tools")
 _CREDENTIAL_FIELD = re.compile(
     r"(?:.*[_-])?(?:api[_-]?key|authorization|password|secret(?:[_-]access)?(?:[_-]key)?"
     r"|(?:access|auth|api|bearer|session)[_-]?token)",

@@ -17,6 +17,7 @@ from twoclocks.calls.usage import OUTPUT_GUESS
 from twoclocks.durations import format_duration
 from twoclocks.sweep.preflight_share import SHARE
 from twoclocks.sweep.run import SweepRun
+from twoclocks.sweep.scripted import turns_left
 from twoclocks.text import count
 from twoclocks.variants.model import ModelVariant
 
@@ -33,6 +34,8 @@ class Demand:
     each: Ticket
     latency: Latency
     tokens_basis: Basis | None
+    in_a_row: int = 0
+    """The most calls that must follow one another, as the turns of a conversation do."""
 
 
 @dataclass(frozen=True)
@@ -222,13 +225,19 @@ def assess(run: SweepRun) -> Feasibility:
 def _demand(run: SweepRun, name: str, variant: ModelVariant, calls: int) -> Demand:
     model = run.accounts[name].model(variant.model)
     some = itertools.islice((unit for unit in run.units if unit.variant == name), 100)
-    tickets = [model.tokens.expect(variant.request(unit.case)) for unit in some]
+    tickets = [
+        model.tokens.expect(request) for unit in some for request in variant.likely_requests(unit.case)
+    ]
     each = replace(tickets[0], prompt=fmean(ticket.prompt for ticket in tickets))
+    basis: Basis = "earlier sweeps" if model.tokens.samples else "nothing"
+    if variant.scripted:
+        left = turns_left(run, name, variant)
+        return Demand(sum(left), each, model.latency, basis, max(left))
     if measured := [tokens for _, tokens in run.state.samples[name] if tokens]:
         each.prompt = min(each.prompt, fmean(measured))
         each.output = fmean(measured) - each.prompt
         return Demand(calls, each, model.latency, "cases")
-    return Demand(calls, each, model.latency, "earlier sweeps" if model.tokens.samples else "nothing")
+    return Demand(calls, each, model.latency, basis)
 
 
 def _path(
@@ -248,6 +257,7 @@ def _path(
     for model, own_slots in slots.items():
         own = [demand for demand in demands if demand.each.model == model]
         latency, rounds = own[0].latency, math.ceil(int(sum(d.calls for d in own) * share) / own_slots)
+        rounds = max(rounds, *(int(d.in_a_row * share) for d in own))
         path.seconds = max(path.seconds, rounds * latency.typical_s)
         tokens = max((d.tokens_basis for d in own if d.tokens_basis), key=get_args(Basis).index, default=None)
         path.rests_on.append(RestsOn(model, latency.basis, len(latency.samples), tokens))

@@ -20,7 +20,7 @@ from twoclocks.variants.function import FunctionVariant
 
 def _shown(spec: SweepSpec, name: str) -> frozenset[str]:
     """The id, the input, and the columns that the sweep's prompt would show a model."""
-    shown = [spec.cases.id or "id", spec.cases.input or "input", "input"]
+    shown = [spec.cases.id or "id", spec.cases.input or "input", "input", *spec.cases.conversation_columns]
     shown += [column for _, template in prompt_templates(spec, name) for column in template.variables]
     return frozenset(map(variable, shown))
 

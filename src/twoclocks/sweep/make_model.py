@@ -1,9 +1,11 @@
 """From a sweep's settings to a model variant."""
 
+from twoclocks.cases.conversation import Templates
 from twoclocks.cases.template import Template
 from twoclocks.errors import BadInput
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.variants.model import ModelVariant
+from twoclocks.variants.prompting import Prompting
 
 DEFAULT_PROMPT = "{{ input }}"
 
@@ -12,24 +14,53 @@ def make_model(spec: SweepSpec, name: str) -> ModelVariant:
     variant = spec.variants[name]
     endpoint = variant.endpoint or spec.endpoint
     assert endpoint is not None and variant.model is not None
-    messages = prompt_templates(spec, name)
-    if not any(template.variables for _, template in messages):
+    messages, later = prompt_templates(spec, name), _later_turns(spec, name)
+    if not (
+        spec.cases.conversation_columns or any(one.variables for one in [*(t for _, t in messages), *later])
+    ):
         raise BadInput(
             f"The prompt of {name} uses no column, so every case would ask the same. "
             "Put a column in double braces, like {{ input }}."
         )
-    params = variant.params if variant.rerank else spec.params | variant.params
-    return ModelVariant(endpoint, variant.model, params, messages, variant.rerank)
+    if variant.rerank:
+        if later or variant.tools or spec.cases.conversation_columns:
+            raise BadInput(
+                f"{name} is a rerank, which takes no history, turns, tools or images. Remove those."
+            )
+        return ModelVariant(endpoint, variant.model, variant.params, messages, variant.rerank)
+    params, tools = spec.params | variant.params, spec.tools if variant.tools is None else variant.tools
+    if "tools" in params and (tools or spec.cases.tools):
+        raise BadInput(f"{name} has `tools` both under `params` and outside them. Keep those outside.")
+    return ModelVariant(
+        endpoint,
+        variant.model,
+        params,
+        messages,
+        later_turns=later,
+        scripted=bool(later or spec.cases.turns),
+        tools=tuple(tools or ()) if tools is not None or spec.cases.tools else None,
+    )
 
 
-def prompt_templates(spec: SweepSpec, name: str) -> tuple[tuple[str, Template], ...]:
-    variant = spec.variants[name]
-    own = variant if variant.prompt is not None or variant.messages else spec
+def prompt_templates(spec: SweepSpec, name: str) -> Templates:
+    """The messages of the variant's first call."""
+    variant, own = spec.variants[name], _prompting(spec, name)
     system = spec.system if variant.system is None else variant.system
     texts = [("system", system)] if system else []
     texts += (
         [(m.role, m.content) for m in own.messages]
         if own.messages
-        else [("user", own.prompt or DEFAULT_PROMPT)]
+        else [("user", own.turns[0] if own.turns else own.prompt or DEFAULT_PROMPT)]
     )
     return tuple((role, Template(text, f"{role} prompt of {name}")) for role, text in texts)
+
+
+def _later_turns(spec: SweepSpec, name: str) -> tuple[Template, ...]:
+    later = (_prompting(spec, name).turns or [])[1:]
+    return tuple(Template(text, f"turn {number} of {name}") for number, text in enumerate(later, 2))
+
+
+def _prompting(spec: SweepSpec, name: str) -> Prompting:
+    """The variant if it has a prompt of its own, and otherwise the sweep."""
+    variant = spec.variants[name]
+    return variant if variant.prompt is not None or variant.messages or variant.turns else spec

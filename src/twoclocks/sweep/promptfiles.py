@@ -1,11 +1,14 @@
-"""Prompts kept in files. Their text goes into the sweep's settings, so that a worker needs no file."""
+"""Prompts and tools kept in files. Their text goes into the sweep's settings, so that a worker needs no file."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
 
+from twoclocks.cases.tools import read_tools
+from twoclocks.cases.values import TOO_DEEP
 from twoclocks.errors import BadInput
-from twoclocks.settings.yamlfile import read_text
+from twoclocks.settings.yamlfile import read_text, read_yaml_value
 
 FILE_PREFIX = "file://"
 _NOT_TEMPLATES = (".json", ".yaml", ".yml", ".py", ".js")
@@ -34,7 +37,31 @@ def _with_prompts(holder: Any, root: Path) -> Any:
     holder = _with_texts(holder, ("prompt", "system"), root)
     if isinstance(holder, dict) and isinstance(holder.get("messages"), list):
         holder["messages"] = [_with_texts(message, ("content",), root) for message in holder["messages"]]
+    if isinstance(holder, dict) and isinstance(holder.get("turns"), list):
+        holder["turns"] = [_text(turn, "turns", root) for turn in holder["turns"]]
+    if isinstance(holder, dict) and "tools" in holder:
+        holder["tools"] = _tools(holder["tools"], root)
     return holder
+
+
+def _tools(given: Any, root: Path) -> Any:
+    """The tools in a JSON or YAML file. What names no file is left for the setting to judge."""
+    name = given["file"] if isinstance(given, dict) and given.keys() == {"file"} else given
+    if isinstance(given, str):
+        name = named_file(given) or (given if given.lower().endswith((".json", ".yaml", ".yml")) else None)
+    if not isinstance(name, str | os.PathLike):
+        return given
+    text, path = _read(name, "tools", root), root / os.path.expanduser(name)
+    try:
+        return read_tools(
+            read_yaml_value(path) if path.suffix.lower() in (".yaml", ".yml") else json.loads(text)
+        )
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{path}, line {error.lineno}: this is not JSON ({error.msg}). Correct it.") from None
+    except RecursionError:
+        raise BadInput(f"{path}: {TOO_DEEP}.") from None
+    except ValueError as error:
+        raise BadInput(f"{path}: {error}.") from None
 
 
 def _with_texts(holder: Any, keys: tuple[str, ...], root: Path) -> Any:

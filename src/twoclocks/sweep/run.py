@@ -11,7 +11,7 @@ from twoclocks.calls.caller import Caller
 from twoclocks.calls.latency import Latency
 from twoclocks.calls.model import Model
 from twoclocks.calls.recorded import RecordedCalls
-from twoclocks.calls.slots import Slots
+from twoclocks.calls.slots import DEFAULT_CONCURRENCY, Slots
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.records import Record
@@ -76,6 +76,12 @@ class SweepRun:
         self.apps = Apps(plan, self.state)
         self.app_slots = Slots(options.concurrency or APP_CONCURRENCY)
         self.app_latency = Latency()
+        self._conversation_slots = {
+            name: Slots(options.concurrency or DEFAULT_CONCURRENCY)
+            for name, variant in plan.variants.items()
+            if isinstance(variant, ModelVariant) and variant.scripted
+        }
+        """A conversation of several turns holds one of these, and each of its calls takes one of its model's."""
         self.left_to_later_runs: set[str] = set()
         self._surveyed: set[str] = set()
 
@@ -108,7 +114,8 @@ class SweepRun:
             elif route := self.plan.routes.get(name):
                 for endpoint in route.endpoints:
                     await self.caller.account(endpoint)
-            latency.real.extend(seconds for seconds, _ in self.state.samples[name])
+            if name not in self._conversation_slots:  # Its samples are not of single calls.
+                latency.real.extend(seconds for seconds, _ in self.state.samples[name])
         for scorer in self.scores_to_judge():
             assert scorer.judge is not None
             self.scores_left.accounts[scorer] = await self.caller.account(scorer.judge.endpoint)
@@ -186,6 +193,8 @@ class SweepRun:
         )
 
     def slots(self, unit: Unit) -> Slots:
+        if slots := self._conversation_slots.get(unit.variant):
+            return slots
         return model.slots if (model := self.model(unit)) else self.app_slots
 
     @contextlib.asynccontextmanager

@@ -7,10 +7,12 @@ from typing import Any
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import BadInput, Reason
+from twoclocks.ledger.blobs import Blobs
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.sweeps import Origin, PlanDetail, PlanRecord, ScheduledRecord
 from twoclocks.sweep import keys
+from twoclocks.sweep.case_images import images_column, store_images, stored_images
 from twoclocks.sweep.credentials import masked_settings, unmasked_settings
 from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan, Unit
@@ -72,6 +74,7 @@ async def write_plan(
     state, score_range = log.state, plan.scorer.score_range()
     capped = [name for name, v in plan.variants.items() if isinstance(v, ModelVariant) and v.default_cap]
     holding = [name for name, v in plan.variants.items() if isinstance(v, App) and v.on_lost == "hold"]
+    await store_images(log, (unit.case for unit in plan.units))
     while True:
         pass_number, fresh = key_units(state, plan, options)
         detail = PlanDetail(
@@ -126,6 +129,7 @@ def _scheduled(units: list[Unit]) -> Iterator[ScheduledRecord]:
             case = unit.case
             shared = {"case_id": case.id, "position": unit.position, "cluster": unit.cluster, "revision": 0}
             shared |= {"expected": json.dumps(case.expected), "case": json.dumps(case.fields)}
+            shared["images"] = images_column(case.images)
             shared["tags"] = json.dumps(case.tags) if case.tags else "[]"
         yield ScheduledRecord(
             key=unit.key,
@@ -151,6 +155,7 @@ def stored_revision(files: LogFiles) -> tuple[PlanDetail, list[ScheduledRecord]]
 def stored_sweep(files: LogFiles) -> tuple[SweepSpec, list[Case]]:
     """A sweep's settings and cases, from the ledger alone: all that a fresh worker needs."""
     detail, scheduled = stored_revision(files)
+    blobs = Blobs(files)
     cases = [
         Case(
             record.case_id,
@@ -158,7 +163,9 @@ def stored_sweep(files: LogFiles) -> tuple[SweepSpec, list[Case]]:
             tuple(json.loads(record.expected)),
             tuple(json.loads(record.tags)),
             f"case {record.case_id}",
+            stored_images(record.images, blobs),
         )
         for record in {record.position: record for record in scheduled}.values()
     ]
-    return SweepSpec.model_validate(unmasked_settings(detail["spec"])), cases
+    spec = SweepSpec.model_validate(unmasked_settings(detail["spec"]))
+    return spec, list(map(spec.cases.completed, cases))
