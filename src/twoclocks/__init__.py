@@ -7,7 +7,15 @@ PROCESS_START = time.monotonic()
 """A lease is counted from here, before any slow import."""
 
 if TYPE_CHECKING:
-    from twoclocks.api import SweepResult, read_records, read_summary, read_transcripts, read_units, run_sweep
+    from twoclocks.api import (
+        SweepResult,
+        read_records,
+        read_summary,
+        read_transcripts,
+        read_units,
+        run_sweep,
+        write_label_sheet,
+    )
     from twoclocks.errors import BadInput, CheckFailed, Superseded
 
 __all__ = [
@@ -20,6 +28,7 @@ __all__ = [
     "read_transcripts",
     "read_units",
     "run_sweep",
+    "write_label_sheet",
 ]
 
 

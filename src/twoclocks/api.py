@@ -19,11 +19,13 @@ import pandas as pd
 from twoclocks.errors import BadInput, CheckFailed, Deferral, Exit, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import Origin, existing_sweep
+from twoclocks.report.label_sheet import write_sample
 from twoclocks.report.text import render
 from twoclocks.report.wording import failures
 from twoclocks.results.costs import read_costs
 from twoclocks.results.gate_settings import NOT_WORSE, check_gates, rate, read_gates
 from twoclocks.results.gates import gated
+from twoclocks.results.labels import with_labels
 from twoclocks.results.summary import gated_status, summarize
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import read_table, to_frame
@@ -85,9 +87,24 @@ class SweepResult:
         return render(self.summary)
 
 
-def read_summary(name: str, ledger: Ledger = None) -> Summary:
-    """What `twoclocks summary --json` prints."""
-    return summarize(existing_sweep(open_store(ledger), name))
+def read_summary(
+    name: str,
+    ledger: Ledger = None,
+    *,
+    labels: str | os.PathLike[str] | None = None,
+    labels_for: str | None = None,
+) -> Summary:
+    """What `twoclocks summary --json` prints. The options are its flags."""
+    summary = summarize(files := existing_sweep(open_store(ledger), name))
+    return summary if labels is None else with_labels(summary, files, Path(labels).expanduser(), labels_for)
+
+
+def write_label_sheet(
+    name: str, csv: str | os.PathLike[str], ledger: Ledger = None, *, sample: int = 100, seed: int = 0
+) -> int:
+    """What `twoclocks label` does. Gives the number of rows to mark."""
+    table = read_table(existing_sweep(open_store(ledger), name))
+    return len(write_sample(table, sample, seed, Path(csv).expanduser())["units"])
 
 
 def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:

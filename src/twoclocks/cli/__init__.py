@@ -23,6 +23,7 @@ COMMANDS = {
     "sweep": "start or resume a sweep",
     "plan": "say whether a sweep fits the lease and the budget; dispatches no case",
     "summary": "counts, pass rates and verdicts of a sweep, and its reports",
+    "label": "write a random sample of answers for a person to mark, to check the scorer",
     "list": "list the sweeps in the ledger",
     "delete": "delete sweeps with their cases and answers; what they spent still counts",
     "show": "show every attempt of a sweep or a case, and what to do next",

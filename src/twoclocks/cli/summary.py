@@ -25,20 +25,36 @@ _FORMATS = {
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the sweep, as `twoclocks list` names it")
+    parser.add_argument(
+        "--labels", metavar="FILE", help="check the scorer against the sheet of `twoclocks label`"
+    )
+    parser.add_argument("--labels-for", metavar="SCORER", help="the scorer to check (default: the first)")
     report_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     check_report_arguments(args)
+    _check_label_arguments(args)
 
     from twoclocks.ledger.store import open_store
     from twoclocks.ledger.sweeps import existing_sweep
+    from twoclocks.results.labels import with_labels
     from twoclocks.results.summary import summarize
 
     files = existing_sweep(open_store(args.ledger), args.name)
     summary = summarize(files)
+    if args.labels is not None:
+        summary = with_labels(summary, files, Path(args.labels).expanduser(), args.labels_for)
     check_gates(_gates(args)["gates"], summary["scorers"], len(summary["variants"]))
     return report(files, summary, args)
+
+
+def _check_label_arguments(args: argparse.Namespace) -> None:
+    if args.labels is None:
+        if args.labels_for is not None:
+            raise BadInput("--labels-for needs --labels.")
+    elif os.path.realpath(os.path.expanduser(args.labels)) in map(os.path.realpath, _paths(args).values()):
+        raise BadInput(f"A report would replace the labels in {args.labels}. Give it another path.")
 
 
 def report_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,6 +12,7 @@ from twoclocks.durations import format_time
 from twoclocks.ledger.files import Row
 from twoclocks.report import wording
 from twoclocks.report.costs import cost_properties
+from twoclocks.report.labels import label_properties, unit_labels
 from twoclocks.report.units import UnitTexts, clipped, converted, listed
 from twoclocks.results.costs import UNIT_COLUMNS
 from twoclocks.results.summary_types import Summary
@@ -37,12 +38,13 @@ _JUNIT_KINDS = {"passed": None, "wrong": "failure", "error": "error", "cut_off":
 
 
 def write_csv(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
-    file.write(",".join(_CSV_COLUMNS) + "\r\n")
+    labels = unit_labels(summary)
+    file.write(",".join(_CSV_COLUMNS + ["label"] * bool(labels)) + "\r\n")
     for units in texts.parts(texts.units):
         has_output = units["output"].notna() & (units["output_record"] == units.index)
         cells = units.assign(
             input=converted(units["case"], _input),
-            expected=converted(units["expected"], _expected),
+            expected=converted(units["expected"], expected_text),
             tags=converted(units["tags"], lambda tags: ", ".join(listed(tags))),
             detail=converted(units["detail"], lambda detail: as_text(json.loads(detail))),
             truncated=units["truncated"].fillna(False),
@@ -51,7 +53,11 @@ def write_csv(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
             ),
         )[_CSV_COLUMNS]
         for name in cells.select_dtypes(exclude=["number", "boolean"]):
-            cells[name] = converted(cells[name], _cell)
+            cells[name] = converted(cells[name], spreadsheet_cell)
+        if labels:
+            cells["label"] = list(
+                map(labels.get, zip(units["case_id"], units["variant"], units["repeat"], strict=True))
+            )
         cells.to_csv(file, header=False, index=False, quoting=csv.QUOTE_ALL, lineterminator="\r\n")
 
 
@@ -60,12 +66,12 @@ def _input(case: str) -> str:
     return as_text(fields["input"]) if "input" in fields else to_json(fields)
 
 
-def _expected(stored: str) -> str:
+def expected_text(stored: str) -> str:
     values = listed(stored)
     return as_text(values) if len(values) > 1 else "".join(values)
 
 
-def _cell(value: str) -> str:
+def spreadsheet_cell(value: str) -> str:
     """Text that a spreadsheet will not run as a formula, and with no NUL, which ends a cell for pandas."""
     mark = "'" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else ""
     return mark + value.replace("\0", "\\x00")
@@ -88,7 +94,9 @@ def write_junit(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         counts = _counts(list(kinds[units["variant"] == variant]))
         suite = f"{summary['sweep']}.{variant}"
         file.write(f"<{_tag('testsuite', name=suite, **counts)}>\n")
-        file.write(_properties(cost_properties(summary["variants"][variant])))
+        file.write(
+            _properties(cost_properties(summary["variants"][variant]) | label_properties(summary, variant))
+        )
         file.writelines(_unit_test(suite, unit, summary["repeats"]) for unit in islice(rows, counts["tests"]))
         file.writelines(f"<system-out>{escape(line)}</system-out>\n" for line in wording.old_answers(summary))
         file.write("</testsuite>\n")

@@ -15,6 +15,7 @@ from twoclocks.ledger.files import Row
 from twoclocks.ledger.sweeps import State
 from twoclocks.report import wording
 from twoclocks.report.costs import cost_notes, costs_table
+from twoclocks.report.labels import label_lines, label_tables
 from twoclocks.report.page import asset, render_page
 from twoclocks.report.page_calls import page_calls
 from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Timeline, read_timelines
@@ -45,6 +46,8 @@ def write_html(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         slots=SLOTS,
         costs=costs_table(summary),
         cost_notes=cost_notes(summary, judges=False),
+        label_lines=label_lines(summary),
+        label_tables=label_tables(summary),
         spend=_spend(summary, list(runs.values())),
         cases=_cases(texts, summary, runs),
         calls=page_calls(texts),

@@ -4,6 +4,7 @@ import re
 
 from twoclocks.report import wording
 from twoclocks.report.costs import cost_notes, with_costs
+from twoclocks.report.labels import label_lines, label_tables
 from twoclocks.results.summary_types import Summary
 from twoclocks.text import printable
 
@@ -21,8 +22,9 @@ def render(summary: Summary) -> str:
         f"**{_plain(wording.verdict(comparison))}.** {_plain(' '.join(wording.evidence(comparison)))}"
         for comparison in summary["comparisons"]
     ]
+    blocks += map(_plain, label_lines(summary))
     rates = with_costs(wording.rates_table(summary), summary)
-    for table in (rates, wording.units_table(summary), *wording.breakdowns(summary)):
+    for table in (rates, wording.units_table(summary), *wording.breakdowns(summary), *label_tables(summary)):
         header, *rows = (f"| {' | '.join(map(_plain, row))} |" for row in (table.header, *table.rows))
         blocks.append("\n".join([header, "|:--" + "|--:" * (len(table.header) - 1) + "|", *rows]))
     blocks.append("\n".join(f"- {_plain(note)}" for note in (*cost_notes(summary), *wording.notes(summary))))

@@ -2,6 +2,7 @@
 
 from twoclocks.report import wording
 from twoclocks.report.costs import cost_notes, with_costs
+from twoclocks.report.labels import label_lines, label_tables
 from twoclocks.results.summary_types import Summary
 from twoclocks.tables import aligned
 from twoclocks.text import printable
@@ -24,6 +25,8 @@ def render(summary: Summary) -> str:
             for comparison in summary["comparisons"]
         ),
         *(aligned([table.header, *table.rows]) for table in tables),
+        label_lines(summary),
+        *(aligned([table.header, *table.rows]) for table in label_tables(summary)),
         [*cost_notes(summary), *wording.notes(summary)],
         wording.gate_lines(summary),
     ]

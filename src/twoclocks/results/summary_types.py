@@ -2,6 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from twoclocks.results.label_types import CorrectedRate, LabelCheck
 from twoclocks.results.verdicts import Comparison
 
 
@@ -73,6 +74,7 @@ class VariantSummary(ScorerRate, VariantCosts):
     pass_at_k: dict[str, PassAtK]
     pass_hat_k: dict[str, PassAtK]
     tags: dict[str, Rate]
+    corrected: NotRequired[CorrectedRate]
     scorers: dict[str, ScorerRate]
 
 
@@ -155,3 +157,4 @@ class Summary(TypedDict):
     command: str | None
     resolve_command: str | None
     gate: NotRequired[Gate]
+    labels: NotRequired[LabelCheck]

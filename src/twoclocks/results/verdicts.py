@@ -10,6 +10,7 @@ import numpy as np
 from twoclocks.results import fixed_sample
 from twoclocks.results.bounded_mean import weights
 from twoclocks.results.fixed_sample import ALPHA
+from twoclocks.results.label_types import CorrectedDifference
 from twoclocks.results.no_worse import more_cases_needed, no_worse_at_end
 from twoclocks.results.pairing import Observations, Pairing, pair
 from twoclocks.results.sequential import StoppingRule, anytime_interval
@@ -38,6 +39,7 @@ class Comparison(TypedDict):
     worse_is_detectable: bool
     losses_needed: int
     verdict: Verdict
+    corrected: NotRequired[CorrectedDifference]
     margin: NotRequired[float]
     no_worse: NotRequired[bool | None]
     more_cases_needed: NotRequired[int | None]
