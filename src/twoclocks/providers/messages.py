@@ -27,11 +27,13 @@ _TOOL_RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output
 
 
 class CallReader:
-    """Reads the calls of one unit. An image that each call sends again is decoded once."""
+    """Reads the calls of one unit. What a call sends again, its images above all, is read once."""
 
     def __init__(self, name_image: NameImage) -> None:
         self._name_image = name_image
         self._images: dict[str, str | None] = {}
+        self._last: tuple[list[Any], tuple[Message, ...]] = [], ()
+        """The items of the latest request, and their messages."""
 
     def call(self, request: Request, reply: Reply) -> Call:
         usage, rejected = reply.usage, reply.kind is ReplyKind.REJECTED
@@ -54,10 +56,13 @@ class CallReader:
 
     def _messages(self, body: dict[str, Any]) -> tuple[Message, ...]:
         system = body.get("system") or body.get("instructions")
-        messages = [Message("system", tuple(self._parts(system)))] if system else []
         given = body.get("messages", body.get("input", body.get("query")))
         # An embedding's input may be one text as a list of token numbers.
-        for item in [given] if _is_tokens(given) else _listed(given):
+        items = [given] if _is_tokens(given) else _listed(given)
+        items = [{"role": "system", "content": system}, *items] if system else items
+        known = len(self._last[0]) if items[: len(self._last[0])] == self._last[0] else 0
+        messages = list(self._last[1]) if known else []
+        for item in items[known:]:
             message = self._message(item)
             if message.role == "assistant":
                 # The Responses API gives each tool call of one reply as an item of its own.
@@ -66,7 +71,8 @@ class CallReader:
                 message = _assistant([*earlier, *message.parts])
             if mapping(item).get("type") not in _THINKING:
                 messages.append(message)
-        return tuple(messages)
+        self._last = items, tuple(messages)
+        return self._last[1]
 
     def _message(self, item: Any) -> Message:
         if not isinstance(role := mapping(item).get("role"), str):
