@@ -28,7 +28,7 @@ class Image:
     url: str | None = None
 
     def __str__(self) -> str:
-        return f"[image: {self.url or self.media_type}]"
+        return self.url or self.media_type
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class ToolCall:
     id: str | None = None
 
     def __str__(self) -> str:
-        return f"[tool call] {self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
+        return f"{self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +52,11 @@ class ToolResult:
     is_error: bool = False
 
     def __str__(self) -> str:
-        return f"[tool {'error' if self.is_error else 'result'}] {self.text}"
+        return f"(error) {self.text}" if self.is_error else self.text
 
 
 Part = Text | Image | ToolCall | ToolResult
+_LABELS = {Text: "", Image: " [image]", ToolCall: " [tool call]", ToolResult: " [tool result]"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +75,9 @@ class Message:
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
     def __str__(self) -> str:
-        """The role, then the parts. Later lines are indented, so that no text can pass for another turn."""
-        return f"{self.role}: " + "\n  ".join(line for part in self.parts for line in str(part).splitlines())
+        """A line for each part. Its later lines are indented, so that no text can pass for a turn or a tool call."""
+        parts = (f"{self.role}{_LABELS[type(part)]}: {part}" for part in self.parts or [Text("")])
+        return "\n".join("\n  ".join(part.splitlines()) for part in parts)
 
 
 @dataclass(frozen=True, slots=True)

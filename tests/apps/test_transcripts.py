@@ -1,6 +1,8 @@
 """A unit's calls: kept from any dialect without repeats or secrets, and read by scorers and people."""
 
+import asyncio
 import base64
+import functools
 import json
 import random
 import sys
@@ -14,11 +16,14 @@ import engine
 import twoclocks
 from engine import answer, failure, files, plan_of, records, reply
 from gateway import Gateway
+from twoclocks.cases.case import Case
 from twoclocks.ledger.blobs import Blobs
 from twoclocks.ledger.transcripts import pack
 from twoclocks.report import page_calls
 from twoclocks.report.files import write_reports
 from twoclocks.scoring.base import Score
+from twoclocks.scoring.masked import masked_score
+from twoclocks.scoring.python import Python
 from twoclocks.transcript import Call, Message, Text, ToolCall, ToolResult, Transcript
 
 chromium, page = browser.chromium, browser.page
@@ -139,10 +144,13 @@ def model(start_witness, tmp_path, monkeypatch):
     return start_witness(Gateway(refuses=respond))
 
 
-def sweep(plan, **options):
-    """On a thread of its own, since Playwright holds this one's event loop."""
+def on_a_thread(function, *args, **options):
+    """Playwright holds this thread's event loop."""
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(engine.sweep, plan, **options).result()
+        return thread.submit(function, *args, **options).result()
+
+
+sweep = functools.partial(on_a_thread, engine.sweep)
 
 
 def app_plan(model, cases, **settings):
@@ -150,6 +158,7 @@ def app_plan(model, cases, **settings):
         "command": [sys.executable, "-S", "app.py"],
         "version": "1",
         "on_lost": "replay",
+        "model": "m",
         "columns": ["input"],
     }
     rows = [{"id": case, "input": case, "expected": "done"} for case in cases]
@@ -229,6 +238,65 @@ def test_show_and_the_report_give_the_calls_also_of_a_unit_with_no_answer(model,
     monkeypatch.setattr(page_calls, "PAGE_CALL_CHARACTERS", 1)
     assert "2 model calls" in opened("fails").inner_text()
     assert "twoclocks show s CASE" in opened("chat").inner_text()
+
+
+def test_a_judge_is_shown_the_conversation_only_if_asked_and_never_a_secret(model):
+    for asked in (False, True):
+        scorer = {"type": "judge", "model": "judge", "transcript": asked}
+        assert sweep(app_plan(model, ["chat"], scorer=scorer))["variants"]["app"]["passed"] == 1
+        prompt = model.requests[-1].body["messages"][0]["content"]
+        assert ('\nassistant [tool call]: look({"at": "sky"})' in prompt, "[secret:DB_TOKEN]" in prompt) == (
+            asked,
+            asked,
+        )
+    unseen = plan_of(
+        model.url,
+        [{"input": "a", "expected": "a"}],
+        name="c",
+        scorer=scorer,
+        variants={"c": {"column": "input"}},
+    )
+    sweep(unseen)
+    assert "no model call" in records("terminal", "c")[0]["message"]
+
+
+def test_a_python_scorer_takes_a_structured_output_as_a_value_and_gives_named_results(monkeypatch):
+    def graded(function, output="a", **more):
+        scorer = Python(function={"ref": function, "version": "1"}, threshold=0.5)
+        scorer.load(Path.cwd())
+        return on_a_thread(asyncio.run, masked_score(scorer, Case("q", {}), Transcript(output, **more), None))
+
+    def returning(result):
+        return graded(lambda case, output: result)
+
+    monkeypatch.setenv("DB_TOKEN", quoted := 'k9x7"q2z5w8')
+    assert graded(
+        lambda case, output: output == {"k": [quoted]}, '{"k": ["[secret:DB_TOKEN]"]}', structured=True
+    ).passed
+    assert graded(lambda case, transcript: transcript == "[1]", "[1]").passed
+
+    parts = {
+        "a": True,
+        "b": 0.25,
+        "c": Score(True, f"has {quoted}"),
+        "d": None,
+        "e": Score.not_applicable("no"),
+    }
+    score = returning({"parts": parts, "note": 1})
+    assert (score.passed, score.why, score.details) == (False, "failed: b", {"note": 1})
+    assert {name: part.passed for name, part in score.parts.items()} == {"a": True, "b": False, "c": True}
+    assert (score.parts["b"].value, score.parts["c"].why) == (0.25, "has [secret:DB_TOKEN]")
+    assert returning({"passed": True, "parts": parts}).passed
+    assert returning(Score(True, "own", parts={"a": Score(False, "no")})).parts == {"a": Score(False, "no")}
+    assert returning({"passed": True, "parts": [1]}).details == {"parts": [1]}
+    assert not returning({"parts": {"a": None}}).applies
+    for wrong, said in (
+        ({"a": True}, "For several"),
+        ({"parts": {"a": "yes"}}, "part 'a'"),
+        ({"parts": {1: True}}, "part 1"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=said):
+            returning(wrong)
 
 
 def test_a_models_plain_call_is_not_stored_but_built_on_reading(model):

@@ -66,7 +66,7 @@ class CallReader:
             message = self._message(item)
             if message.role == "assistant":
                 # The Responses API gives each tool call of one reply as an item of its own.
-                goes_on = "role" not in item and messages and messages[-1].role == "assistant"
+                goes_on = "role" not in mapping(item) and messages and messages[-1].role == "assistant"
                 earlier = messages.pop().parts if goes_on else ()
                 message = _assistant([*earlier, *message.parts])
             if mapping(item).get("type") not in _THINKING:

@@ -1,6 +1,5 @@
 """A unit's model calls, as `show` and the HTML report give them."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -45,7 +44,7 @@ def _labelled(message: Message, tool_names: dict[str | None, str]) -> Iterator[t
         match part:
             case ToolCall():
                 tool_names[part.id] = part.name
-                yield "tool call", f"{part.name}({json.dumps(part.arguments, ensure_ascii=False)})"
+                yield "tool call", str(part)
             case ToolResult():
                 tool = excerpt(tool_names.get(part.id, "tool"), 60)
                 yield f"{'error' if part.is_error else 'result'} of {tool}", part.text

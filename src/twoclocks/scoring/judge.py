@@ -49,6 +49,7 @@ class Judge(QuestionReader):
 
     It gives a pass or a fail, a number on `scale`, or with `pairwise` a win, tie or loss against the baseline.
     `columns` are shown to it too. `question` and `reference` say whether the input and the accepted answers are.
+    With `transcript` it grades the whole conversation, with its tool calls, and not the output alone.
     """
 
     type: Literal["judge"] = "judge"
@@ -62,6 +63,7 @@ class Judge(QuestionReader):
     scale: tuple[FiniteFloat, FiniteFloat] | None = None
     threshold: FiniteFloat | None = None
     pairwise: bool = False
+    transcript: bool = False
 
     slow: ClassVar[bool] = True
 
@@ -141,6 +143,16 @@ class Judge(QuestionReader):
     def _references(self, case: Case) -> tuple[str, ...]:
         return case.expected if self.reference else ()
 
+    async def grade(self, case: Case, transcript: Transcript, ask: Ask) -> Score:
+        return await self.score(case, self._shown(transcript), ask)
+
+    def _shown(self, transcript: Transcript) -> str:
+        if not self.transcript:
+            return transcript.output
+        if not transcript.calls:
+            raise ValueError("the judge reads the transcript, and no model call of this unit was recorded")
+        return f"The conversation:\n{transcript.as_text()}\n\nThe final output:\n{transcript.output}"
+
     async def score(self, case: Case, output: str, ask: Ask) -> Score:
         if not output.strip():
             return Score(
@@ -164,7 +176,7 @@ class Judge(QuestionReader):
         if transcript.truncated or baseline.truncated:
             whose = "this answer" if transcript.truncated else "the baseline's answer"
             raise ValueError(f"{whose} was cut off, so the two cannot be compared; raise max_tokens")
-        ours, theirs = transcript.output.strip(), baseline.output.strip()
+        ours, theirs = self._shown(transcript).strip(), self._shown(baseline).strip()
         if ours == theirs:
             return _outcome(0.5, "the two answers are the same")
         if not (ours and theirs):
