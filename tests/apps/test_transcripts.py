@@ -36,7 +36,7 @@ HOSTILE = "</script><img src=x onerror=alert(1)>\x1b[2J"
 APP = """
 import json, os, sys, urllib.request
 case = json.load(sys.stdin)["input"]
-for path, body in json.load(open("requests.json"))[case]:
+for path, body in json.load(open("requests.json")).get(case, []):
     key = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "content-type": "application/json"}
     urllib.request.urlopen(urllib.request.Request(os.environ["OPENAI_BASE_URL"] + path, json.dumps(body).encode(), key))
 print("a note", file=sys.stderr)
@@ -249,14 +249,7 @@ def test_a_judge_is_shown_the_conversation_only_if_asked_and_never_a_secret(mode
             asked,
             asked,
         )
-    unseen = plan_of(
-        model.url,
-        [{"input": "a", "expected": "a"}],
-        name="c",
-        scorer=scorer,
-        variants={"c": {"column": "input"}},
-    )
-    sweep(unseen)
+    sweep(app_plan(model, ["silent"], scorer=scorer, name="c"))
     assert "no model call" in records("terminal", "c")[0]["message"]
 
 

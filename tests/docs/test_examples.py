@@ -99,7 +99,7 @@ def test_scorers(swept, witness):
 
     page, witness.answer = DOCS / "scorers.md", answer
     write_cases([{"input": "France?", "expected": "Paris", "City": "Paris"}])
-    Path("checks.py").write_text(*blocks(page, "python"))
+    Path("checks.py").write_text("\n".join(blocks(page, "python")))
     inline = re.findall(r"`(scorer: [^`]+)`", page.read_text())
     assert [passed(swept(example)) for example in [*blocks(page, "yaml"), *inline]] == [[1, 0]] * 4
     assert {quoted(row[0])[0] for row in table(page, "Scorer")} == SCORERS.keys()
