@@ -164,7 +164,7 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
         "max_tokens": chats,
         **dict.fromkeys(ENDPOINT_FLAGS, at_the_endpoint),
         "timeout": list(models),
-        **dict.fromkeys(LIMITS, [*models, *routed]),
+        **{limit: [*models, *routed] for limit in LIMITS},
     }
     for setting in _given(args, *reach):
         flag = f"--{setting.replace('_', '-')}"

@@ -7,7 +7,7 @@ from typing import Any
 from twoclocks.calls.usage import OUTPUT_GUESS
 from twoclocks.cost import format_dollars, total
 from twoclocks.results.summary_types import VariantSummary
-from twoclocks.sweep.feasibility import Demand, demands_of
+from twoclocks.sweep.demand import ModelDemand, demands_of
 from twoclocks.sweep.run import SweepRun
 from twoclocks.text import count
 from twoclocks.variants.model import ModelVariant
@@ -32,6 +32,10 @@ class Part:
     dollars: float | None
     rests_on: str
 
+    def explain(self) -> str:
+        amount = "unknown" if self.dollars is None else format_dollars(self.dollars)
+        return f"{self.name}: {amount}, {self.rests_on}."
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -47,21 +51,15 @@ class Estimate:
     def explain(self) -> list[str]:
         if not self.parts:
             return []
-        whole = "is unknown" if self.dollars is None else f"is about {format_dollars(self.dollars)}"
-        return [
-            f"The cost of what is left {whole}.",
-            *(
-                f"  {part.name}: {'unknown' if part.dollars is None else format_dollars(part.dollars)}, {part.rests_on}."
-                for part in self.parts
-            ),
-        ]
+        whole = "unknown" if self.dollars is None else f"about {format_dollars(self.dollars)}"
+        return [f"The cost of what is left is {whole}.", *(f"  {part.explain()}" for part in self.parts)]
 
 
 def estimate_cost(run: SweepRun, so_far: Mapping[str, VariantSummary]) -> Estimate:
     """`so_far` has the variants of the sweep's summary, if it has been run."""
     left, parts = run.calls_left(), []
     for demand in demands_of(run):
-        part = _by_tokens(demand)
+        part = _by_tokens(demand, so_far.get(demand.variant or ""))
         if part.dollars is None and demand.variant:
             part = _by_answers(demand.variant, left[demand.variant], so_far) or part
         parts.append(part)
@@ -75,12 +73,17 @@ def estimate_cost(run: SweepRun, so_far: Mapping[str, VariantSummary]) -> Estima
     return Estimate(parts)
 
 
-def _by_tokens(demand: Demand) -> Part:
-    name, each = demand.variant or f"the judge {demand.each.model}", demand.each
-    if (quote := demand.quote()) is None:
-        return Part(name, None, f"as no price is known for {each.model}: add it under `prices`")
+def _by_tokens(demand: ModelDemand, so_far: VariantSummary | None) -> Part:
+    model, prompt, output = demand.each.model, demand.each.prompt, demand.each.output
+    name = demand.variant or f"the judge {model}"
+    # The run knows only the totals of the sweep's own calls. The summary tells input from output.
+    if demand.tokens_basis == "cases" and so_far and so_far["input_tokens"] and so_far["output_tokens"]:
+        share = so_far["input_tokens"] / (so_far["input_tokens"] + so_far["output_tokens"])
+        prompt, output = (prompt + output) * share, (prompt + output) * (1 - share)
+    if (quote := demand.quote(prompt, output)) is None:
+        return Part(name, None, f"as no price is known for {model}: add it under `prices`")
     basis = _TOKENS[demand.tokens_basis or "nothing"] if demand.variant else "as a guess"
-    tokens = f"about {each.prompt:,.0f} tokens in and {each.output:,.0f} out, {basis}"
+    tokens = f"about {prompt:,.0f} tokens in and {output:,.0f} out, {basis}"
     rests_on = (
         f"for {count(demand.calls, 'call')} of {tokens}, at {_PRICES[quote.source]} with nothing cached"
     )

@@ -1,41 +1,28 @@
 """Does what is left of a sweep fit the lease and the budget? The sum, and its wording."""
 
-import itertools
 import math
 import sys
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field, replace
-from statistics import fmean
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any, get_args
 
 from twoclocks.calls.account import Account
-from twoclocks.calls.latency import Basis, Latency
+from twoclocks.calls.latency import Basis
 from twoclocks.calls.limits import Ticket, Unit
 from twoclocks.calls.rates import RATE_HEADROOM
 from twoclocks.calls.slots import FIRST_CONCURRENCY
+from twoclocks.calls.state import NANO, Limit
 from twoclocks.calls.usage import OUTPUT_GUESS
 from twoclocks.durations import format_duration
+from twoclocks.sweep.demand import Demand, ModelDemand, demands_of
 from twoclocks.sweep.preflight_share import SHARE
 from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.scripted import turns_left
 from twoclocks.text import count
-from twoclocks.variants.model import ModelVariant
 
 TASK_RUN_S = 0.005
 """About what Prefect takes for one task run on a small machine."""
 GROUPED_UNIT_S = 0.0005
-
-
-@dataclass(frozen=True)
-class Demand:
-    """The calls that one model must still answer, and what `each` is expected to use."""
-
-    calls: int
-    each: Ticket
-    latency: Latency
-    tokens_basis: Basis | None
-    in_a_row: int = 0
-    """The most calls that must follow one another, as the turns of a conversation do."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +156,9 @@ class Feasibility:
             )
         about = "about" if self.measured else "at least"
         needs = f"It needs {about} {format_duration(self.seconds)}, and {format_duration(self.tail_s)} for a slow call"
-        if self.usable_s is None:
+        if self.paths and not any(path.calls_today for path in self.paths):
+            lines.append("No call can be made until a cap resets or is raised.")
+        elif self.usable_s is None:
             lines.append(f"{needs}. There is no lease, so no deadline.")
         else:
             has = f"{format_duration(max(self.usable_s, 0))} before its margin of {format_duration(self.margin_s)}"
@@ -194,24 +183,11 @@ class Feasibility:
 
 def assess(run: SweepRun) -> Feasibility:
     units = len(run.unfinished())
-    demands: dict[Account, list[Demand]] = defaultdict(list)
-    names: dict[Account, str] = {}
-    function_calls = 0
-    for name, calls in run.calls_left().items():
-        variant = run.plan.variants[name]
-        if isinstance(variant, ModelVariant):
-            names[run.accounts[name]] = variant.endpoint.identity
-            demands[run.accounts[name]].append(_demand(run, name, variant, calls))
-        else:
-            function_calls += calls
-    shown = max((d.each.cost("tokens", 0) for ds in demands.values() for d in ds), default=0.0)
-    for judge_account, judge, answers in run.judges():
-        names[judge_account] = judge.endpoint.identity
-        each = Ticket(judge.model, shown, OUTPUT_GUESS, OUTPUT_GUESS)
-        demands[judge_account].append(
-            Demand(answers, each, judge_account.model(judge.model).latency, "nothing")
-        )
-    paths = [_metered_path(run, names[account], account, wanted) for account, wanted in demands.items()]
+    demands: dict[Account, list[ModelDemand]] = defaultdict(list)
+    for demand in demands_of(run):
+        demands[demand.account].append(demand)
+    paths = [_metered_path(run, account, wanted) for account, wanted in demands.items()]
+    function_calls = sum(calls for name, calls in run.calls_left().items() if name not in run.accounts)
     if function_calls:
         wanted = [Demand(function_calls, Ticket("", 0, 0, 0), run.app_latency, None)]
         paths.append(_path(run, "Python functions", wanted, {"": run.app_slots.most}, None, 1.0))
@@ -222,26 +198,8 @@ def assess(run: SweepRun) -> Feasibility:
     return Feasibility(units, paths, harness_s, run.lease.margin_s, usable_s, grouped)
 
 
-def _demand(run: SweepRun, name: str, variant: ModelVariant, calls: int) -> Demand:
-    model = run.accounts[name].model(variant.model)
-    some = itertools.islice((unit for unit in run.units if unit.variant == name), 100)
-    tickets = [
-        model.tokens.expect(request) for unit in some for request in variant.likely_requests(unit.case)
-    ]
-    each = replace(tickets[0], prompt=fmean(ticket.prompt for ticket in tickets))
-    basis: Basis = "earlier sweeps" if model.tokens.samples else "nothing"
-    if variant.scripted:
-        left = turns_left(run, name, variant)
-        return Demand(sum(left), each, model.latency, basis, max(left))
-    if measured := [tokens for _, tokens in run.state.samples[name] if tokens]:
-        each.prompt = min(each.prompt, fmean(measured))
-        each.output = fmean(measured) - each.prompt
-        return Demand(calls, each, model.latency, "cases")
-    return Demand(calls, each, model.latency, basis)
-
-
 def _path(
-    run: SweepRun, name: str, demands: list[Demand], slots: dict[str, int], most: int | None, share: float
+    run: SweepRun, name: str, demands: Sequence[Demand], slots: dict[str, int], most: int | None, share: float
 ) -> EndpointSum:
     """The sum by latency alone, for a `share` of the calls. `slots` are by model, and `most` is for them all."""
     calls, concurrency = (
@@ -268,12 +226,19 @@ def _path(
     return path
 
 
-def _need(demands: list[Demand], scope: str | None, unit: Unit) -> float:
+def _need(demands: Sequence[Demand], scope: str | None, unit: Unit) -> float:
     """How much of a limit the calls take. With no scope, it is a limit for all models."""
     return sum(d.calls * d.each.cost(unit, 0) for d in demands if not scope or scope == d.each.model)
 
 
-def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Demand]) -> EndpointSum:
+def _taken(demand: ModelDemand, limit: Limit, prompt: float, output: float) -> float:
+    """How much of a declared limit one call of that size takes."""
+    if limit.in_dollars:
+        return demand.dollars(prompt, output) * NANO
+    return 1 if limit.name.startswith("requests") else prompt + output
+
+
+def _metered_path(run: SweepRun, account: Account, demands: list[ModelDemand]) -> EndpointSum:
     models = {demand.each.model: account.model(demand.each.model) for demand in demands}
     share, days, budget, sums = 1.0, 1.0, None, []
     rates: dict[str, float] = {}
@@ -289,21 +254,29 @@ def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Dema
             guesses.add(label)
     for declared in dict.fromkeys(limit for model in models for limit in account.meter.state.limits(model)):
         scope, limit, ceiling = declared
-        need = _need(demands, scope, "requests" if limit.startswith("requests") else "tokens")
-        label = f"{limit} {ceiling:,}{f' for {scope}' if scope else ''}"
+        under = [demand for demand in demands if scope in ("", demand.each.model)]
+        need = sum(
+            demand.calls * _taken(demand, declared, demand.each.prompt, demand.each.output)
+            for demand in under
+        )
+        label = f"{limit} {declared.shown(ceiling)}{f' for {scope}' if scope else ''}"
         if limit == "requests_per_minute":
             rates[label] = need / ceiling * 60 * RATE_HEADROOM
         elif limit == "tokens_per_minute":
             rates[label] = max(need / ceiling - 1, 0) * 60
         else:
             left = max(ceiling - account.meter.state.used(declared, account.meter.today()), 0)
-            sums.append(f"{label}: {left:,} left, about {need:,.0f} needed")
-            for each in (d.each for d in demands if "tokens" in limit and scope in ("", d.each.model)):
-                at_once = max(int(left / 4 / (3 * each.prompt + each.output_cap + 1)), 1)  # As `Caps` allows.
+            worst = [_taken(d, declared, 3 * d.each.prompt, d.each.output_cap) for d in under]
+            has = f"{declared.shown(left)} left" if left else "spent"
+            if 0 < left < min(worst) and need > left:
+                has, left = f"{has}, too little for a call's worst case", 0
+            sums.append(f"{label}: {has}, about {declared.shown(need)} needed")
+            if not limit.startswith("requests"):
+                at_once = max(int(left / 4 / (max(worst) + 1)), 1)  # As `Caps` allows.
                 held_to[scope] = min(at_once, held_to.get(scope, at_once))
             if need > left:
                 preflights = (1 if scope else len(models)) if limit == "requests_per_day" else 0
-                daily = 0 if limit == "tokens_total" else ceiling - min(preflights, int(SHARE * ceiling))
+                daily = 0 if declared.for_all_time else ceiling - min(preflights, int(SHARE * ceiling))
                 days = max(days, 1 + math.ceil((need - left) / daily) if daily > 0 else math.inf)
                 if left / need < share:
                     share, budget = left / need, limit
@@ -311,11 +284,11 @@ def _metered_path(run: SweepRun, name: str, account: Account, demands: list[Dema
         models[demand.each.model].open_slots_for(demand.each)
     slots = {m.name: min(m.slots.most, held_to.get(m.name, sys.maxsize)) for m in models.values()}
     most = min(account.concurrency or sys.maxsize, held_to.get("", sys.maxsize))
-    path = _path(run, name, demands, slots, most, share)
+    path = _path(run, demands[0].model.endpoint.identity, demands, slots, most, share)
     path.budget, path.days = budget, None if days == math.inf else int(days)
     for label, seconds in rates.items():
         path.sums.append(f"{path.calls_today:,} under {label}: {format_duration(seconds * share)}")
         if seconds * share > path.seconds:
             path.seconds, path.bound_by, path.bound_by_a_guess = seconds * share, label, label in guesses
-    path.sums += sums
+    path.sums = [*path.sums, *sums] if path.calls_today else ["The budget allows none now.", *sums]
     return path
