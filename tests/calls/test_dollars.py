@@ -1,5 +1,6 @@
 import asyncio
 import csv
+import sys
 import time
 from xml.etree import ElementTree
 
@@ -15,11 +16,23 @@ from twoclocks.providers.usage import read_usage
 from twoclocks.report.files import write_reports
 from twoclocks.report.text import render
 from twoclocks.results.audit import audit
+from twoclocks.results.summary import summarize
+from twoclocks.sweep.estimate import estimate_cost
+from twoclocks.sweep.feasibility import assess
 
 PRICE = {"input": 10, "cached": 1, "output": 100}
 USAGE = {"prompt_tokens": 20, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 8}}
 EACH = (12 * 10 + 8 * 1 + 10 * 100) / 1e6
 FIGURES = ("calls", "input_tokens", "cached_tokens", "output_tokens", "dollars")
+APP = """
+import json, os, sys, urllib.request as http
+for model in json.load(sys.stdin)["input"].split()[1:]:
+    body = {"model": model, "max_tokens": 16, "messages": [{"role": "user", "content": "hi"}]}
+    headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    http.urlopen(http.Request(url, json.dumps(body).encode(), headers)).read()
+print("done")
+"""
 
 
 def says(text="1", **usage):
@@ -164,3 +177,44 @@ def test_the_audit_names_a_cap_that_a_provider_overran(witness):
     sweep(plan_of({"url": witness.url, "limits": {"dollars_per_day": 1}}, prices={"a": PRICE}), concurrency=1)
     [offender] = audit(files())["offenders"]["dollar_caps"]
     assert "past dollars_per_day $1.00" in offender["problem"] and witness.stats()["refused"] == 1
+
+
+def test_a_corrected_price_grades_a_dollars_check_again_with_no_call(witness):
+    witness.override = on_cases(lambda *_: says(**USAGE))
+    for output_price, passed in ((100, 0), (1, 2)):
+        settings = {
+            "prices": {"a": PRICE | {"output": output_price}},
+            "scorer": {"type": "dollars", "max": 0.001},
+        }
+        assert sweep(plan_of(witness.url, 2, **settings))["variants"]["a"]["passed"] == passed
+    assert witness.stats()["refused"] == 2
+
+
+def test_an_apps_calls_are_its_own_and_the_cap_holds_for_a_model_that_it_chose(witness):
+    witness.override = lambda *_: says("GRADE: PASS", **USAGE)
+    cases = [{"input": f"call {models}", "expected": "x"} for models in ("a unnamed", "")]
+    endpoint = {"url": witness.url, "limits": {"dollars_per_day": 10}}
+    app = {"command": [sys.executable, "-Sc", APP], "endpoint": endpoint, "on_lost": "replay"}
+    settings = {"variants": {"app": app}, "scorer": {"type": "judge", "model": "j"}}
+    prices = {"a": PRICE, "j": PRICE}
+    refused = sweep(plan_of(endpoint, cases, **settings, prices=prices))
+    assert "No price is known for unnamed" in refused["deferrals"]["misconfigured"]["message"]
+
+    summary = sweep(plan_of(endpoint, cases, **settings, prices=prices | {"unnamed": PRICE}))
+    variant = summary["variants"]["app"]
+    assert figures(variant) == figures(variant["judges"]) == [2, 40, 16, 20, pytest.approx(2 * EACH)]
+    assert (summary["calls"], summary["call_outcomes"], summary["judge_calls"]) == (2, {"answered": 2}, 2)
+    assert "only 1 of 2 answers made a metered call" in render(summary)
+
+
+def test_plan_estimates_what_is_left_and_says_when_a_cap_is_spent(witness):
+    witness.override = lambda *_: says(**USAGE)
+    run = asyncio.run(
+        work(plan_of({"url": witness.url, "limits": {"dollars_per_day": 0.01}}, 20, prices={"a": PRICE}))
+    )
+    so_far = summarize(files())["variants"]
+    estimate = estimate_cost(run, so_far)
+    assert estimate.dollars == pytest.approx((20 - so_far["a"]["answers"]) * (20 * 10 + 10 * 100) / 1e6)
+    assert "as in this sweep's cases, at the sweep's price" in estimate.parts[0].rests_on
+    explained = assess(run).explain()
+    assert "No call can be made until" in explained and " 0 ms" not in explained

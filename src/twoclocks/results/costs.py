@@ -42,7 +42,7 @@ class Costs:
             **_figures(answers),
             answers=len(answers),
             metered_answers=int(answers["calls"].count()),
-            judges=_figures(judges) if judges["calls"].count() else None,
+            judges=_figures(judges) if len(judges) else None,
         )
 
     def added_to(self, units: pd.DataFrame) -> pd.DataFrame:
@@ -67,21 +67,30 @@ def read_costs(table: SweepTable) -> Costs:
     answered = _by_unit(answers, stored["cost"], spec, first_times, answers["variant"].isin(models))
     columns = [name for name, variant in spec["variants"].items() if variant.get("column")]
     answered.loc[answered["variant"].isin(columns), "latency_s"] = np.nan
-    judged = _by_unit(scores, stored["judge_cost"], spec, pd.Series(np.nan, scores.index), scores["judged"])
+    of_format_1 = scores["judged"] & ~scores.index.isin(stored["judge_cost"].index)
+    judged = _by_unit(scores, stored["judge_cost"], spec, pd.Series(np.nan, scores.index), of_format_1)
+    judged = judged[judged["calls"].notna()]
     return Costs(answered, judged, _price_sources(pd.concat(stored.values()), spec))
 
 
 def _standing_scores(table: SweepTable) -> pd.DataFrame:
-    """The records of the scores that count now. `judged` marks those that a judge is known to have given."""
-    scores = table.units.loc[table.units["state"] == State.TERMINAL, ["unit", "variant", "passed"]]
-    scorer = table.plan["spec"].get("scorer")
-    by_a_judge = isinstance(scorer, dict) and scorer.get("type") == "judge"
-    standing = [scores.assign(judged=scores["passed"].notna() & by_a_judge)]
-    for detail, numbers in later_scores(table):
-        if not detail["is_copy"]:
-            own = table.units[["unit", "variant"]].set_axis(numbers)
-            standing.append(own[numbers >= 0].assign(judged=False))
-    return pd.concat(standing)
+    """The records of the scores that count now. `judged` marks those in which a judge gave a grade."""
+    spec, units = table.plan["spec"], table.units
+    settings = spec.get("scorers") or {}
+
+    def standing(numbers: np.ndarray, scorer: Any) -> pd.DataFrame:
+        scores = table.records.loc[numbers, ["unit", "variant", "passed"]]
+        is_judge = isinstance(scorer, dict) and scorer.get("type") == "judge"
+        return scores.assign(judged=scores["passed"].notna() & is_judge)
+
+    ended = units.index[units["state"] == State.TERMINAL].to_numpy()
+    leading = standing(ended, next(iter(settings.values()), spec.get("scorer")))
+    later = [
+        standing(numbers[numbers >= 0], settings.get(detail["name"]))
+        for detail, numbers in later_scores(table)
+        if not detail["is_copy"]
+    ]
+    return pd.concat([leading, *later])
 
 
 def _read_stored(table: SweepTable, wanted: dict[str, "pd.Index[int]"]) -> dict[str, pd.DataFrame]:

@@ -57,8 +57,12 @@ def demands_of(run: SweepRun) -> list[ModelDemand]:
         if isinstance(variant := run.plan.variants[name], ModelVariant)
     ]
     shown = max((demand.each.cost("tokens", 0) for demand in demands), default=0.0)
-    if (units := len(run.unfinished())) and (judge := run.plan.judge) and (account := run.judge_account):
-        demands.append(_of_judge(run, account, judge, units, shown))
+    # A pairwise judge sees each candidate's answer in both orders, and the baseline's only beside those.
+    pairwise_calls = 2 * (1 - 1 / len(run.plan.variants))
+    for one, answers in run.scores_to_judge().items():
+        calls = round(answers * pairwise_calls) if one.scorer.needs_baseline else answers
+        if calls and one.judge and (account := run.scores_left.accounts.get(one)):
+            demands.append(_of_judge(run, account, one.judge, calls, shown))
     return demands
 
 

@@ -53,6 +53,8 @@ def load_scorers(
             scorer.watch_with(spec.cases.file, ledger)
         scorer.load(root)
         settings = scorer.identity() | ({"version": scorer.version} if scorer.version > 1 else {})
+        if spec.prices and scorer.type in ("dollars", "checks"):  # Their grades can change with a price.
+            settings["prices"] = spec.price_list
         is_copy = any(earlier.settings == settings for earlier in loaded)
         loaded.append(NamedScorer(name, scorer, settings, judge, is_copy))
     return loaded

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+from dataclasses import replace
 from typing import Any
 
 from twoclocks.calls.costs import cost_of
@@ -32,6 +33,8 @@ async def result_of(run: SweepRun, unit: Unit, key: str, scorer: Scorer, answer:
     if stored := await run.stored.result(key, answered_at):
         return {name: getattr(stored, name) for name in RESULT_COLUMNS}
     baseline = None
+    if run.caller.prices:
+        transcript = replace(transcript, cost=transcript.cost.under(run.caller.prices))
     if scorer.needs_baseline:
         if unit.baseline is None:
             return _columns(Score.not_applicable("this is the baseline"), found=True)
@@ -52,7 +55,7 @@ async def result_of(run: SweepRun, unit: Unit, key: str, scorer: Scorer, answer:
         result: Result = {"reason": Error.SCORER_ERROR, "message": describe_error(error)}
     else:
         result = _columns(score, found=_found(run, unit, scorer, transcript, score))
-    if calls.exchanges:
+    if calls.exchanges or scorer.type == "judge":  # A judge's score with no cost at all is one of format 1.
         latency_s = sum(exchange.reply.latency_s for exchange in calls.exchanges)
         result["judge_cost"] = cost_of(calls.exchanges, latency_s).stored()
     return result
