@@ -4,10 +4,12 @@ import asyncio
 import base64
 import functools
 import json
+import os
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -16,6 +18,7 @@ import engine
 import twoclocks
 from engine import answer, failure, files, plan_of, records, reply
 from gateway import Gateway
+from twoclocks import masking
 from twoclocks.cases.case import Case
 from twoclocks.ledger.blobs import Blobs
 from twoclocks.ledger.transcripts import pack
@@ -29,6 +32,7 @@ from twoclocks.transcript import Call, Message, Text, ToolCall, ToolResult, Tran
 chromium, page = browser.chromium, browser.page
 
 SECRET = "hunter2-9f8e7d6c5b4a"
+QUOTED = 'k9x7"q2z5w8'
 SYSTEM = "Follow the policy. " * 200
 PICTURE = b"\x89PNG not much of one"
 DATA = base64.b64encode(PICTURE).decode()
@@ -135,10 +139,17 @@ def respond(request):
     return answer("Blue.", model="m")
 
 
+@pytest.fixture(autouse=True)
+def secrets():
+    with mock.patch.dict(os.environ, DB_TOKEN=SECRET, QUOTED_TOKEN=QUOTED):
+        masking.remember()
+        yield
+    masking.remember()
+
+
 @pytest.fixture
 def model(start_witness, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("DB_TOKEN", SECRET)
     Path("app.py").write_text(APP)
     Path("requests.json").write_text(json.dumps(REQUESTS))
     return start_witness(Gateway(refuses=respond))
@@ -253,7 +264,7 @@ def test_a_judge_is_shown_the_conversation_only_if_asked_and_never_a_secret(mode
     assert "no model call" in records("terminal", "c")[0]["message"]
 
 
-def test_a_python_scorer_takes_a_structured_output_as_a_value_and_gives_named_results(monkeypatch):
+def test_a_python_scorer_takes_a_structured_output_as_a_value_and_gives_named_results():
     def graded(function, output="a", **more):
         scorer = Python(function={"ref": function, "version": "1"}, threshold=0.5)
         scorer.load(Path.cwd())
@@ -262,23 +273,22 @@ def test_a_python_scorer_takes_a_structured_output_as_a_value_and_gives_named_re
     def returning(result):
         return graded(lambda case, output: result)
 
-    monkeypatch.setenv("DB_TOKEN", quoted := 'k9x7"q2z5w8')
     assert graded(
-        lambda case, output: output == {"k": [quoted]}, '{"k": ["[secret:DB_TOKEN]"]}', structured=True
+        lambda case, output: output == {"k": [QUOTED]}, '{"k": ["[secret:QUOTED_TOKEN]"]}', structured=True
     ).passed
     assert graded(lambda case, transcript: transcript == "[1]", "[1]").passed
 
     parts = {
         "a": True,
         "b": 0.25,
-        "c": Score(True, f"has {quoted}"),
+        "c": Score(True, f"has {QUOTED}"),
         "d": None,
         "e": Score.not_applicable("no"),
     }
     score = returning({"parts": parts, "note": 1})
     assert (score.passed, score.why, score.details) == (False, "failed: b", {"note": 1})
     assert {name: part.passed for name, part in score.parts.items()} == {"a": True, "b": False, "c": True}
-    assert (score.parts["b"].value, score.parts["c"].why) == (0.25, "has [secret:DB_TOKEN]")
+    assert (score.parts["b"].value, score.parts["c"].why) == (0.25, "has [secret:QUOTED_TOKEN]")
     assert returning({"passed": True, "parts": parts}).passed
     assert returning(Score(True, "own", parts={"a": Score(False, "no")})).parts == {"a": Score(False, "no")}
     assert returning({"passed": True, "parts": [1]}).details == {"parts": [1]}
