@@ -26,6 +26,7 @@ from twoclocks.results.costs import read_costs
 from twoclocks.results.gate_settings import NOT_WORSE, check_gates, rate, read_gates
 from twoclocks.results.gates import gated
 from twoclocks.results.labels import with_labels
+from twoclocks.results.score_columns import each_score, score_columns
 from twoclocks.results.summary import gated_status, summarize
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import read_table, to_frame
@@ -120,7 +121,8 @@ def read_units(name: str, ledger: Ledger = None) -> pd.DataFrame:
     table = read_table(existing_sweep(open_store(ledger), name))
     cases = table.read(_CASE_COLUMNS, table.units["scheduled_record"]).set_axis(table.units.index)
     units = cases.join(table.read(_RESULT_COLUMNS, table.units.index)).assign(unit=table.units["unit"])
-    units = read_costs(table).added_to(units).drop(columns="unit").reset_index(drop=True)
+    units = read_costs(table).added_to(units).drop(columns="unit")
+    units = units.join(score_columns(each_score(table), units.index)).reset_index(drop=True)
     for column in ("case", "expected", "tags", "detail"):
         units[column] = units[column].map(json.loads, na_action="ignore")
     return units.assign(answered_at=pd.to_datetime(units["answered_at"], unit="s", utc=True))

@@ -52,9 +52,10 @@ def summaries(schedule, *, finished):
             schedule.world.breach("finishes", f"the summary of {folder} is not complete")
         for name, variant in summary["variants"].items():
             truths = [_truth(schedule, row) for row in _latest_plan(rows) if row["variant"] == name]
-            low, high = variant["bounds"]
-            if not low <= sum(truths) / len(truths) <= high:
-                schedule.world.breach("true rate", f"the bounds of {name} in {folder} miss it")
+            for scorer in variant["scorers"].keys() - {"agrees"}:
+                low, high = variant["scorers"][scorer]["bounds"]
+                if not low <= sum(truths) / len(truths) <= high:
+                    schedule.world.breach("true rate", f"the bounds of {name} in {folder} miss it")
 
 
 def _durable(schedule):
@@ -104,6 +105,17 @@ def _true(schedule):
         for key, row in results.items():
             if row["passed"] is not truth[key] and row["reason"] != "case_rejected":
                 yield "true rate", f"{folder} scores {row['case_id']} as {row['passed']}: {row['message']}"
+        scores = [row for row in rows if row["state"] == "score"]
+        for row in scores:
+            if row["scorer"] != "agrees" and row["passed"] is not truth[row["key"]]:
+                yield "true rate", f"{folder}: {row['scorer']} scores {row['case_id']} as {row['passed']}"
+        scored = {(row["score_key"], row["answered_at"]) for row in scores}
+        scored |= {(row["score_key"], row["answered_at"]) for row in rows if row["reason"] == "decided"}
+        for row in _latest_plan(rows):
+            result = results.get(row["key"])
+            wanted = {(key, result["answered_at"]) for key in (row["score_keys"] or "").split() if result}
+            if not wanted <= scored:
+                yield "finishes", f"{folder} lacks a score of {row['case_id']}"
         last = {row["key"]: row["reason"] for row in rows if row["state"] in _MOVES}
         if any(row["key"] not in results and last.get(row["key"]) != "decided" for row in _latest_plan(rows)):
             yield "finishes", f"{folder} has a unit with no result"

@@ -1,13 +1,16 @@
 """What a seed asks for: the sweeps, their limits and their edits, and how rough the world is."""
 
+import asyncio
 import dataclasses
 import functools
 import json
 import random
 from pathlib import Path
+from typing import ClassVar
 
 from simulation.provider import MAX_TOKENS, PRICE, Agent, function, true_answer, undo
 from twoclocks.cases.case import Case
+from twoclocks.scoring.base import Score, Scorer
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.spec import SweepSpec
 
@@ -18,7 +21,10 @@ EDITS = ("none", "expected", "order", "prompt")
 
 @dataclasses.dataclass(frozen=True)
 class Scenario:
-    """`on_lost` adds a function, and `agent` an app of three calls. `limiter` is a limit that is not declared."""
+    """`on_lost` adds a function, and `agent` an app of three calls. `limiter` is a limit that is not declared.
+
+    `more_scorers` adds two slow scorers: a judge, and one that waits for the baseline's answer.
+    """
 
     sweeps: tuple = ("one",)
     cases: int = 3
@@ -27,6 +33,7 @@ class Scenario:
     on_lost: str | None = None
     agent: bool = False
     judge: bool = False
+    more_scorers: bool = False
     stop: str = "at_end"
     edits: bool = False
     limits: tuple = ()
@@ -78,7 +85,31 @@ def scenario_of(seed):
         flaky=rng.choice([0, 0, 0.02, 0.08]),
         parquet=seed % 50 == 0,
         agent=one_in(3) and not early,
+        more_scorers=one_in(4),
     )
+
+
+class Agrees(Scorer):
+    """A slow scorer that passes a candidate whose answer is the baseline's."""
+
+    type: str = "agrees"
+    needs_baseline: ClassVar[bool] = True
+
+    async def score(self, case, output, ask):
+        raise AssertionError
+
+    async def compare(self, case, transcript, baseline, ask):
+        await asyncio.sleep(0.05)
+        return Score(transcript.output == baseline.output, "compared")
+
+
+def _scorers(scenario, edit, params, variants):
+    """With several, one of the edits changes which leads."""
+    both = [("exact", "exact"), ("judge", {"type": "judge", "model": "judge", "params": params})]
+    if not scenario.more_scorers:
+        return dict([both[scenario.judge]])
+    swapped = scenario.judge != (edit == "order")
+    return dict(both[:: -1 if swapped else 1]) | ({"agrees": Agrees()} if variants > 1 else {})
 
 
 @functools.lru_cache(16)
@@ -103,7 +134,7 @@ def planned(scenario, name, edit, *, lifted=False):
         "params": params,
         "prices": dict.fromkeys((*scenario.models, "judge", "agent"), PRICE),
         "variants": variants,
-        "scorer": {"type": "judge", "model": "judge", "params": params} if scenario.judge else "exact",
+        "scorers": _scorers(scenario, edit, params, len(variants)),
         "repeats": scenario.repeats,
         "stop": scenario.stop,
         "seed": int(edit == "order"),

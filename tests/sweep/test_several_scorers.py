@@ -1,15 +1,18 @@
 """Several scorers in one sweep: each stands alone, and none is run or paid for twice."""
 
+import csv
+import json
 import re
 import time
 from typing import ClassVar
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
 from pydantic import ValidationError
 
 from engine import answer, case_calls, failure, files, plan_of, records, sweep, with_log
-from twoclocks import BadInput, CheckFailed, SweepResult
+from twoclocks import BadInput, CheckFailed, SweepResult, read_units
 from twoclocks.ledger.store import open_store
 from twoclocks.report.text import render
 from twoclocks.results.audit import audit
@@ -242,3 +245,50 @@ def test_gates_in_the_file_and_in_python(witness):
     ]:
         with pytest.raises(ValidationError, match=message):
             plan_of(witness.url, **settings, gates=gates)
+
+
+def test_every_output_has_every_scorer(witness, bare_cli, tmp_path):
+    BROKEN.add("c2")
+    scorers = {"right": "number", "=even": Even(skips=1), "lower": Lower()}
+    summary = sweep(plan_of(witness.url, scorers=scorers, variants=TWO, gates={"right": "90%"}))
+    reports = [word for kind in ("csv", "junit", "html", "markdown") for word in (f"--{kind}", kind)]
+    out = bare_cli("summary", "s", *reports, "--gate", "right=70%", "--gate", "lower=0.9", status=1).out
+    assert "No difference found between b and a on right." in out
+    assert "  =even.small: no difference found, +0.0 points" in out
+    assert re.search(r"\nb +=even +5 of 6 +83.3% ", out)
+    assert "Gate passed: right: b meets" in out and "Gate failed: lower: b is below" in out
+    assert "| b | =even | 5 of 6 |" in (tmp_path / "markdown").read_text()
+
+    suites = {suite.get("name"): suite for suite in ElementTree.parse(tmp_path / "junit").getroot()}
+    assert [suites["s.b.=even"].get(n) for n in ("tests", "failures", "errors", "skipped")] == [
+        "8",
+        "1",
+        "1",
+        "1",
+    ]
+    rows = {(r["case_id"], r["variant"]): r for r in csv.DictReader((tmp_path / "csv").open())}
+    assert (rows["c2", "b"]["'=even.reason"], rows["c1", "b"]["'=even.small.message"]) == (
+        "scorer_error",
+        "by size",
+    )
+    units = read_units("s").groupby("variant")
+    for name, rate in summary["variants"]["b"]["scorers"].items():
+        assert list(units[f"{name}.passed"].agg(["sum", "count"]).loc["b"]) == [
+            rate["passed"],
+            rate["scored"],
+        ]
+    page = (tmp_path / "html").read_text()
+    cases = json.loads(re.search(r'id="data">(.*?)</script>', page, re.S)[1])["cases"]
+    assert cases[1]["variants"][1][0]["scores"][0] == ["=even", "passed", None, "by parity"]
+
+    assert "c2 · b · =even: error, scorer_error: ValueError: broken" in bare_cli("show", "s").out
+    assert "  =even.small: passed: by size" in bare_cli("show", "s", "c1").out
+    assert "Choose from right" in bare_cli("summary", "s", "--gate", "odd=1", status=2).err
+
+
+def test_a_clean_sweep_prints_its_verdict_and_one_table(witness):
+    prices = {model: {"input": 1, "output": 1} for model in TWO.values()}
+    text = render(sweep(plan_of(witness.url, variants=TWO, prices=prices)))
+    print(text)
+    assert len(re.findall(r"(?m)^variant ", text)) == 1
+    assert not re.search("bounds|errors|deferred|pending|1 run", text)

@@ -88,7 +88,8 @@ def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:
     )
     yield from ["", "Units with no score:"] if unscored else []
     for unit in unscored if everything else unscored[:_LISTED]:
-        yield f"  {unit_name(unit['case_id'], unit['variant'], unit['repeat'])}: {_outcome(unit, 200)}"
+        scorer = f" · {unit['scorer']}" if "scorer" in unit else ""
+        yield f"  {unit_name(unit['case_id'], unit['variant'], unit['repeat'])}{scorer}: {_outcome(unit, 200)}"
     if not everything and len(unscored) > _LISTED:
         yield f"  and {len(unscored) - _LISTED:,} more, which --all lists"
 
@@ -107,12 +108,15 @@ def _case_lines(history: dict[str, Any], *, by_score: bool) -> Iterator[str]:
         for record in unit["records"]:
             if record.get("purpose") == "case" and "reason" not in record:
                 continue  # It is among the calls below.
+            if record["state"] == "score" and "scores" in unit:
+                continue  # It is among the scores below.
             what = (
                 f"attempt {record['attempt']}, in run {record['run']}"
                 if record["state"] == "intent"
                 else _outcome(record, 2000, by_score=by_score)
             )
             took = f" ({format_duration(record['latency_s'])})" if "latency_s" in record else ""
+            what = f"{record['scorer']}: {what}" if "scorer" in record else what
             yield f"  {format_time(record['at'])}  {what}{took}{', truncated' if record.get('truncated') else ''}"
             yield from (
                 _labelled(n, record[n], "    ")
@@ -123,6 +127,10 @@ def _case_lines(history: dict[str, Any], *, by_score: bool) -> Iterator[str]:
                 yield _labelled(
                     "detail", json.dumps(json.loads(record["detail"]), ensure_ascii=False), "    "
                 )
+        for name, score in unit.get("scores", {}).items():
+            measure = None if score["score"] is None else f"score {score['score']:g}"
+            said = ", ".join(filter(None, (score["outcome"].replace("_", " "), measure, score["reason"])))
+            yield f"  {name}: {said}{': ' + excerpt(score['message'], 2000) if score['message'] else ''}"
         yield from [f"  {totals(unit['calls'])}"] if unit["calls"] else []
         for heading, texts in described(unit["calls"]):
             yield f"    {heading}"
@@ -143,11 +151,13 @@ def _outcome(record: dict[str, Any], width: int, *, by_score: bool = False) -> s
         return f"{whose} {fate(record['state'], record.get('reason'))}"
     if record.get("outcome") == "cut_off":
         what = "cut off before an answer"
-    elif by_score and "score" in record and not record.get("pass_decides"):
+    elif record.get("applies") is False:
+        what = "not applicable"
+    elif by_score and "scorer" not in record and "score" in record and not record.get("pass_decides"):
         what = f"scored {record['score']:g}"
     elif record.get("passed") is not None:
         what = "passed" if record["passed"] else "wrong"
     else:
-        what = f"{'deferred' if record['state'] == 'deferred' else 'error'}, {record['reason']}"
+        what = f"{'deferred' if record['state'].endswith('deferred') else 'error'}, {record['reason']}"
     when = f", not before {format_time(record['not_before'])}" if record.get("not_before") else ""
     return f"{what}{when}: {excerpt(record.get('message') or '', width)}"

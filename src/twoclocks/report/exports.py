@@ -4,8 +4,10 @@ import csv
 import json
 import re
 from itertools import islice
-from typing import TextIO
+from typing import Any, TextIO
 from xml.sax.saxutils import escape, quoteattr
+
+import pandas as pd
 
 from twoclocks.cases.values import as_text, to_json
 from twoclocks.durations import format_time
@@ -15,6 +17,7 @@ from twoclocks.report.costs import cost_properties
 from twoclocks.report.labels import label_properties, unit_labels
 from twoclocks.report.units import UnitTexts, clipped, converted, listed
 from twoclocks.results.costs import UNIT_COLUMNS
+from twoclocks.results.score_columns import score_columns
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import to_rows
 from twoclocks.text import printable
@@ -38,8 +41,8 @@ _JUNIT_KINDS = {"passed": None, "wrong": "failure", "error": "error", "cut_off":
 
 
 def write_csv(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
-    labels = unit_labels(summary)
-    file.write(",".join(_CSV_COLUMNS + ["label"] * bool(labels)) + "\r\n")
+    labels, by_scorer = unit_labels(summary), score_columns(texts.scores, texts.units.index[:0]).columns
+    csv.writer(file).writerow([*_CSV_COLUMNS, *map(spreadsheet_cell, by_scorer), *["label"] * bool(labels)])
     for units in texts.parts(texts.units):
         has_output = units["output"].notna() & (units["output_record"] == units.index)
         cells = units.assign(
@@ -51,7 +54,7 @@ def write_csv(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
             answered_at=converted(
                 units["answered_at"].fillna(units["at"]).where(has_output) // 1, format_time
             ),
-        )[_CSV_COLUMNS]
+        )[_CSV_COLUMNS].join(score_columns(texts.scores, units.index))
         for name in cells.select_dtypes(exclude=["number", "boolean"]):
             cells[name] = converted(cells[name], spreadsheet_cell)
         if labels:
@@ -79,9 +82,9 @@ def spreadsheet_cell(value: str) -> str:
 
 def write_junit(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
     checks, units = _sweep_checks(summary), texts.units.sort_values("variant", kind="stable")
-    kinds = converted(units["outcome"], lambda outcome: _JUNIT_KINDS.get(outcome, "skipped"))
+    kinds, later = _kinds(units), dict(list(texts.scores.items())[1:])
     own = [kind for _, kind, _ in checks]
-    totals = _counts([*own, *kinds])
+    totals = _counts([*own, *kinds, *(kind for scores in later.values() for kind in _kinds(scores))])
     file.write(
         f'<?xml version="1.0" encoding="utf-8"?>\n<{_tag("testsuites", name=summary["sweep"], **totals)}>\n'
     )
@@ -100,7 +103,29 @@ def write_junit(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         file.writelines(_unit_test(suite, unit, summary["repeats"]) for unit in islice(rows, counts["tests"]))
         file.writelines(f"<system-out>{escape(line)}</system-out>\n" for line in wording.old_answers(summary))
         file.write("</testsuite>\n")
+        names = units.loc[units["variant"] == variant, ["case_id", "repeat"]]
+        for scorer, scores in later.items():
+            _write_scorer_suite(f"{suite}.{scorer}", names.join(scores), summary["repeats"], file)
     file.write("</testsuites>\n")
+
+
+def _write_scorer_suite(suite: str, scores: pd.DataFrame, repeats: int, file: TextIO) -> None:
+    """One variant under a scorer after the first. The answers themselves are in the variant's own suite."""
+    file.write(f"<{_tag('testsuite', name=suite, **_counts(list(_kinds(scores))))}>\n")
+    for row in to_rows(scores):
+        message = ": ".join(filter(None, dict.fromkeys([row["outcome"], row["reason"], row["message"]])))
+        file.write(
+            _test(suite, _test_name(row, repeats), _JUNIT_KINDS.get(row["outcome"], "skipped"), message)
+        )
+    file.write("</testsuite>\n")
+
+
+def _kinds(units: pd.DataFrame) -> "pd.Series[Any]":
+    return converted(units["outcome"], lambda outcome: _JUNIT_KINDS.get(outcome, "skipped"))
+
+
+def _test_name(unit: Row, repeats: int) -> str:
+    return str(unit["case_id"]) + (f" #{unit['repeat']}" if repeats > 1 else "")
 
 
 def _properties(values: dict[str, str]) -> str:
@@ -116,15 +141,20 @@ def _counts(kinds: list[str | None]) -> dict[str, int]:
 def _sweep_checks(summary: Summary) -> list[tuple[str, str | None, str]]:
     """A test for each gate, and an error if the sweep is unfinished, which skipped units alone would leave green."""
     kinds = {"passed": None, "failed": "failure", "open": "skipped"}
+    several = len(summary["scorers"]) > 1
     checks = [
-        (f"{check['gate']}: {check['variant']}", kinds[check["status"]], check["message"])
+        (
+            f"{check['gate']}: {check['variant']}" + (f", {check['scorer']}" if several else ""),
+            kinds[check["status"]],
+            check["message"],
+        )
         for check in (summary["gate"]["checks"] if "gate" in summary else [])
     ]
     return checks if summary["complete"] else [("complete", "error", wording.headline(summary)), *checks]
 
 
 def _unit_test(suite: str, unit: Row, repeats: int) -> str:
-    name = unit["case_id"] + (f" #{unit['repeat']}" if repeats > 1 else "")
+    name = _test_name(unit, repeats)
     kind = _JUNIT_KINDS.get(unit["outcome"], "skipped")
     cut = "cut off at max_tokens" if unit["truncated"] and kind != "skipped" else None
     message = ": ".join(filter(None, dict.fromkeys([unit["outcome"], cut, unit["reason"], unit["message"]])))

@@ -18,16 +18,29 @@ from twoclocks.report.costs import cost_notes, costs_table
 from twoclocks.report.labels import label_lines, label_tables
 from twoclocks.report.page import asset, render_page
 from twoclocks.report.page_calls import page_calls
+from twoclocks.report.rate_tables import rates_table
 from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Timeline, read_timelines
 from twoclocks.report.units import UnitTexts, clipped, converted, listed
+from twoclocks.results.score_columns import score_rows
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import tally, to_list, to_rows
-from twoclocks.text import printable
+from twoclocks.text import percent, printable, span
 
 PAGE_TEXT_CHARACTERS = 16_000_000
 SHORTEST_CLIP = 120
 RUNS_PLOTTED = 40
-_SHARES = ("scored", "passed", "wrong", "cut_off", "error", "deferred", "decided", "uncommitted", "pending")
+_SHARES = (
+    "scored",
+    "passed",
+    "wrong",
+    "cut_off",
+    "not_applicable",
+    "error",
+    "deferred",
+    "decided",
+    "uncommitted",
+    "pending",
+)
 _HISTORY = ["at", "state", "attempt", "reason", "tokens", "latency_s", "run", "message"]
 
 
@@ -39,11 +52,14 @@ def write_html(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         script=asset("cases.js"),
         summary=summary,
         words=wording,
+        percent=percent,
+        span=span,
         shares={name: _shares(texts.units, summary, name) for name in summary["variants"]},
         reach=next(step for step in (0.02, 0.05, 0.1, 0.2, 0.5, 1) if step >= max(ends, default=1)),
         runs=list(runs.values())[-RUNS_PLOTTED:],
         fates={kind: _fate_label(kind) for kind in KINDS},
         slots=SLOTS,
+        rates=rates_table(summary),
         costs=costs_table(summary),
         cost_notes=cost_notes(summary, judges=False),
         label_lines=label_lines(summary),
@@ -90,7 +106,7 @@ def _spend(summary: Summary, runs: list[Timeline]) -> wording.Table:
 def _text_limit(texts: UnitTexts) -> int:
     """The greatest length to which texts can be clipped and still fit the page. Most sweeps lose nothing."""
     cases = texts.lengths.loc[texts.units.drop_duplicates("case_id")["scheduled_record"]]
-    moves = texts.lengths.loc[texts.table.of(State.ANSWER, State.TERMINAL, State.DEFERRED).index]
+    moves = texts.lengths.loc[texts.table.of(State.ANSWER, State.TERMINAL, State.DEFERRED, State.SCORE).index]
     lengths = np.concatenate([cases, moves])
     lengths = lengths[lengths > 0].astype(int)
     limit = PAGE_TEXT_CHARACTERS
@@ -104,7 +120,9 @@ def _cases(texts: UnitTexts, summary: Summary, runs: dict[str, Timeline]) -> Ite
     limit, records = _text_limit(texts), texts.table.records
     # A variant's own calls are shown with their messages, so only one that failed is listed here.
     own_call = records["purpose"] == "case"
-    listed_here = (records["state"] != State.SCHEDULED) & ~(own_call & records["reason"].isna())
+    listed_here = ~records["state"].isin([State.SCHEDULED, State.SCORE]) & ~(
+        own_call & records["reason"].isna()
+    )
     records = records.loc[listed_here, ["unit", *_HISTORY]]
     records["state"] = records["state"].cat.add_categories("own_reply").mask(own_call, "own_reply")
     records["run"] = converted(records["run"], {name: run.number for name, run in runs.items()}.get)
@@ -112,6 +130,20 @@ def _cases(texts: UnitTexts, summary: Summary, runs: dict[str, Timeline]) -> Ite
 
     def shown(text: str) -> str:
         return printable(clipped(text, limit).replace("\r\n", "\n"))
+
+    def later_scores(scores: dict[str, Row]) -> list[list[str | None]]:
+        """The name, outcome, score and message of each scorer after the first."""
+        return [
+            [
+                name,
+                "scored"
+                if summary["scorers"][name]["score_range"] and row["outcome"] in ("passed", "wrong")
+                else row["outcome"],
+                None if row["score"] is None else f"{row['score']:.3g}",
+                shown(": ".join(filter(None, (row["reason"], row["message"])))),
+            ]
+            for name, row in list(scores.items())[1:]
+        ]
 
     def described(units: pd.DataFrame) -> Iterator[tuple[Row, Row]]:
         """Each unit's case, and what the page says of the unit."""
@@ -136,6 +168,10 @@ def _cases(texts: UnitTexts, summary: Summary, runs: dict[str, Timeline]) -> Ite
             "history": converted(units["unit"], histories.__getitem__),
             "truncated": units["truncated"].where(units["truncated"].fillna(False)),
         }
+        if texts.scores:
+            facts["scores"] = pd.Series(
+                list(map(later_scores, score_rows(texts.scores, units.index))), units.index
+            )
         known = ({n: v for n, v in row.items() if v is not None} for row in to_rows(pd.DataFrame(facts)))
         return zip(to_rows(units[["case_id", "variant", "case", "expected", "tags"]]), known, strict=True)
 

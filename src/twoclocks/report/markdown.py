@@ -3,8 +3,9 @@
 import re
 
 from twoclocks.report import wording
-from twoclocks.report.costs import cost_notes, with_costs
+from twoclocks.report.costs import cost_notes
 from twoclocks.report.labels import label_lines, label_tables
+from twoclocks.report.rate_tables import summary_tables
 from twoclocks.results.summary_types import Summary
 from twoclocks.text import printable
 
@@ -18,17 +19,22 @@ def render(summary: Summary) -> str:
     for what, command in wording.next_steps(summary):
         blocks.append(f"{what}:\n\n    " + printable(command).replace("\n", "\n    "))
     blocks += [f"**{_plain(line)}**" for line in wording.gate_lines(summary)]
-    blocks += [
-        f"**{_plain(wording.verdict(comparison))}.** {_plain(' '.join(wording.evidence(comparison)))}"
-        for comparison in summary["comparisons"]
-    ]
+    for comparison in summary["comparisons"]:
+        blocks.append(
+            f"**{_plain(wording.verdict(comparison))}.** {_plain(' '.join(wording.evidence(comparison)))}"
+        )
+        blocks.append(_listed(wording.other_verdicts(comparison)))
     blocks += map(_plain, label_lines(summary))
-    rates = with_costs(wording.rates_table(summary), summary)
-    for table in (rates, wording.units_table(summary), *wording.breakdowns(summary), *label_tables(summary)):
+    for table in (*summary_tables(summary), *label_tables(summary)):
         header, *rows = (f"| {' | '.join(map(_plain, row))} |" for row in (table.header, *table.rows))
-        blocks.append("\n".join([header, "|:--" + "|--:" * (len(table.header) - 1) + "|", *rows]))
-    blocks.append("\n".join(f"- {_plain(note)}" for note in (*cost_notes(summary), *wording.notes(summary))))
-    return "\n\n".join(blocks) + "\n"
+        rule = "|:--" * table.labels + "|--:" * (len(table.header) - table.labels) + "|"
+        blocks.append("\n".join([header, rule, *rows]))
+    blocks.append(_listed([*cost_notes(summary), *wording.notes(summary, quiet=True)]))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _listed(lines: list[str]) -> str:
+    return "\n".join(f"- {_plain(line)}" for line in lines)
 
 
 def _plain(text: str) -> str:

@@ -1,19 +1,15 @@
 """The summary for a terminal."""
 
 from twoclocks.report import wording
-from twoclocks.report.costs import cost_notes, with_costs
+from twoclocks.report.costs import cost_notes
 from twoclocks.report.labels import label_lines, label_tables
+from twoclocks.report.rate_tables import summary_tables
 from twoclocks.results.summary_types import Summary
 from twoclocks.tables import aligned
 from twoclocks.text import printable
 
 
 def render(summary: Summary) -> str:
-    tables = [
-        with_costs(wording.rates_table(summary), summary),
-        wording.units_table(summary),
-        *wording.breakdowns(summary),
-    ]
     paragraphs = [
         [
             wording.headline(summary),
@@ -21,13 +17,19 @@ def render(summary: Summary) -> str:
             *(f"{what}: {command}" for what, command in wording.next_steps(summary)),
         ],
         *(
-            [f"{wording.verdict(comparison)}.", *(f"  {line}" for line in wording.evidence(comparison))]
+            [
+                f"{wording.verdict(comparison)}.",
+                *(
+                    f"  {line}"
+                    for line in (*wording.evidence(comparison), *wording.other_verdicts(comparison))
+                ),
+            ]
             for comparison in summary["comparisons"]
         ),
-        *(aligned([table.header, *table.rows]) for table in tables),
+        *(aligned([table.header, *table.rows], table.labels) for table in summary_tables(summary)),
         label_lines(summary),
         *(aligned([table.header, *table.rows]) for table in label_tables(summary)),
-        [*cost_notes(summary), *wording.notes(summary)],
+        [*cost_notes(summary), *wording.notes(summary, quiet=True)],
         wording.gate_lines(summary),
     ]
     return printable("\n\n".join("\n".join(lines) for lines in paragraphs if lines))

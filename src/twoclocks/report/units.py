@@ -17,6 +17,7 @@ from twoclocks.cases.values import as_text
 from twoclocks.ledger.parquet import grouped
 from twoclocks.results.calls import judge_calls, variant_calls
 from twoclocks.results.costs import read_costs
+from twoclocks.results.score_columns import each_score
 from twoclocks.results.table import MOVES, SweepTable, picked, to_frame, to_list
 
 _TEXTS = {
@@ -64,6 +65,11 @@ class UnitTexts:
         units = units.sort_values(["order", "case_id", "variant", "repeat"]).drop(columns="order")
         sizes = (self.lengths[names].sum(axis=1).to_numpy(int)[units[at]] for at, names in _TEXTS.items())
         return units.assign(characters=sum(sizes, _ROW_CHARACTERS))
+
+    @cached_property
+    def scores(self) -> dict[str, pd.DataFrame]:
+        """Each scorer's results, if there are several."""
+        return each_score(self.table)
 
     def parts(self, units: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """These of the `units`, in their order, with their texts."""

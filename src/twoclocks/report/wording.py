@@ -10,7 +10,7 @@ from twoclocks.durations import format_duration, format_time
 from twoclocks.results.scorer_summaries import has_errors
 from twoclocks.results.summary_types import Cause, Rate, Summary
 from twoclocks.results.verdicts import Comparison
-from twoclocks.text import count, excerpt, percent, span
+from twoclocks.text import count, excerpt, percent
 
 TAGS_SHOWN = 30
 _TESTS = {
@@ -29,11 +29,12 @@ _VERDICTS = {
 
 @dataclass(frozen=True)
 class Table:
-    """A report's table. The first column names a row, and the others hold numbers."""
+    """A report's table. The first `labels` columns name a row, and the others hold numbers."""
 
     title: str
     header: list[str]
     rows: list[list[str]]
+    labels: int = 1
 
 
 def points(difference: float) -> str:
@@ -50,13 +51,24 @@ def by_reason(counts: dict[str, int]) -> str:
 def headline(summary: Summary) -> str:
     name, total = summary["sweep"], count(summary["scheduled"], "unit")
     if not summary["complete"]:
-        return f"UNFINISHED: {name} has no result yet for {summary['unfinished']:,} of {total}."
+        left = f"{summary['unfinished']:,} of {total}"
+        lacking = [
+            n for n, scorer in summary["scorers"].items() if scorer["unfinished"] and not scorer["part"]
+        ]
+        if any(not scorer["unfinished"] for scorer in summary["scorers"].values()):
+            return f"UNFINISHED: {name} has no score by {', '.join(lacking)} yet for {left}."
+        return f"UNFINISHED: {name} has no result yet for {left}."
     variants = summary["variants"].values()
     parts = [f"{sum(v['scored'] for v in variants):,} of {total} scored"]
     if cut := sum(v["cut_before_answer"] for v in variants):
         parts.append(f"{cut:,} of them cut off and in doubt")
     if errors := sum(v["errors"] for v in variants):
         parts.append(f"{errors:,} in error")
+    for scorer, own in summary["scorers"].items():
+        if errors := sum(cause["units"] for cause in own["errors"].values()):
+            parts.append(f"{errors:,} in error for {scorer}")
+    if left_out := sum(v["not_applicable"] for v in variants):
+        parts.append(f"{left_out:,} to which {next(iter(summary['scorers']))} does not apply")
     if decided := sum(v["not_needed"] for v in variants):
         parts.append(f"{decided:,} not needed for the verdict")
     return f"{name} is complete: {', '.join(parts)}."
@@ -89,7 +101,26 @@ def next_steps(summary: Summary) -> list[tuple[str, str]]:
 
 
 def verdict(comparison: Comparison) -> str:
-    return _VERDICTS[comparison["verdict"]].format_map(comparison)
+    """The leading scorer's, which is named if there are others."""
+    leader, *others = comparison.get("scorers") or [""]
+    return _VERDICTS[comparison["verdict"]].format_map(comparison) + (f" on {leader}" if others else "")
+
+
+def other_verdicts(comparison: Comparison) -> list[str]:
+    """A line for each scorer after the first."""
+    lines = []
+    for name, c in list(comparison.get("scorers", {}).items())[1:]:
+        said = f"{name}: {c['verdict'].replace('_', ' ')}"
+        if c["difference"] is not None and c["interval"] is not None:
+            said += f", {_difference(c['difference'], c['interval'])}"
+            if (c["interval"][0] > 0 or c["interval"][1] < 0) and c["verdict"] == "no_difference_found":
+                said += f", but {_p(c['p_adjusted'] or 0)} corrected for the number of verdicts"
+        lines.append(f"{said}.")
+    return lines
+
+
+def _difference(difference: float, interval: list[float]) -> str:
+    return f"{points(difference)} points (95% interval {' to '.join(map(points, interval))})"
 
 
 def evidence(comparison: Comparison) -> list[str]:
@@ -100,7 +131,7 @@ def evidence(comparison: Comparison) -> list[str]:
     p_value, adjusted = _p(c["p_value"]), _p(c["p_adjusted"] or 0)
     corrected = f"; {adjusted} corrected for the number of candidates" if adjusted != p_value else ""
     lines = [
-        f"{points(c['difference'])} points (95% interval {' to '.join(map(points, c['interval']))}) over "
+        f"{_difference(c['difference'], c['interval'])} over "
         f"{count(c['pairs'], 'pair')}: {c['wins']:,} won, {c['losses']:,} lost.",
         f"{p_value} ({_TESTS[c['test']]}){corrected}.",
     ]
@@ -150,45 +181,6 @@ def _seen(summary: Summary, rate: Rate) -> str:
     return f"{_passed(rate)} ({percent(rate['pass_rate'])})"
 
 
-def rates_table(summary: Summary) -> Table:
-    if summary["score_range"]:
-        return _scores_table(summary)
-    scores = any(v["mean_score"] is not None for v in summary["variants"].values())
-    header = ["variant", "passed", "rate", "95% interval", "bounds"] + ["mean score"] * scores
-    rows = [
-        [name, _passed(v), percent(v["pass_rate"]), span(v["interval"]), span(v["bounds"])]
-        + ["-" if v["mean_score"] is None else f"{v['mean_score']:.3f}"] * scores
-        for name, v in summary["variants"].items()
-    ]
-    return Table("By variant", header, rows)
-
-
-def _scores_table(summary: Summary) -> Table:
-    rows = [
-        [
-            name,
-            f"{v['scored']:,}",
-            "-" if v["mean_score"] is None else f"{v['mean_score']:.3f}",
-            *(percent(v["mean"]), span(v["mean_interval"]), span(v["bounds"])),
-        ]
-        for name, v in summary["variants"].items()
-    ]
-    return Table(
-        "By variant", ["variant", "scored", "mean score", "of range", "95% interval", "bounds"], rows
-    )
-
-
-def units_table(summary: Summary) -> Table:
-    header = ["variant", "scheduled", "scored", "errors", "deferred", "uncommitted", "pending", "tokens"]
-    rows = []
-    for name, v in summary["variants"].items():
-        open_units = (v["deferred"], v["intent_without_commit"], v["pending"])
-        rows.append(
-            [name, *(f"{n:,}" for n in (v["scheduled"], v["scored"], v["errors"], *open_units, v["tokens"]))]
-        )
-    return Table("Units", header, rows)
-
-
 def breakdowns(summary: Summary) -> list[Table]:
     """pass@k, pass^k and rates by tag, where the sweep has repeats or tags."""
     variants = summary["variants"]
@@ -220,8 +212,8 @@ def breakdowns(summary: Summary) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def notes(summary: Summary) -> list[str]:
-    """Why units wait or are in error, warnings, and the sweep's history."""
+def notes(summary: Summary, *, quiet: bool = False) -> list[str]:
+    """Why units wait or are in error, warnings, and the sweep's history, which `quiet` drops if all went well."""
     lines = [*_method_notes(summary), *_unscored_notes(summary)]
     if uncommitted := sum(v["intent_without_commit"] for v in summary["variants"].values()):
         lines.append(f"{uncommitted:,} uncommitted: started, and either still running or lost with a lease.")
@@ -229,9 +221,12 @@ def notes(summary: Summary) -> list[str]:
         if v["no_answer"]:
             lines.append(f"{name}: no answer was found in {v['no_answer']:,} of {v['scored']:,} replies.")
     lines += summary["warnings"]
-    if summary["revision"] > 1:
+    if summary["revision"] > 1 and (summary["added"] or summary["dropped"]):
         added, dropped = count(summary["added"], "unit"), summary["dropped"]
         lines.append(f"Revision {summary['revision']} of the plan added {added} and dropped {dropped:,}.")
+    uneventful = summary["call_outcomes"].keys() <= {"answered"} and not summary["lost_leases"]
+    if quiet and uneventful and summary["complete"] and not summary["redispatches"]:
+        return lines
     history = [count(summary["runs"], "run"), *_calls(summary)]
     if summary["lost_leases"]:
         history.append(count(summary["lost_leases"], "lost lease"))
@@ -240,11 +235,18 @@ def notes(summary: Summary) -> list[str]:
 
 
 def _method_notes(summary: Summary) -> Iterator[str]:
-    if ends := summary["score_range"]:
-        yield (
-            f"The scorer has no threshold, so verdicts and gates go by its scores, from {ends[0]:g} to {ends[1]:g}. "
-            "A point is a hundredth of that range."
-        )
+    scorers = summary["scorers"]
+    by_range: dict[str, list[str]] = {}
+    for name, scorer in scorers.items():
+        if scorer["pairwise"]:
+            yield f"{name} compares each answer with the baseline's, and its difference is from a tie, at 50%."
+        elif ends := scorer["score_range"]:
+            by_range.setdefault(f"from {ends[0]:g} to {ends[1]:g}", []).append(name)
+    for ends_said, names in by_range.items():
+        said = "The scorer has no threshold, so verdicts and gates go by its scores"
+        if len(scorers) > 1:
+            said = f"For {', '.join(names)}, rates, verdicts and gates go by the scores"
+        yield f"{said}, {ends_said}. A point is a hundredth of that range."
     if summary["distinct_cases"] < summary["cases"]:
         yield (
             f"The {summary['cases']:,} cases ask {count(summary['distinct_cases'], 'distinct question')}. "

@@ -7,6 +7,8 @@ from twoclocks.errors import BadInput
 from twoclocks.ledger.files import Row
 from twoclocks.ledger.sweeps import State
 from twoclocks.results.runs import read_runs
+from twoclocks.results.score_columns import each_score, score_rows
+from twoclocks.results.scores import score_tables
 from twoclocks.results.table import SweepTable, to_rows
 
 _UNIT = ["key", "case_id", "variant", "repeat"]
@@ -16,10 +18,18 @@ _LAST_MOVE = ["at", "run", "attempt", "passed", "reason", "message", "not_before
 
 
 def sweep_history(table: SweepTable) -> dict[str, list[Row]]:
-    """Each run, and each unit that has no score, with its last move."""
-    units = table.named(table.units[table.units["passed"].isna()])
-    units[_LAST_MOVE] = units[_LAST_MOVE].mask(units["outcome"] == "pending", axis=0)
-    return {"runs": read_runs(table), "unscored": to_rows(units[[*_UNIT, "state", *_LAST_MOVE]])}
+    """Each run, and each unit that has no score, with its last move. With several scorers, each has its own."""
+    unscored, tables = [], score_tables(table).values()
+    for one in tables:
+        units = one.units[
+            one.units["own"] & one.units["passed"].isna() & (one.units["outcome"] != "not_applicable")
+        ]
+        moves = table.records.loc[units["record"], _LAST_MOVE].set_axis(units.index)
+        moves = moves.mask(units["outcome"] == "pending", axis=0)
+        rows = table.named(units[["state"]].join(moves)) if len(units) else None
+        named = {"scorer": one.name} if len(tables) > 1 else {}
+        unscored += [] if rows is None else to_rows(rows[[*_UNIT, "state", *_LAST_MOVE]].assign(**named))
+    return {"runs": read_runs(table), "unscored": unscored}
 
 
 def case_history(table: SweepTable, case_id: str) -> dict[str, Any]:
@@ -41,4 +51,9 @@ def case_history(table: SweepTable, case_id: str) -> dict[str, Any]:
         else:
             row["outcome"] = table.units["outcome"].get(number)
             unit["records"].append({n: v for n, v in row.items() if v is not None and n not in _LEFT_OUT})
+    if scores := each_score(table):
+        own = table.units["scheduled_record"][table.units["scheduled_record"].isin(numbers)]
+        standing = dict(zip(own, score_rows(scores, own.index), strict=True))
+        for unit in units.values():
+            unit |= {"scores": standing[unit["scheduled_record"]]} if unit["current"] else {}
     return {"case_id": case_id, **case, "units": list(units.values())}

@@ -24,10 +24,12 @@ def add_scorers(summary: Summary, tables: Mapping[str, ScoreTable]) -> None:
         comparison["scorers"] = {leader.name: comparison.copy()}
     for table in tables.values():
         units = table.units
-        needless = (units["outcome"] == "decided") & units["variant"].isin(ended_early)
+        # A candidate's answer may be in, and the baseline's not needed.
+        stopped = list(variants) if table.pairwise and next(iter(variants)) in ended_early else ended_early
+        needless = (units["outcome"] == "decided") & units["variant"].isin(stopped)
         missing = (units["state"] != State.TERMINAL) & ~needless
         unfinished |= missing
-        own = units[units["own"] & (table is not leader)]
+        own = units[units["own"] & ~needless & (table is not leader)]
         summary["scorers"][table.name] = ScorerSummary(
             score_range=table.score_range if table.numeric else None,
             pairwise=table.pairwise,
@@ -41,7 +43,7 @@ def add_scorers(summary: Summary, tables: Mapping[str, ScoreTable]) -> None:
                 units[units["variant"] == name],
                 anytime=anytime,
                 numeric=table.numeric,
-                decided=name in ended_early,
+                decided=name in stopped,
             )
     by_candidate = {comparison["candidate"]: comparison for comparison in summary["comparisons"]}
     for table in others:

@@ -88,6 +88,7 @@ async def _work(run: SweepRun, caller: Caller, steps: Steps) -> Deferral | None:
         )
     else:
         undispatched = await dispatch(run, lambda units: steps.attempt(run, units))
+        await run.commit(run.needless_scores())
 
     await caller.settle()  # First, so that only a run with no end can have left a reservation open.
     stopped = run.lease.stopped

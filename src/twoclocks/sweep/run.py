@@ -39,6 +39,7 @@ from twoclocks.variants.model import ModelVariant
 
 APP_CONCURRENCY = 8
 SUPERSEDED = "A newer run has taken over this sweep."
+_DECIDED = Deferral(Reason.DECIDED, "The verdict was sure before this unit was needed.")
 _NEW = UnitStatus()
 
 R = TypeVar("R", bound=Record)
@@ -166,10 +167,29 @@ class SweepRun:
 
         def needs_work(unit: Unit) -> bool:
             if (phase := self.status(unit).phase) is Phase.DONE:
-                return bool(unit.score_keys and self.scores_left.of(unit))
+                return bool(
+                    unit.score_keys and self.scores_left.of(unit).keys() - self._needless(unit).keys()
+                )
             return (held or phase is not Phase.HELD) and unit.variant not in decided
 
         return list(filter(needs_work, self.units))
+
+    def _needless(self, unit: Unit) -> dict[str, NamedScorer]:
+        """The unit's missing scores that need an answer of the baseline's which the verdict has made needless."""
+        if not (self.early_stop and unit.baseline and unit.baseline.variant in self.early_stop.decided):
+            return {}
+        left = self.scores_left
+        return {key: scorer for key, scorer in left.of(unit).items() if left.awaits_baseline(unit, scorer)}
+
+    def needless_scores(self) -> list[DeferredRecord]:
+        """The deferrals of those, for units that have ended, as far as the ledger lacks them."""
+        return [
+            self.score_deferred(unit, key, scorer, _DECIDED)
+            for unit in (self.units if self.early_stop else ())
+            if (status := self.status(unit)).phase is Phase.DONE
+            for key, scorer in self._needless(unit).items()
+            if not self.state.scores.is_needless(key, status.answered_at)
+        ]
 
     def calls_left(self, *, held: bool = False) -> Counter[str]:
         """How many answers each variant has yet to give."""
@@ -212,7 +232,7 @@ class SweepRun:
         """Why the unit should not be started now, if it should not."""
         decided = self.early_stop and unit.variant in self.early_stop.decided
         if decided and self.status(unit).phase is not Phase.DONE:
-            return Deferral(Reason.DECIDED, "The verdict was sure before this unit was needed.")
+            return Deferral(Reason.DECIDED, _DECIDED.message)
         variant = self.plan.variants[unit.variant]
         if self.stored.place(unit):
             return self.scores_left.refusal(unit) or self.lease.refusal()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from twoclocks.cases.case import Case
-from twoclocks.errors import BadInput, Reason
+from twoclocks.errors import BadInput
 from twoclocks.ledger.blobs import Blobs
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
@@ -50,10 +50,7 @@ def key_units(state: SweepState, plan: Plan, options: RunOptions) -> tuple[int, 
     """
     if (stored := state.plan) is None:
         return 0, options.fresh
-    resumes = stored["fresh"] and any(
-        not state.is_finished(status) and status.reason != Reason.DECIDED
-        for status in state.current().values()
-    )
+    resumes = stored["fresh"] and any(state.needs_work(status) for status in state.current().values())
     number, reopened = stored["pass_number"] + (options.fresh and not resumes), set(stored["reopened"])
 
     def current(first_key: str) -> str:

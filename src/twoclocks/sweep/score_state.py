@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from twoclocks.errors import Reason
 from twoclocks.ledger.sweeps import ScoreDeferredRecord, ScoreRecord
 
 
@@ -27,6 +28,11 @@ class Scores:
     def has_result(self, key: str, answered_at: float | None) -> bool:
         status = self._statuses.get((key, answered_at))
         return status is not None and status.result_at is not None
+
+    def is_needless(self, key: str, answered_at: float | None) -> bool:
+        """Whether an early verdict has left the score unneeded."""
+        status = self._statuses.get((key, answered_at))
+        return status is not None and status.reason == Reason.DECIDED
 
     def apply(self, record: ScoreRecord | ScoreDeferredRecord) -> None:
         if isinstance(record, ScoreRecord):

@@ -123,6 +123,14 @@ class SweepState(LogState):
         """Whether the unit has ended, with a result from every scorer."""
         return status.phase is Phase.DONE and not self.scores_missing(status)
 
+    def needs_work(self, status: UnitStatus) -> bool:
+        """Whether the unit lacks a result that no early verdict has left unneeded."""
+        if status.phase is not Phase.DONE:
+            return status.reason != Reason.DECIDED
+        return not all(
+            self.scores.is_needless(key, status.answered_at) for key in self.scores_missing(status)
+        )
+
     def result_at(self, key: str, answered_at: float | None) -> int | None:
         """The commit with this score of that answer, whether or not its scorer was the leading one then."""
         if (score := self.scores.get(key, answered_at)) and score.result_at:

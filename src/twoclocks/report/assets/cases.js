@@ -25,6 +25,11 @@ function difference(item, variant) {
   return mean(item.variants[variant]) - mean(item.variants[0]);
 }
 
+// With several scorers, a unit's `scores` has the name, outcome, score and message of each after the first.
+const laterScorers = (cases[0].variants[0][0].scores ?? []).map(([name]) => name);
+const outcomes = (unit) => [unit.outcome, ...(unit.scores ?? []).map(([, outcome]) => outcome)];
+const WAITING = ["deferred", "decided", "uncommitted", "pending"];
+
 const flip = (test) => (item, variant) => test(difference(item, variant));
 const anyUnit = (test) => (item, variant) => item.variants[variant].some(test);
 const FLIPS = {
@@ -38,8 +43,9 @@ const FILTERS = {
   ...(names.length > 1 ? FLIPS : {}),
   Passed: anyUnit((unit) => unit.outcome === "passed"),
   Wrong: anyUnit((unit) => unit.outcome === "wrong"),
-  Errors: anyUnit((unit) => unit.outcome === "error"),
-  "No result": anyUnit((unit) => !isScored(unit) && unit.outcome !== "error"),
+  ...Object.fromEntries(laterScorers.map((name, at) => [`Wrong by ${name}`, anyUnit(({ scores }) => scores[at][1] === "wrong")])),
+  Errors: anyUnit((unit) => outcomes(unit).includes("error")),
+  "No result": anyUnit((unit) => outcomes(unit).some((outcome) => WAITING.includes(outcome))),
   "Cut off": anyUnit((unit) => unit.truncated),
   "Re-dispatched": anyUnit((unit) => calls(unit) > 1),
 };
@@ -91,6 +97,7 @@ const RECORDS = {
   answer: "answer stored",
   terminal: "result",
   call: "judge called",
+  score_deferred: "a score deferred",
   reply: "judge's call ended",
   own_reply: "a model call failed",
 };
@@ -106,6 +113,11 @@ function record([at, state, attempt, reason, tokens, latency, run, message]) {
     message,
   ];
   return element("li", "", facts.filter(Boolean).join(" · "));
+}
+
+function scoreView([name, outcome, score, message]) {
+  const chip = element("span", `chip ${outcome}`, `${name}: ${outcome.replace("_", " ")}`);
+  return element("small", "", chip, " ", [score && `score ${score}`, message].filter(Boolean).join(" · "));
 }
 
 function unitView(unit, index, units) {
@@ -125,6 +137,7 @@ function unitView(unit, index, units) {
     unit.extracted && element("small", "", "Extracted: ", element("code", "", unit.extracted)),
     unit.message && element("small", "", unit.message),
     unit.detail && element("small", "", "Scorer's detail: ", element("code", "", unit.detail)),
+    ...(unit.scores ?? []).map(scoreView),
     unit.thinking && folded("Thinking", block(unit.thinking)),
     callsView(unit),
     unit.stderr && folded("Standard error", block(unit.stderr)),
