@@ -116,6 +116,7 @@ def _scorers(scenario, edit, params, variants):
 def planned(scenario, name, edit, *, lifted=False):
     """The plan, and whether each call truly meets its expected value. `lifted` drops the lifetime cap."""
     limits = dict(scenario.limits) | ({"tokens_total": "unlimited"} if lifted else {})
+    endpoint = {"url": "http://model.invalid/v1", "timeout": TIMEOUT_S, "limits": limits}
     variants = {model: model for model in scenario.models}
     if on_lost := scenario.on_lost:
         variants["function"] = {
@@ -125,11 +126,12 @@ def planned(scenario, name, edit, *, lifted=False):
         }
     if scenario.agent:
         variants["agent"] = {"function": {"ref": function, "version": "agent"}, "on_lost": "replay"}
+        variants["agent"]["endpoint"] = endpoint
     params, prefix = {"max_tokens": MAX_TOKENS}, "Think. " if edit == "prompt" else ""
     spec = {
         "name": name,
         "cases": "cases.jsonl",
-        "endpoint": {"url": "http://model.invalid/v1", "timeout": TIMEOUT_S, "limits": limits},
+        "endpoint": endpoint,
         "prompt": prefix + "{{ input }}",
         "params": params,
         "prices": dict.fromkeys((*scenario.models, "judge", "agent"), PRICE),

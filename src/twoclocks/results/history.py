@@ -26,9 +26,9 @@ def sweep_history(table: SweepTable) -> dict[str, list[Row]]:
         ]
         moves = table.records.loc[units["record"], _LAST_MOVE].set_axis(units.index)
         moves = moves.mask(units["outcome"] == "pending", axis=0)
-        rows = table.named(units[["state"]].join(moves)) if len(units) else None
-        named = {"scorer": one.name} if len(tables) > 1 else {}
-        unscored += [] if rows is None else to_rows(rows[[*_UNIT, "state", *_LAST_MOVE]].assign(**named))
+        if len(units):
+            rows = table.named(units[["variant", "state"]].join(moves))[[*_UNIT, "state", *_LAST_MOVE]]
+            unscored += to_rows(rows.assign(scorer=one.name) if len(tables) > 1 else rows)
     return {"runs": read_runs(table), "unscored": unscored}
 
 
