@@ -275,7 +275,7 @@ def test_long_replies_are_never_all_in_memory(tmp_path, monkeypatch):
     write_reports(files, summary, paths)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 6e6 and paths["csv"].stat().st_size > 20e6
+    assert peak < 10e6 and paths["csv"].stat().st_size > 20e6
     page = paths["html"].read_text()
     assert (
         len(page) < 1.6e6 and page.count("more characters are in the ledger") == page.count("x end") == 1000

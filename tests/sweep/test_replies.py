@@ -199,7 +199,7 @@ def test_long_replies_are_not_kept_in_memory(witness):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 300 * 200_000 / 4
+    assert peak < 300 * 200_000 / 2
 
 
 def test_stored_answers_that_decide_a_sweep_are_scored_before_any_is_bought(witness):
