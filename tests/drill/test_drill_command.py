@@ -15,7 +15,8 @@ from fleet import until
 from witness import Witness
 
 OWN_CODE = """
-import pathlib
+import json, os, pathlib
+from urllib.request import Request, urlopen
 
 HERE = pathlib.Path(__file__).parent
 
@@ -25,6 +26,14 @@ def act(case):
     if case["id"] == "c1":
         raise ValueError("no")
     return {"done": case["id"]}
+
+def talk(case):
+    said = act(case | {"id": "talked"})
+    for _ in range(3):
+        body = json.dumps({"messages": [{"role": "user", "content": str(said)}]}).encode()
+        headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+        said = json.load(urlopen(Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)))
+    return said
 
 def look(case):
     return act({"id": "looked"})
@@ -69,12 +78,13 @@ def test_any_sweep_is_called_once_and_then_killed_over_its_recording(cli, start_
     world = start_witness(EveryApi())
     rows = [{"id": f"c{n}", "input": f"q{n}", "expected": "a", "documents": ["a", "b"]} for n in range(3)]
     (cli.folder / "cases.json").write_text(json.dumps(rows))
-    endpoint = {"url": world.url, "api_key_env": "MY_KEY", "limits": {"requests_per_day": 60}}
+    endpoint = {"url": world.url, "api_key_env": "MY_KEY", "limits": {"requests_per_day": 90}}
     variants = {
         "chat": {"model": "m", "system": "Be brief."},
         "other": {"model": "m", "endpoint": {"url": world.url, "id": "other", "api": "anthropic"}},
         "ranks": {"model": "r", "rerank": True},
         "acts": {"function": "own.py:act"},
+        "talks": {"function": "own.py:talk", "model": "m"},
     }
     scorer = {"type": "judge", "model": "judge"}
     file = write_sweep(cli, "cases.json", endpoint=endpoint, variants=variants, scorer=scorer, repeats=2)
@@ -87,9 +97,9 @@ def test_any_sweep_is_called_once_and_then_killed_over_its_recording(cli, start_
     )
     lease, _, cap = (run["deferrals"] for run in result["runs"])
     assert lease["lease_ending"] and cap["budget"]
-    assert acts(cli) == {"c0": 2, "c1": 2, "c2": 2}
-    # Four preflights, 18 answers, and a grade for each of those and for the function's four.
-    assert world.served.total() == cli("spend", "--json").json["requests"] == 4 + 18 + 22
+    assert acts(cli) == {"c0": 2, "c1": 2, "c2": 2, "talked": 6}
+    # Four preflights, 18 answers, the agent's 18 calls, and a grade for each answer: the apps give four and six.
+    assert world.served.total() == cli("spend", "--json").json["requests"] == 4 + 18 + 18 + 28
     assert not (cli.ledger / "sweeps").exists()
 
 
