@@ -126,7 +126,6 @@ def planned(scenario, name, edit, *, lifted=False):
         }
     if scenario.agent:
         variants["agent"] = {"function": {"ref": function, "version": "agent"}, "on_lost": "replay"}
-        variants["agent"]["endpoint"] = endpoint
     params, prefix = {"max_tokens": MAX_TOKENS}, "Think. " if edit == "prompt" else ""
     spec = {
         "name": name,
