@@ -24,6 +24,7 @@ from twoclocks.errors import BadInput, Deferral, LedgerUnwritable, Reason, Super
 from twoclocks.ledger import log
 from twoclocks.ledger.sweeps import Origin, sweep_files
 from twoclocks.sweep import make_model, resolve
+from twoclocks.sweep.apps import Apps
 from twoclocks.sweep.engine import Steps, run_sweep, work_on
 from twoclocks.sweep.job import Job
 from twoclocks.sweep.options import RunOptions
@@ -226,6 +227,8 @@ def _simulated(schedule, seed):
         patch.setattr(log, "COMMITS_PER_CHECKPOINT", 5)
         patch.setattr(log.Log, "_append", noting)
         patch.setattr(make_model, "Template", _template)
+        # The agent asks through the engine itself, so it is metered with no route to a gateway.
+        patch.setattr(Apps, "check_still_metered", lambda apps: None)
         for replacement in () if schedule.scenario.parquet else cheap_codec():
             patch.setattr(*replacement)
         try:
