@@ -141,7 +141,7 @@ def read_transcripts(
         if scheduled.empty:
             raise BadInput(f"The sweep {name} has no case {case_id!r}.")
     found = transcripts.read_transcripts(table, scheduled.tolist())
-    return {(row["case_id"], row["variant"], row["repeat"]): transcript for row, transcript in found}
+    return {(unit.case_id, unit.variant, unit.repeat): transcript for unit, transcript in found}
 
 
 def run_sweep(

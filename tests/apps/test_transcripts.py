@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from PIL import Image as PillowImage
 
 import browser
 import engine
@@ -27,6 +28,8 @@ from twoclocks.report.files import write_reports
 from twoclocks.scoring.base import Score
 from twoclocks.scoring.masked import masked_score
 from twoclocks.scoring.python import Python
+from twoclocks.sweep.plan import make_plan
+from twoclocks.sweep.spec import SweepSpec
 from twoclocks.transcript import Call, Message, Text, ToolCall, ToolResult, Transcript
 
 chromium, page = browser.chromium, browser.page
@@ -323,6 +326,25 @@ def test_a_models_plain_call_is_not_stored_but_built_on_reading(model):
     assert read["q", "plain", 0].as_text() == "system: Key [secret:DB_TOKEN]\nuser: Colour?\nassistant: Blue."
     assert read["q", "plain", 0].calls[0].input_tokens == 9
     assert read["q", "tools", 0].tool_calls == [ToolCall("look", {"at": "sky"}, "c1")]
+
+
+def test_a_rebuilt_call_has_the_history_tools_and_images_of_its_case(model):
+    PillowImage.new("RGB", (4, 4)).save("dot.png")
+    row = {"input": "And the sky?", "expected": "Blue.", "photo": "dot.png", "offered": [{"name": "look"}]}
+    row["earlier"] = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    Path("cases.jsonl").write_text(json.dumps(row))
+    cases = {"file": "cases.jsonl", "history": "earlier", "images": "photo", "tools": "offered"}
+    variants = {"once": "m", "twice": {"model": "m", "turns": ["{{ input }}", "Sure?"]}}
+    spec = SweepSpec.model_validate(
+        {"name": "s", "cases": cases, "endpoint": model.url, "variants": variants}
+    )
+    sweep(make_plan(spec, Path.cwd()))
+    read = {
+        variant: transcript.calls for (_, variant, _), transcript in twoclocks.read_transcripts("s").items()
+    }
+    [rebuilt], [stored, _] = read["once"], read["twice"]
+    assert (rebuilt.conversation, rebuilt.tools) == (stored.conversation, stored.tools)
+    assert ([m.text for m in rebuilt.messages], len(rebuilt.tools)) == (["Hi", "Hello", "And the sky?"], 1)
 
 
 def said(role, text):

@@ -64,7 +64,7 @@ def _add_calls(table: "SweepTable", units: list[dict[str, Any]], *, as_json: boo
     from twoclocks.transcript_json import call_json
 
     found = read_transcripts(table, [unit.pop("scheduled_record") for unit in units])
-    calls = {row["key"]: transcript.calls for row, transcript in found}
+    calls = {planned.key: transcript.calls for planned, transcript in found}
     for unit in units:
         unit["calls"] = [call_json(call) if as_json else call for call in calls.get(unit["key"], ())]
 

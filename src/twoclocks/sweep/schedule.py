@@ -149,20 +149,22 @@ def stored_revision(files: LogFiles) -> tuple[PlanDetail, list[ScheduledRecord]]
     ]
 
 
+def stored_case(record: ScheduledRecord, blobs: Blobs) -> Case:
+    """A unit's case, before the `completed` of its sweep's settings reads its history, turns and tools."""
+    return Case(
+        record.case_id,
+        json.loads(record.case),
+        tuple(json.loads(record.expected)),
+        tuple(json.loads(record.tags)),
+        f"case {record.case_id}",
+        stored_images(record.images, blobs),
+    )
+
+
 def stored_sweep(files: LogFiles) -> tuple[SweepSpec, list[Case]]:
     """A sweep's settings and cases, from the ledger alone: all that a fresh worker needs."""
     detail, scheduled = stored_revision(files)
     blobs = Blobs(files)
-    cases = [
-        Case(
-            record.case_id,
-            json.loads(record.case),
-            tuple(json.loads(record.expected)),
-            tuple(json.loads(record.tags)),
-            f"case {record.case_id}",
-            stored_images(record.images, blobs),
-        )
-        for record in {record.position: record for record in scheduled}.values()
-    ]
+    cases = [stored_case(record, blobs) for record in {r.position: r for r in scheduled}.values()]
     spec = SweepSpec.model_validate(unmasked_settings(detail["spec"]))
     return spec, list(map(spec.cases.completed, cases))
