@@ -8,17 +8,24 @@ import pytest
 
 import twoclocks
 from engine import files, on_cases, plan_of, reply, sweep, work
+from twoclocks.calls.caller import Caller
+from twoclocks.calls.lease import Lease
 from twoclocks.calls.spend import read_spend
+from twoclocks.clock import Clock
 from twoclocks.ledger.store import open_store
-from twoclocks.providers.exchange import Request, Usage
+from twoclocks.ledger.sweeps import Origin
+from twoclocks.providers.exchange import Reply, ReplyKind, Request, Usage
 from twoclocks.providers.list_prices import listed_dollars
 from twoclocks.providers.usage import read_usage
 from twoclocks.report.files import write_reports
 from twoclocks.report.text import render
 from twoclocks.results.audit import audit
 from twoclocks.results.summary import summarize
+from twoclocks.sweep.engine import Steps, work_on
 from twoclocks.sweep.estimate import estimate_cost
 from twoclocks.sweep.feasibility import assess
+from twoclocks.sweep.job import Job
+from twoclocks.sweep.options import RunOptions
 
 PRICE = {"input": 10, "cached": 1, "output": 100}
 USAGE = {"prompt_tokens": 20, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 8}}
@@ -151,8 +158,9 @@ def test_figures_outlive_new_prices_rescoring_and_reuse_and_reach_every_report(w
 
 def test_a_cap_with_no_price_is_refused_before_any_call(witness):
     endpoint = {"url": witness.url, "limits": {"dollars_per_day": "$1"}}
-    summary = sweep(plan_of(endpoint, variants={"a": "a", "b": "b"}, prices={"a": PRICE}))
-    assert "No price is known for b" in summary["deferrals"]["misconfigured"]["message"]
+    for other in ("b", {"command": [sys.executable, "-Sc", APP], "model": "b"}):
+        summary = sweep(plan_of(endpoint, variants={"a": "a", "b": other}, prices={"a": PRICE}))
+        assert "No price is known for b" in summary["deferrals"]["misconfigured"]["message"]
     assert not witness.served
 
 
@@ -218,3 +226,23 @@ def test_plan_estimates_what_is_left_and_says_when_a_cap_is_spent(witness):
     assert "as in this sweep's cases, at the sweep's price" in estimate.parts[0].rests_on
     explained = assess(run).explain()
     assert "No call can be made until" in explained and " 0 ms" not in explained
+
+
+def test_a_list_price_holds_a_cap_and_is_kept_with_the_answer():
+    class Provider:
+        calls = 0
+
+        async def send(self, endpoint, request, timeout_s):
+            self.calls += 1
+            return Reply(ReplyKind.ANSWER, "1", usage=Usage(20, 10, 30), status=200)
+
+    async def run(plan, provider):
+        job = Job(plan, RunOptions(), Origin(command="", ledger=None, submitted=False))
+        await work_on(job, Caller(open_store(), provider, Lease(Clock())), Steps())
+
+    endpoint = {"url": "https://api.openai.com/v1", "limits": {"dollars_total": 0.0001}}
+    asyncio.run(run(plan_of(endpoint, 20, variants={"a": "gpt-4o-mini"}), provider := Provider()))
+    summary, each = summarize(files()), (20 * 0.15 + 10 * 0.60) / 1e6
+    assert 8 <= provider.calls <= 0.0001 / each
+    assert summary["variants"]["a"]["dollars"] == spend()["dollars"] == pytest.approx(provider.calls * each)
+    assert summary["prices"] == [{"model": "gpt-4o-mini", "source": "table"}]

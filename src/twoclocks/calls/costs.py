@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from twoclocks.cost import Cost, ModelUse, total
 from twoclocks.providers.exchange import Exchange, Reply, Request, Usage
@@ -44,4 +45,5 @@ def cost_of(exchanges: Iterable[Exchange], latency_s: float | None) -> Cost:
 def _added_up(uses: list[ModelUse]) -> ModelUse:
     if len(uses) == 1:
         return uses[0]
-    return replace(uses[0], **{name: total(getattr(use, name) for use in uses) for name in _ADDED_UP})
+    sums: dict[str, Any] = {name: total(getattr(use, name) for use in uses) for name in _ADDED_UP}
+    return replace(uses[0], **sums)

@@ -90,14 +90,15 @@ class Meter:
         excess = self._excess[request.model]
         return request.most_prompt_tokens + request.max_tokens + excess, self.pricing.most(request, excess)
 
-    def lacks_a_price(self, request: Request) -> Deferral | None:
-        """Why the call is refused, if it is under a cap in dollars that could not count it."""
-        if not (caps := self.state.dollar_caps(request.model)) or self.worst_case(request)[1] is not None:
+    def lacks_a_price(self, model: str) -> Deferral | None:
+        """Why the model's calls are refused, if they are under a cap in dollars that could not count them."""
+        request = Request(model, "/chat/completions", {}, 0)
+        if not (caps := self.state.dollar_caps(model)) or self.worst_case(request)[1] is not None:
             return None
         return Deferral(
             Reason.MISCONFIGURED,
-            f"No price is known for {request.model}, so {self._named(caps[0])} would hold nothing. Give it in a "
-            f"sweep file, in dollars for a million tokens: `prices: {{{json.dumps(request.model)}: "
+            f"No price is known for {model}, so {self._named(caps[0])} would hold nothing. Give it in a "
+            f"sweep file, in dollars for a million tokens: `prices: {{{json.dumps(model)}: "
             "{input: 0.15, output: 0.60}}`. Or declare that cap `unlimited`.",
         )
 
@@ -127,7 +128,7 @@ class Meter:
             self.today(),
             self.worst_case(request),
         )
-        if nanodollars is None and (refusal := self.lacks_a_price(request)):
+        if nanodollars is None and (refusal := self.lacks_a_price(request.model)):
             raise refusal
         own.call, own.priced = Use(1, tokens, nanodollars=nanodollars or 0), nanodollars is not None
         expected = own.expected_tokens(request) if rates else 0

@@ -67,7 +67,7 @@ class Pricing:
         usage, stated = with_prompt(request, reply.usage), reply.usage.dollars
         if usage and stated is None:
             reply.listed_dollars = listed_dollars(self._url, request, usage, self._clock.wall())
-        if (quote := usage and self.quote(request, usage)) is None:
+        if usage is None or (quote := self.quote(request, usage)) is None:
             return None if stated is None else round(stated * NANO)
         if stated is not None and stated > quote.dollars:
             surcharge = (stated - quote.dollars) / reply.usage.total

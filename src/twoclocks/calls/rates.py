@@ -51,7 +51,7 @@ class DeclaredRate:
 
     @property
     def _tokens_per_minute(self) -> int:
-        return self._state.settings["limits"].get(self._scope, {}).get("tokens_per_minute", 0)
+        return int(self._state.settings["limits"].get(self._scope, {}).get("tokens_per_minute", 0))
 
     @property
     def booked(self) -> bool:

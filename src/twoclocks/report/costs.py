@@ -73,7 +73,7 @@ def cost_notes(summary: Summary, *, judges: bool = True) -> list[str]:
 
 def cost_properties(variant: VariantSummary) -> dict[str, str]:
     """A variant's figures as plain names and values, for JUnit."""
-    properties = {}
+    properties: dict[str, str] = {}
     for prefix, figures in (("", variant), ("judges.", variant["judges"])):
         if figures:
             values: dict[str, object] = {n: v for n, v in figures.items() if n in Figures.__annotations__}

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from twoclocks.cases.values import as_text
 from twoclocks.ledger.parquet import grouped
-from twoclocks.results.calls import judge_calls, variant_calls
+from twoclocks.results.calls import sent_calls
 from twoclocks.results.costs import read_costs
 from twoclocks.results.score_columns import each_score
 from twoclocks.results.table import MOVES, SweepTable, picked, to_frame, to_list
@@ -52,8 +52,8 @@ class UnitTexts:
         # An answer that waits for its judge is in an earlier record than the deferral.
         moves = records.loc[records["state"].isin(MOVES), ["unit", "served_model", "latency_s", "truncated"]]
         moves["output_record"] = moves.index.to_series().where(self.lengths["output"].notna())
-        calls = {"calls": variant_calls(self.table), "judge_calls": judge_calls(self.table)}
-        counts = {name: records.index.isin(sent.index) for name, sent in calls.items()}
+        calls = zip(("calls", "judge_calls"), sent_calls(self.table), strict=True)
+        counts = {name: records.index.isin(sent.index) for name, sent in calls}
         totals = records[["unit", "tokens"]].assign(**counts).groupby("unit").sum()
         added = totals.join(moves.groupby("unit").last())
         units = units.drop(columns=added.columns, errors="ignore").join(added, on="unit")

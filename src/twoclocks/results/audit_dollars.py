@@ -4,6 +4,7 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from twoclocks.cost import format_dollars
 from twoclocks.ledger.files import Row
@@ -25,7 +26,7 @@ def passed_caps(store: Store, sweep: str) -> Iterator[str]:
 
 def passed_in(rows: Iterable[Row], sweep: str) -> Iterator[str]:
     """The same, from the rows of one account's log. An open reservation counts in full."""
-    account, reserved, named = {"limits": {}}, dict[str, Row](), set[tuple[str, str, str]]()
+    account, reserved, named = dict[str, Any](limits={}), dict[str, Row](), set[tuple[str, str, str]]()
     spent = Counter[tuple[str, str, str]]()
     for commit, records in itertools.groupby(rows, lambda row: row["commit"]):
         added = Counter[tuple[str, str, str]]()

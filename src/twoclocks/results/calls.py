@@ -21,26 +21,35 @@ _BY_REASON: dict[str | None, str] = {
 }
 
 
-def variant_calls(table: SweepTable) -> pd.DataFrame:
-    """The `unit`, `variant`, `run`, time and `fate` of each call for a case.
+def sent_calls(table: SweepTable) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The records of the calls that were made for cases, and of those to judges.
 
     A metered app's calls have records of their own. For any other variant, an attempt is one call.
     """
-    records, of_apps = table.records, _recorded_calls(table, by_judges=False)
-    moves = records.loc[records["state"].isin(MOVES) & ~records["variant"].isin(of_apps["variant"]), _COLUMNS]
-    return pd.concat([_with_fates(moves, moves["unit"], State.INTENT), of_apps])
+    intents, calls = table.of(State.INTENT)[_COLUMNS], table.of(State.CALL)
+    for_cases = calls["purpose"] == "case"
+    of_apps, of_judges = calls.loc[for_cases, _COLUMNS], calls.loc[~for_cases, _COLUMNS]
+    return pd.concat([intents[~intents["variant"].isin(of_apps["variant"])], of_apps]), of_judges
+
+
+def variant_calls(table: SweepTable) -> pd.DataFrame:
+    """The `unit`, `variant`, `run`, time and `fate` of each call for a case."""
+    records, sent = table.records, sent_calls(table)[0]
+    moves = records.loc[records["state"].isin(MOVES), _COLUMNS]
+    fates = _with_fates(moves, moves["unit"], State.INTENT)
+    if (sent["state"] == State.CALL).any():
+        fates = pd.concat([fates, _recorded_calls(table)])
+    return fates.loc[sent.index]
 
 
 def judge_calls(table: SweepTable) -> pd.DataFrame:
     """The same for each call to a judge."""
-    return _recorded_calls(table, by_judges=True)
+    return _recorded_calls(table).loc[sent_calls(table)[1].index]
 
 
-def _recorded_calls(table: SweepTable, *, by_judges: bool) -> pd.DataFrame:
-    records = table.of(State.CALL, State.REPLY)
-    records = records.loc[(records["purpose"] != "case") == by_judges, _COLUMNS]
-    chain = records["unit"] if records.empty else table.read(["attempt_id"], records.index)["attempt_id"]
-    return _with_fates(records, chain, State.CALL)
+def _recorded_calls(table: SweepTable) -> pd.DataFrame:
+    records = table.of(State.CALL, State.REPLY)[_COLUMNS]
+    return _with_fates(records, table.read(["attempt_id"], records.index)["attempt_id"], State.CALL)
 
 
 def _with_fates(records: pd.DataFrame, chain: "pd.Series[Any]", sent: State) -> pd.DataFrame:

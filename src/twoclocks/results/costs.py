@@ -158,7 +158,10 @@ def _price_sources(uses: pd.DataFrame, spec: dict[str, Any]) -> list[PriceSource
     counted = uses["input"] > 0
     source = uses["source"].mask(counted & uses["model"].isin(list(_prices(spec))), "sweep")
     rows = uses[["model"]].assign(source=source)[counted | source.notna()].drop_duplicates()
-    return [PriceSource(model=r["model"], source=r["source"]) for r in to_rows(rows.sort_values(list(rows)))]
+    return [
+        PriceSource(model=r["model"], source=r["source"])
+        for r in to_rows(rows.sort_values(["model", "source"]))
+    ]
 
 
 def _figures(rows: pd.DataFrame) -> Figures:

@@ -4,7 +4,7 @@ import json
 
 from twoclocks.ledger.files import Row
 from twoclocks.ledger.sweeps import State
-from twoclocks.results.calls import judge_calls, variant_calls
+from twoclocks.results.calls import sent_calls
 from twoclocks.results.table import SweepTable, tally, to_rows
 
 _COUNTED = {
@@ -17,7 +17,7 @@ _COUNTED = {
 def read_runs(table: SweepTable) -> list[Row]:
     """Each run in order: when it `started` and `ended`, how many records it wrote, and its claim's detail."""
     written = table.records.groupby(["run", "state"]).size().to_dict()
-    calls, judged = (tally(read(table)["run"]) for read in (variant_calls, judge_calls))
+    calls, judged = (tally(sent["run"]) for sent in sent_calls(table))
     ends = table.of(State.END).set_index("run")["at"].to_dict()
     return [
         {"run": claim["run"], "started": claim["at"], "ended": ends.get(claim["run"])}

@@ -9,7 +9,7 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import State
 from twoclocks.results import format1
 from twoclocks.results.apps import app_events
-from twoclocks.results.calls import judge_calls, redispatches, variant_calls
+from twoclocks.results.calls import redispatches, sent_calls, variant_calls
 from twoclocks.results.causes import causes
 from twoclocks.results.comparisons import comparable, paired_observations
 from twoclocks.results.costs import read_costs
@@ -92,7 +92,7 @@ def summarize_table(table: SweepTable) -> Summary:
         lost_runs=lost,
         calls=len(calls),
         call_outcomes=tally(calls["fate"]),
-        judge_calls=len(judge_calls(table)) + format1.judge_calls(records),
+        judge_calls=len(sent_calls(table)[1]) + format1.judge_calls(records),
         preflight_calls=kinds.get(State.PREFLIGHT, 0),
         made_no_call=made_no_call(runs, complete=not unfinished),
         started_at=float(records["at"].iloc[0]),

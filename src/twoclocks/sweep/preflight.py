@@ -53,15 +53,23 @@ async def preflight(run: SweepRun) -> Preflights:
         if isinstance(model, ModelVariant):
             by_account[account][model.model] = model
     done, shares = Preflights(), {account: PreflightShare(account.meter) for account in by_account}
-    for account, models in by_account.items():
-        if faults := [f for m in models.values() if (f := account.meter.lacks_a_price(m.preflight(run.id)))]:
-            return Preflights(faults)
+    if unpriced := await _unpriced(run, by_account):
+        return Preflights(unpriced)
 
     async def check(account: Account, model: ModelVariant) -> None:
         await _throwaway_call(run, account, model, shares[account], done)
 
     await _one_then_the_rest({key: list(models.values()) for key, models in by_account.items()}, check, done)
     return done
+
+
+async def _unpriced(run: SweepRun, by_account: dict[Account, dict[str, ModelVariant]]) -> list[Deferral]:
+    """A fault for each model that the sweep names, an app's too, which a cap in dollars could not count."""
+    named = [(account, model) for account, models in by_account.items() for model in models]
+    for name in run.calls_left():
+        if (route := run.plan.routes.get(name)) and route.model:
+            named += [(await run.caller.account(endpoint), route.model) for endpoint in route.endpoints]
+    return [fault for account, model in named if (fault := account.meter.lacks_a_price(model))]
 
 
 async def try_first_cases(run: SweepRun, done: Preflights, attempt: AttemptUnits) -> Deferral | None:
