@@ -10,11 +10,17 @@ import pytest
 
 from dialects import AgentWitness
 from engine import failure, files, plan_of, records, sweep, until
+from twoclocks.calls.caller import calling
+from twoclocks.calls.lease import Lease
 from twoclocks.calls.spend import read_spend
+from twoclocks.clock import Clock
 from twoclocks.errors import BadInput
 from twoclocks.gateway.server import MAX_REQUEST_BYTES
 from twoclocks.ledger.store import open_store
 from twoclocks.results.audit import audit
+from twoclocks.sweep.feasibility import assess
+from twoclocks.sweep.options import RunOptions
+from twoclocks.sweep.run import SweepRun
 from twoclocks.transcript import Transcript
 from twoclocks.variants.base import App
 from witness import too_many
@@ -193,8 +199,8 @@ def test_a_cap_holds_and_a_raised_one_goes_on_from_there(model):
     def capped(tokens):
         return app_plan({"url": model.url, "limits": {"tokens_total": tokens}}, forgiving, cases=8)
 
-    summary = sweep(capped(3000))
-    assert 1000 < model.tokens <= 3000
+    summary = sweep(capped(4000))
+    assert 1000 < model.tokens <= 4000
     assert summary["deferrals"].keys() == {"budget"}
     assert {body["max_tokens"] for body in model.bodies} == {1024}
     summary = sweep(capped("unlimited"))
@@ -348,3 +354,18 @@ def test_a_secret_in_a_request_or_reply_stays_out_of_the_ledger(model, monkeypat
         sweep(app_plan(model.url, program, cases=1, version=version))
     assert [secret in str(reply) for reply in got] == [True, True]
     assert secret not in str(list(files().rows()))
+
+
+def test_the_plan_counts_an_apps_calls_by_its_earlier_answers(model):
+    def plan(limit):
+        endpoint = {"url": model.url, "limits": {"requests_per_day": 100}}
+        return app_plan(endpoint, cases=60, sweep_settings={"limit": limit})
+
+    async def feasibility():
+        async with calling(open_store(), Lease(Clock())) as caller:
+            return assess(await SweepRun(plan(60), RunOptions(), caller).open())
+
+    assert "unknown until" in asyncio.run(feasibility()).explain()
+    sweep(plan(5))
+    found = asyncio.run(feasibility())
+    assert (found.paths[0].calls, found.paths[0].calls_today, found.days) == (220, 80, 3)

@@ -8,12 +8,14 @@ from enum import StrEnum
 from typing import Any, Literal, Protocol
 
 from twoclocks.providers.config import Endpoint
+from twoclocks.providers.envelope import mapping
 from twoclocks.providers.image_tokens import ImagePart, without_images
 
 DEFAULT_MAX_TOKENS = 1024
 PREFLIGHT_PROMPT = "Reply with the single word: ready"
 _as_typed = json.JSONEncoder(ensure_ascii=False).encode
 _NOT_PROMPT = ("model", "max_tokens", "max_completion_tokens")
+_TOOL_TOKENS, _CLAUDE_TOOL_TOKENS, _BUILT_IN_TOOL_TOKENS = 200, 800, 1300
 
 Path = Literal["/chat/completions", "/responses", "/embeddings", "/messages", "/rerank"]
 Period = Literal["day", "month", "credit", "unstated"]
@@ -52,7 +54,17 @@ class Request:
     def most_prompt_tokens(self) -> int:
         """A bound: no token is shorter than a byte, and JSON's punctuation stands in for the chat template."""
         size, _, images = self._prompt
-        return size + sum(image.most_tokens(self.model) for image in images)
+        return size + self._hidden_tokens + sum(image.most_tokens(self.model) for image in images)
+
+    @property
+    def _hidden_tokens(self) -> int:
+        """The most that a provider adds to a request with tools: instructions, and tools of Anthropic's own."""
+        if not (isinstance(tools := self.body.get("tools"), list) and tools):
+            return 0
+        built_in = sum(self.path == "/messages" and "input_schema" not in mapping(tool) for tool in tools)
+        return (
+            _CLAUDE_TOOL_TOKENS if "claude" in self.model else _TOOL_TOKENS
+        ) + _BUILT_IN_TOOL_TOKENS * built_in
 
     @functools.cached_property
     def likely_prompt_tokens(self) -> int:

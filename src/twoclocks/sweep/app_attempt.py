@@ -52,7 +52,7 @@ class _ThroughGateway:
 async def run_app(run: SweepRun, unit: Unit, app: App, *, again: bool) -> Transcript:
     """The app's answer. The unit's intent is committed. Raises `NoAnswer` or `Deferral`."""
     if app.on_lost == "undo" and (again or run.status(unit).failed_with):
-        _check_lease(run)
+        _check_lease(run, unit)
         try:
             async with asyncio.timeout(min(app.timeout_s, run.lease.usable_s)):
                 await app.undo(unit.case)
@@ -60,7 +60,7 @@ async def run_app(run: SweepRun, unit: Unit, app: App, *, again: bool) -> Transc
             raise Deferral(
                 Reason.HELD, f"The compensating function failed: {error or 'it timed out'}"
             ) from None
-    _check_lease(run)
+    _check_lease(run, unit)
     try:
         return await _answer(run, unit, app)
     except (EditedMeanwhile, RepeatableDeferral):
@@ -71,15 +71,18 @@ async def run_app(run: SweepRun, unit: Unit, app: App, *, again: bool) -> Transc
         raise
 
 
-def _check_lease(run: SweepRun) -> None:
-    if refusal := run.lease.too_late(run.app_latency):
+def _check_lease(run: SweepRun, unit: Unit) -> None:
+    if refusal := run.lease.too_late(run.time_needed(unit.variant)):
         raise refusal
 
 
 async def _answer(run: SweepRun, unit: Unit, app: App) -> Transcript:
     route, status = run.plan.routes.get(unit.variant), run.apps.status[unit.variant]
     gateway = await run.apps.gateway() if route else None
-    recorded, earlier = run.recorded_calls(unit, "case"), list(run.state.app_replies.get(unit.key, ()))
+    recorded, earlier = (
+        run.recorded_calls(unit, "case"),
+        [r.call_key for r in run.state.app_replies.get(unit.key, ())],
+    )
     calls = UnitCalls(recorded, route or Route(None, None), run.options.max_attempts, app.timeout_s, status)
     began = run.clock.monotonic()
     try:

@@ -1,6 +1,8 @@
 """The model calls that a sweep has yet to make, and what each is expected to use."""
 
 import itertools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
@@ -64,6 +66,23 @@ def demands_of(run: SweepRun) -> list[ModelDemand]:
         if calls and one.judge and (account := run.scores_left.accounts.get(one)):
             demands.append(_of_judge(run, account, one.judge, calls, shown))
     return demands
+
+
+def app_demands_of(run: SweepRun) -> Iterator[ModelDemand]:
+    """For each model that an app has called, going by its latest answers."""
+    for name, units in run.calls_left().items():
+        route, samples = run.plan.routes.get(name), run.state.app_samples.get(name, ())
+        if (
+            not route or len(set(accounts := run.app_accounts[name])) > 1
+        ):  # A reply does not name its account.
+            continue
+        for model in {reply.model for sample in samples for reply in sample}:
+            replies = [reply for sample in samples for reply in sample if reply.model == model]
+            prompt, tokens = fmean(r.prompt_tokens for r in replies), fmean(r.tokens for r in replies)
+            called = ModelVariant(route.endpoints[0], model, route.params)
+            each = Ticket(model, prompt, tokens - prompt, called.preflight("").max_tokens)
+            calls, latency = math.ceil(units * len(replies) / len(samples)), accounts[0].model(model).latency
+            yield ModelDemand(calls, each, latency, "cases", accounts[0], called, name)
 
 
 def _of_variant(run: SweepRun, name: str, variant: ModelVariant, calls: int) -> ModelDemand:

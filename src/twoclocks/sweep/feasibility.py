@@ -15,7 +15,7 @@ from twoclocks.calls.slots import FIRST_CONCURRENCY
 from twoclocks.calls.state import NANO, Limit
 from twoclocks.calls.usage import OUTPUT_GUESS
 from twoclocks.durations import format_duration
-from twoclocks.sweep.demand import Demand, ModelDemand, demands_of
+from twoclocks.sweep.demand import Demand, ModelDemand, app_demands_of, demands_of
 from twoclocks.sweep.preflight_share import SHARE
 from twoclocks.sweep.run import SweepRun
 from twoclocks.text import count
@@ -27,7 +27,7 @@ GROUPED_UNIT_S = 0.0005
 
 @dataclass(frozen=True)
 class RestsOn:
-    """Where one model's estimates come from. Functions have no model and no tokens."""
+    """Where one model's estimates come from. Apps have no model and no tokens."""
 
     model: str
     time: Basis
@@ -184,18 +184,27 @@ class Feasibility:
 def assess(run: SweepRun) -> Feasibility:
     units = len(run.unfinished())
     demands: dict[Account, list[ModelDemand]] = defaultdict(list)
-    for demand in demands_of(run):
+    for demand in [*demands_of(run), *app_demands_of(run)]:
         demands[demand.account].append(demand)
     paths = [_metered_path(run, account, wanted) for account, wanted in demands.items()]
-    function_calls = sum(calls for name, calls in run.calls_left().items() if name not in run.accounts)
-    if function_calls:
-        wanted = [Demand(function_calls, Ticket("", 0, 0, 0), run.app_latency, None)]
-        paths.append(_path(run, "Python functions", wanted, {"": run.app_slots.most}, None, 1.0))
+    if apps := {name: units for name, units in run.calls_left().items() if name not in run.accounts}:
+        paths.append(_apps_path(run, apps, min((p.calls_today / p.calls for p in paths), default=1.0)))
     grouped = run.options.cases_per_task > 1
     today = min((path.calls_today / path.calls for path in paths), default=1.0)
     harness_s = units * today * (GROUPED_UNIT_S if grouped else TASK_RUN_S)
     usable_s = None if run.lease.ends == math.inf else run.lease.usable_s
     return Feasibility(units, paths, harness_s, run.lease.margin_s, usable_s, grouped)
+
+
+def _apps_path(run: SweepRun, apps: dict[str, int], share: float) -> EndpointSum:
+    """The time of the apps' own runs, given each one's units."""
+    wanted = [Demand(sum(apps.values()), Ticket("", 0, 0, 0), run.app_latency, None)]
+    path = _path(run, "Apps", wanted, {"": run.app_slots.most}, None, share)
+    if unseen := [name for name in apps if name in run.plan.routes and not run.state.app_samples.get(name)]:
+        path.sums[0] += (
+            f". The model calls of {', '.join(unseen)} are unknown until it has answered some cases"
+        )
+    return path
 
 
 def _path(

@@ -75,6 +75,7 @@ class SweepRun:
         self.accounts: dict[str, Account] = {}
         """By variant, for the model variants with a call left to make."""
         self.apps = Apps(plan, self.state)
+        self.app_accounts: dict[str, list[Account]] = {}
         self.app_slots = Slots(options.concurrency or APP_CONCURRENCY)
         self.app_latency = Latency()
         self._conversation_slots = {
@@ -113,8 +114,7 @@ class SweepRun:
                 self.accounts[name] = await self.caller.account(variant.endpoint)
                 latency = self.accounts[name].model(variant.model).latency
             elif route := self.plan.routes.get(name):
-                for endpoint in route.endpoints:
-                    await self.caller.account(endpoint)
+                self.app_accounts[name] = [await self.caller.account(one) for one in route.endpoints]
             if name not in self._conversation_slots:  # Its samples are not of single calls.
                 latency.real.extend(seconds for seconds, _ in self.state.samples[name])
         for scorer in self.scores_to_judge():
@@ -240,7 +240,12 @@ class SweepRun:
             return self.accounts[unit.variant].refusal(variant.model)
         if halt := self.apps.status[unit.variant].halt:
             return Deferral(*halt.args)
-        return self.lease.refusal(self.lease.allowance_s(self.app_latency))
+        return self.lease.refusal(self.lease.allowance_s(self.time_needed(unit.variant)))
+
+    def time_needed(self, app: str) -> Latency:
+        """How long a unit of the app must have to be worth starting. One that resumes by itself may span leases."""
+        resumes = app in self.state.calling_apps and self.plan.spec.variants[app].on_lost == "replay"
+        return Latency() if resumes else self.app_latency
 
     def recorded_calls(self, unit: Unit, purpose: str, score_key: str | None = None) -> RecordedCalls:
         """The calls of one run of the unit's app or judge."""

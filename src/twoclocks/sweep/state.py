@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from twoclocks.calls.state import Use
 from twoclocks.errors import Reason
@@ -32,6 +32,15 @@ from twoclocks.sweep.rules import Move, Phase, Refusal
 from twoclocks.sweep.score_state import Scores
 
 _WITHOUT_OUTPUT = (Error.CASE_REJECTED, Error.FUNCTION_ERROR, Error.REJECTED_BY_USER)
+
+
+class AppReply(NamedTuple):
+    """What a writer remembers of a reply to an app. `tokens` include the prompt's."""
+
+    call_key: str
+    model: str
+    prompt_tokens: int
+    tokens: int
 
 
 @dataclass(slots=True)
@@ -101,8 +110,10 @@ class SweepState(LogState):
         self.runs_with_no_end: set[str] = set()
         self.replies: dict[tuple[int, str], int] = {}
         """The commit that holds each recorded reply, by its pass and call key."""
-        self.app_replies: dict[str, list[str]] = defaultdict(list)
-        """The call keys of the replies that each unit's app has had, until the unit has its answer."""
+        self.app_replies: dict[str, list[AppReply]] = defaultdict(list)
+        """The replies that each unit's app has bought, until the unit has its answer."""
+        self.app_samples: dict[str, deque[list[AppReply]]] = defaultdict(lambda: deque(maxlen=50))
+        """The same for the latest answers of each of the `calling_apps`."""
         self.calling_apps: set[str] = set()
         """The variants whose app has made a call through the gateway."""
         self.samples: dict[str, deque[tuple[float, int]]] = defaultdict(lambda: deque(maxlen=200))
@@ -193,7 +204,9 @@ class SweepState(LogState):
             if was_open or record.reason in (Reason.LEASE_LOST, Reason.HELD):
                 status.failed_with = record.reason
         elif isinstance(record, OutputRecord):
-            self.app_replies.pop(record.key, None)
+            bought = self.app_replies.pop(record.key, [])
+            if record.attempt and status.variant in self.calling_apps:
+                self.app_samples[status.variant].append(bought)
             self.runs_since_a_result, status.truncated = 0, bool(record.truncated)
             if isinstance(record, TerminalRecord):
                 status.passed, status.reason = record.passed, record.reason
@@ -235,7 +248,10 @@ class SweepState(LogState):
                 self.replies[place] = record.commit
             if record.purpose == "case":
                 self.calling_apps.add(status.variant)
-                self.app_replies[record.key].append(record.call_key)
+                prompt = record.usage["prompt"] if record.usage else 0
+                self.app_replies[record.key].append(
+                    AppReply(record.call_key, record.model, prompt, record.tokens)
+                )
                 self.runs_since_a_result = 0
 
     def refusals(self, records: Sequence[Record]) -> list[Refusal | None]:
