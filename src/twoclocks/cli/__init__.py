@@ -20,6 +20,7 @@ from twoclocks.text import excerpt, storable
 COMMANDS = {
     "demo": "run a recorded sweep, kill it part-way and resume it; needs no key or network",
     "init": "write a sample sweep and prefect.yaml",
+    "import": "turn a promptfoo config into a sweep, and list what did not convert",
     "sweep": "start or resume a sweep",
     "plan": "say whether a sweep fits the lease and the budget; dispatches no case",
     "summary": "counts, pass rates and verdicts of a sweep, and its reports",

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -85,6 +86,7 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     from twoclocks.sweep.spec import SweepSpec, default_name
 
     source = Path(args.source).expanduser()
+    _refuse_promptfoo_config(source)
     file = read_yaml(source) if source.suffix.lower() in (".yaml", ".yml") else None
     if file is None and not (args.model and (args.url or args.endpoint)):
         raise BadInput(
@@ -146,6 +148,21 @@ def users_output_to_stderr() -> Iterator[None]:
         sys.__stdout__.flush()
         os.dup2(kept, 1)
         os.close(kept)
+
+
+def _refuse_promptfoo_config(source: Path) -> None:
+    from twoclocks.settings.yamlfile import read_text
+
+    if not os.path.isfile(source):
+        return
+    is_config = source.name.startswith("promptfooconfig")
+    if source.suffix.lower() in (".yaml", ".yml"):
+        keys = set(re.findall(r"^(\w+):", read_text(source), re.MULTILINE))
+        is_config = "cases" not in keys and (is_config or len(keys & {"prompts", "providers", "tests"}) > 1)
+    if is_config:
+        raise BadInput(
+            f"{source} is a promptfoo config. Make a sweep of it with: twoclocks import {shlex.quote(str(source))}"
+        )
 
 
 def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:

@@ -150,7 +150,7 @@ class Checks(QuestionReader):
                 f"{place}: a row's check cannot be {excerpt(kind, 40)!r}. Choose from {', '.join(_TYPES)}, "
                 "judge and group. Scorers that run code belong in the sweep file."
             )
-        scorer = validated(_ScorerSettings, {"check": {**given, "type": kind}}, place).check
+        scorer = scorer_of({**given, "type": kind}, place)
         if isinstance(scorer, QuestionReader):
             return scorer.with_prompt_columns(set(self._prompt_columns))
         return scorer
@@ -174,6 +174,10 @@ class JudgedChecks(Checks, Judge):
 
     def _judge_settings(self, place: str) -> dict[str, Any]:
         return {"model": self.model, "endpoint": self.endpoint, "params": self.params}
+
+
+def scorer_of(check: dict[str, Any], place: str) -> Scorer:
+    return validated(_ScorerSettings, {"check": check}, place).check
 
 
 def _as_plain_text(settings: dict[str, Any]) -> dict[str, Any]:

@@ -8,18 +8,18 @@ from twoclocks.cases.case import Case
 from twoclocks.cases.template import Template
 from twoclocks.cases.values import as_text
 
-_SYNTAX = re.compile(r"\{[{%#]")
+TEMPLATE_SYNTAX = re.compile(r"\{[{%#]")
 template = lru_cache(maxsize=256)(Template)
 
 
 def as_template(text: str) -> str:
     """A template that gives `text` as it stands, whatever braces it holds."""
-    return f"{{{{ {json.dumps(text, ensure_ascii=False)} }}}}" if _SYNTAX.search(text) else text
+    return f"{{{{ {json.dumps(text, ensure_ascii=False)} }}}}" if TEMPLATE_SYNTAX.search(text) else text
 
 
 def filled_values(text: str, case: Case, lists: bool) -> list[str]:
     """What a `value` gives for a case. With `lists`, a template that is one cell with a list gives its items."""
-    if not _SYNTAX.search(text):
+    if not TEMPLATE_SYNTAX.search(text):
         return [text]
     compiled = template(text, "scorer's `value`")
     if lists and isinstance(cell := compiled.sole_cell(case), list):
@@ -28,4 +28,4 @@ def filled_values(text: str, case: Case, lists: bool) -> list[str]:
 
 
 def columns_in(text: str) -> frozenset[str]:
-    return template(text, "scorer's `value`").variables if _SYNTAX.search(text) else frozenset()
+    return template(text, "scorer's `value`").variables if TEMPLATE_SYNTAX.search(text) else frozenset()

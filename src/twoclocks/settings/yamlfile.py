@@ -54,13 +54,13 @@ def _at(data: Any, place: Place) -> list[Any]:
     return [holder[place[-1]]] if found == place else []
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_YAML_BYTES) -> str:
     """A sweep file or a prompt file: UTF-8, or UTF-16 with its byte-order mark."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_YAML_BYTES + 1)
-        if len(content) > MAX_YAML_BYTES:
-            raise BadInput(f"{path} is over {MAX_YAML_BYTES:,} bytes. Move its data to a case file.")
+            content = file.read(most_bytes + 1)
+        if len(content) > most_bytes:
+            raise BadInput(f"{path} is over {most_bytes:,} bytes. Move its data to a case file.")
         text: str = webencodings.decode(content, "utf-8", "strict")[0]
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
