@@ -91,11 +91,15 @@ def local_copy(config: Path, folder: Path, url: str) -> Path:
         return {"id": f"openai:chat:{model}", "label": model, "config": {"apiBaseUrl": url, "apiKey": "none"}}
 
     shutil.copytree(config.parent, folder, ignore=shutil.ignore_patterns(".*", "node_modules"), symlinks=True)
-    data = {k: v for k, v in file_data(config).items() if k in ("prompts", "tests", "defaultTest", "scenarios")}
+    data = {
+        k: v for k, v in file_data(config).items() if k in ("prompts", "tests", "defaultTest", "scenarios")
+    }
     data["providers"] = list(map(provider, MODELS))
     default = data.get("defaultTest") or {}
     default = file_data(folder / default.removeprefix("file://")) if isinstance(default, str) else default
-    data["defaultTest"] = default | {"options": (default.get("options") or {}) | {"provider": provider("judge")}}
+    data["defaultTest"] = default | {
+        "options": (default.get("options") or {}) | {"provider": provider("judge")}
+    }
     (copy := folder / "local.json").write_text(json.dumps(data))
     return copy
 
@@ -109,7 +113,16 @@ def theirs(config: Path) -> list[bool]:
         "PATH": f"{here}/node/bin:/usr/bin:/bin",
         "NODE_OPTIONS": f"--require {here}/loopback-only.cjs",
     }
-    flags = ["-c", config.name, "-o", "theirs.json", "--no-cache", "--no-table", "--no-share", "--no-progress-bar"]
+    flags = [
+        "-c",
+        config.name,
+        "-o",
+        "theirs.json",
+        "--no-cache",
+        "--no-table",
+        "--no-share",
+        "--no-progress-bar",
+    ]
     command = [here / "node_modules/.bin/promptfoo", "eval", *flags]
     done = subprocess.run(command, cwd=config.parent, env=env, capture_output=True, text=True, timeout=600)
     if not (config.parent / "theirs.json").exists():
@@ -128,7 +141,9 @@ def ours(config: Path) -> dict[tuple[str, str], bool]:
         if done.returncode not in (0, 3):
             raise BadInput(f"twoclocks exits {done.returncode}: {done.stderr[-300:]}")
     with (config.parent / "ours.csv").open(encoding="utf-8-sig", newline="") as file:
-        passed = {(row["case_id"], row["variant"]): row["outcome"] == "passed" for row in csv.DictReader(file)}
+        passed = {
+            (row["case_id"], row["variant"]): row["outcome"] == "passed" for row in csv.DictReader(file)
+        }
     converted = convert(config)
     return {(c["id"], v): passed[c["id"], v] for c in converted.cases for v in converted.sweep["variants"]}
 
@@ -141,12 +156,16 @@ def compare(config: Path, server: ThreadingHTTPServer) -> Counter:
         rows, prompts = reader.read(), read_prompts(data.get("prompts"), copy.parent, Findings())
         if any(one != data["defaultTest"]["options"]["provider"] for one in reader.graders):
             raise BadInput("a test names its own grader, which is not local")
-        server.checks = {json.dumps(p.messages(row), sort_keys=True): row.checks for row in rows for p in prompts}
+        server.checks = {
+            json.dumps(p.messages(row), sort_keys=True): row.checks for row in rows for p in prompts
+        }
         server.asked = asked_by_them = set()
         their_passes = theirs(copy)
         server.asked = asked_by_us = set()
         our_passes = ours(copy)
-    differing = [unit for (unit, one), other in zip(our_passes.items(), their_passes, strict=True) if one != other]
+    differing = [
+        unit for (unit, one), other in zip(our_passes.items(), their_passes, strict=True) if one != other
+    ]
     for what in [*differing[:5], *list(asked_by_them - asked_by_us)[:2]]:
         print(f"  differs: {str(what)[:400]}")
     return Counter(
@@ -173,11 +192,20 @@ def main() -> None:
             figures.update(imported=1, checks=findings.checks, converted=findings.converted_checks)
             figures["with_nothing_left_out"] = int(not findings.unconverted)
             # What is not converted may be a stranger's code, which promptfoo would run.
-            left_out = [one for one in findings.unconverted if not re.match("a provider|a grader|no model|`config", one)]
+            left_out = [
+                one
+                for one in findings.unconverted
+                if not re.match("a provider|a grader|no model|`config", one)
+            ]
             if findings.checks and not left_out:
                 figures["with_all_checks"] = 1
                 figures += Counter() if args.count_only else compare(config, server)
-            print(config, dict(figures), *(f"\n  left out: {what[:110]}" for what in findings.unconverted), flush=True)
+            print(
+                config,
+                dict(figures),
+                *(f"\n  left out: {what[:110]}" for what in findings.unconverted),
+                flush=True,
+            )
         except BadInput as why:
             print(config, why, flush=True)
         total += figures

@@ -99,8 +99,7 @@ class Assertions:
                 items = comma_separated(value) if isinstance(value, str) else value
                 value = [js_text(item) for item in files.as_list(items)]
             if (
-                (not value
-                and value != 0)
+                (not value and value != 0)
                 or "" in files.as_list(value)
                 or (isinstance(value, list | dict) and not contains[2])
             ):

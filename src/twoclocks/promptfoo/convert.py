@@ -92,8 +92,8 @@ class _Conversion:
         if shared := _shared_checks(rows):
             scorer["every_row"] = shared
         scorers = {"checks": scorer}
-        if any(_has_unconverted(row.checks) for row in rows) and findings.converted_checks:
-            scorers["converted_only"] = scorer | {"skip_unconverted": True}
+        if any("unconverted" in (kinds := _types(row.checks)) and len(kinds) > 1 for row in rows):
+            scorers["partly_converted"] = scorer | {"partly_converted": True}
         sweep = {
             "name": default_name(Path(f"{self.path.absolute().parent.name}-{self.path.name}")),
             "cases": None,
@@ -199,8 +199,8 @@ def _shared_checks(rows: list[Row]) -> list[Check]:
     return shared
 
 
-def _has_unconverted(checks: list[Check]) -> bool:
-    return any(one["type"] == "unconverted" or _has_unconverted(one.get("checks", [])) for one in checks)
+def _types(checks: list[Check]) -> set[str]:
+    return {kind for one in checks for kind in (_types(one["checks"]) if "checks" in one else [one["type"]])}
 
 
 def _cell(row: Row, shared: int) -> Any:

@@ -64,7 +64,9 @@ def _translated_member(found: re.Match[str]) -> str:
 
 def expression_checks(code: str) -> tuple[list[Check], bool]:
     """The checks of an expression that joins simple tests by `&&` or by `||`, and whether one is enough."""
-    checks, joints, position = [], set(), 0
+    checks: list[Check] = []
+    joints: set[str] = set()
+    position = 0
     while atom := _ATOM.match(code, position):
         checks.append(_atom_check(atom))
         if atom["joint"] not in ("&&", "||"):

@@ -52,7 +52,9 @@ _FILTERS: dict[str, Callable[..., Any]] = {
     "safe": lambda value: value,
     "length": lambda value: len(value or ""),
     "join": lambda items, between="": between.join(map(js_text, list.copy(items))),
-    "dump": lambda value, indent=None: value if value is None else js_json(value, min(indent or 0, 10) or None),
+    "dump": lambda value, indent=None: (
+        value if value is None else js_json(value, min(indent or 0, 10) or None)
+    ),
     "load": json.loads,
     "default": lambda value, other, if_false=False: (
         other if value is None or (if_false and not _true(value)) else value
@@ -151,7 +153,9 @@ class _Renderer:
                 left, right = self._value(node.expr), self._value(other.expr)
                 if type(left) is type(right) or None in (left, right):  # JavaScript converts other types.
                     return getattr(operator, _COMPARISONS[other.op])(left, right)
-            case nodes.Filter(name="dump" | "default", node=nodes.Name(name=name)) if self.variables.get(name, "") is None:
+            case nodes.Filter(name="dump" | "default", node=nodes.Name(name=name)) if (
+                self.variables.get(name, "") is None
+            ):
                 return "null" if node.name == "dump" else None  # Unlike a variable that is missing.
             case nodes.Filter(node=nodes.Node() as given, kwargs=[]) if node.name in _FILTERS:
                 return _FILTERS[node.name](*map(self._value, [given, *node.args]))

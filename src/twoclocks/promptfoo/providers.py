@@ -120,7 +120,7 @@ class Providers:
         )
 
     def params(self, config: dict[str, Any], where: str) -> dict[str, Any]:
-        params = {}
+        params: dict[str, Any] = {}
         for key, value in (
             config | files.as_mapping(config.get("generationConfig"), "generationConfig")
         ).items():

@@ -87,7 +87,7 @@ class Rows:
             try:
                 for path in files.named_files(source, self.folder):
                     if path.suffix.lower() == ".csv":
-                        found = csv_tests(path)
+                        found: list[Any] = csv_tests(path)
                     elif path.suffix.lower() in (*files.DATA_FILES, ".jsonl"):
                         found = [_beside(path, test) for test in files.as_list(files.file_data(path))]
                     else:
@@ -96,11 +96,11 @@ class Rows:
             except NotConvertible as why:
                 yield NotConvertible(f"a file of tests is left out: {why}")
 
-    def _loaded(self, test: Any) -> dict[str, Any]:
+    def _loaded(self, given: Any) -> dict[str, Any]:
         """A test with the variables and assertions that it keeps in files."""
-        if isinstance(test, NotConvertible):
-            raise test
-        test = files.as_mapping(self._data(test), "a test")
+        if isinstance(given, NotConvertible):
+            raise given
+        test = files.as_mapping(self._data(given), "a test")
         variables = test.get("vars")
         if isinstance(variables, str | list):
             paths = [

@@ -1,6 +1,7 @@
 """What every scorer offers to a sweep."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -67,6 +68,14 @@ class Scorer(Settings):
 
     def load(self, root: Path) -> None:
         """Get ready to score, or raise `BadInput`. The user's files are relative to `root`."""
+
+    @property
+    def has_own_answers(self) -> bool:
+        """Whether its settings hold what the output is compared with, in place of the expected value."""
+        return False
+
+    def check_columns(self, cases: Sequence[Case]) -> None:
+        """Raise `BadInput` if no case has a column that the scorer needs. Runs before any call."""
 
     def check(self, case: Case) -> None:
         """Raise `BadInput` if this case could never be scored. Runs before any call."""

@@ -3,9 +3,10 @@
 A case file is data, so a check in it runs no code, names no model or endpoint, and is never a template.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue
 
@@ -72,14 +73,13 @@ class Checks(QuestionReader):
     type: Literal["checks"] = "checks"
     column: str = "checks"
     every_row: list[JsonValue] = Field(default_factory=list)
-    skip_unconverted: bool = False
-
-    version: ClassVar[int] = 1
+    partly_converted: bool = False
+    """If true, it scores only the rows that have an unconverted check, by their other checks."""
 
     def answer_columns(self) -> list[str]:
         return [self.column]
 
-    def check_columns(self, cases: list[Case]) -> None:
+    def check_columns(self, cases: Sequence[Case]) -> None:
         if not (self.every_row or any(case.column(self.column) for case in cases)):
             raise BadInput(
                 f"The checks scorer reads the column {self.column!r}, which no case has. Name it with `column`. "
@@ -99,7 +99,9 @@ class Checks(QuestionReader):
 
     async def grade(self, case: Case, transcript: Transcript, ask: Ask) -> Score:
         group = self._group(case)
-        if group.unconverted and not self.skip_unconverted:
+        if self.partly_converted and not group.unconverted:
+            return Score.not_applicable("all of this row's checks were converted")
+        if group.unconverted and not self.partly_converted:
             raise ValueError(f"this row has a check that was not converted: {'; '.join(group.unconverted)}")
         if not group.members:
             return Score.not_applicable("this row has no checks")
@@ -167,7 +169,7 @@ class JudgedChecks(Checks, Judge):
     def load(self, root: Path) -> None:
         defaults = Judge.model_fields
         if own := [
-            name for name in (*_JUDGE_SETTINGS, "pairwise") if getattr(self, name) != defaults[name].default
+            name for name in (*_JUDGE_SETTINGS, "pairwise", "transcript") if getattr(self, name) != defaults[name].default
         ]:
             raise BadInput(f"The checks scorer takes no `{own[0]}`. Give it to one of its checks.")
         super().load(root)

@@ -176,7 +176,7 @@ class Judge(QuestionReader):
         if transcript.truncated or baseline.truncated:
             whose = "this answer" if transcript.truncated else "the baseline's answer"
             raise ValueError(f"{whose} was cut off, so the two cannot be compared; raise max_tokens")
-        ours, theirs = self._shown(transcript).strip(), self._shown(baseline).strip()
+        ours, theirs = ("" if one.stopped else self._shown(one).strip() for one in (transcript, baseline))
         if ours == theirs:
             return _outcome(0.5, "the two answers are the same")
         if not (ours and theirs):

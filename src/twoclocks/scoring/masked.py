@@ -22,7 +22,7 @@ async def masked_score(
 
     A judge and a generated program get the markers instead. `baseline` is for a scorer that needs it.
     """
-    if transcript.stopped:
+    if transcript.stopped and not baseline:
         return Score(False, transcript.stopped)
     secrets = _Secrets()
     if scorer.type not in _PASS_THE_ANSWER_ON:

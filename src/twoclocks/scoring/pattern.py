@@ -41,6 +41,10 @@ class Regex(ValueCheck):
         return pattern
 
     @property
+    def has_own_answers(self) -> bool:
+        return self.negate or super().has_own_answers
+
+    @property
     def needs_answers(self) -> bool:
         return self.value != () and not self.negate and bool(regex.compile(self.pattern).groups)
 

@@ -60,6 +60,10 @@ class ValueCheck(TextCheck):
         return None if value is None else tuple(map(str, items))
 
     @property
+    def has_own_answers(self) -> bool:
+        return self.value is not None
+
+    @property
     def needs_answers(self) -> bool:
         return True
 

@@ -59,10 +59,8 @@ def demands_of(run: SweepRun) -> list[ModelDemand]:
         if isinstance(variant := run.plan.variants[name], ModelVariant)
     ]
     shown = max((demand.each.cost("tokens", 0) for demand in demands), default=0.0)
-    # A pairwise judge sees each candidate's answer in both orders, and the baseline's only beside those.
-    pairwise_calls = 2 * (1 - 1 / len(run.plan.variants))
     for one, answers in run.scores_to_judge().items():
-        calls = round(answers * pairwise_calls) if one.scorer.needs_baseline else answers
+        calls = 2 * answers if one.scorer.needs_baseline else answers  # Each candidate, in both orders.
         if calls and one.judge and (account := run.scores_left.accounts.get(one)):
             demands.append(_of_judge(run, account, one.judge, calls, shown))
     return demands

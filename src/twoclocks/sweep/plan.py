@@ -91,11 +91,14 @@ def make_plan(
     routes = make_routes(spec)
     variants = {name: make_variant(spec, name, root, ledger) for name in spec.variants}
     scorers = load_scorers(spec, variants, root, ledger)
+    for one in scorers:
+        one.scorer.check_columns(cases)
     units = []
     first_asked: dict[bytes, int] = {}
     for position, case in enumerate(order):
         for one in scorers:
-            check_plain_answers(case, spec.cases.expected_as, one.scorer.type)
+            if not one.scorer.has_own_answers:
+                check_plain_answers(case, spec.cases.expected_as, one.scorer.type)
             one.scorer.check(case)
         reads = [one.scorer.reads(case) for one in scorers]
         asked = {name: variant.asked(case) for name, variant in variants.items()}

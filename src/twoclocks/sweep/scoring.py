@@ -11,6 +11,8 @@ from twoclocks.calls.recorded import RecordedCalls
 from twoclocks.cases.case import Case
 from twoclocks.errors import Deferral, LastingDeferral, LedgerError, Reason
 from twoclocks.ledger.sweeps import RESULT_COLUMNS, Error
+from twoclocks.providers.config import Endpoint
+from twoclocks.providers.exchange import Reply, Request
 from twoclocks.scoring.answered import answered_before_cut, holds_expected
 from twoclocks.scoring.base import Score, Scorer
 from twoclocks.scoring.masked import masked_score
@@ -64,13 +66,21 @@ async def result_of(run: SweepRun, unit: Unit, key: str, scorer: Scorer, answer:
 async def _score(
     scorer: Scorer, case: Case, transcript: Transcript, baseline: Transcript | None, calls: RecordedCalls
 ) -> Score:
+    replies: dict[str, Reply] = {}
+
+    async def ask(endpoint: Endpoint, request: Request) -> Reply:
+        if (asked := calls.fingerprint(endpoint, request)) not in replies:
+            replies[asked] = await calls.ask(endpoint, request)
+        return replies[asked]
+
     while True:
         try:
-            return await masked_score(scorer, case, transcript, calls.ask, baseline)
+            return await masked_score(scorer, case, transcript, ask, baseline)
         except Deferral as why:
             # That grade was found unreadable in an earlier attempt, so this one asks again.
             if not (why.reason is Reason.JUDGE_UNREADABLE and calls.replayed):
                 raise
+            replies.popitem()  # The scorer's earlier calls were readable, and are not bought again.
 
 
 def _found(run: SweepRun, unit: Unit, scorer: Scorer, transcript: Transcript, score: Score) -> bool:
