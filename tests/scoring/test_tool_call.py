@@ -44,6 +44,7 @@ def f(**arguments):
         ({"function": {"name": "f", "arguments": '{"x": [1, {"y": 2}]}'}}, [f(x=[1, {"y": 2.0}])], {}, True),
         ("f(x=[1, 2])", [f(x=[2, 1])], {}, False),
         ("f(x='Oslo')", [f(x="oslo")], {}, False),
+        ("f(x='Zu\u0308rich')", [f(x="Zürich")], {}, True),
         ("f(x='Oslo')", [f(x="oslo")], {"ignore_case": True}, True),
         ("f()", [f(unit="C", x=None)], {}, True),
         ("f()", [f(unit="F")], {}, False),

@@ -5,6 +5,7 @@ import base64
 import csv
 import io
 import json
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -315,3 +316,41 @@ def test_a_file_that_is_swapped_during_the_run_is_not_sent(tmp_path, endpoint):
     (tmp_path / "a.png").write_text("private notes")
     assert "has changed" in sweep(plan)["deferrals"]["interrupted"]["message"]
     assert sent(endpoint) == []
+
+
+def test_a_judge_sees_history_scripted_turns_and_the_images_that_it_needs(tmp_path, endpoint):
+    answers = endpoint.refuses
+    endpoint.refuses = lambda one: answer("GRADE: PASS") if one.body["model"] == "judge" else answers(one)
+    (tmp_path / "a.png").write_bytes(png("red"))
+    row = {"past": [ASKED, SAID], "photo": "a.png"}
+    rows = [row | {"input": "open"}, row | {"input": "closed", "expected": "3"}]
+    cases = {"file": jsonl(tmp_path / "c.jsonl", rows), "history": "past", "images": "photo"}
+    judge = {"type": "judge", "model": "judge", "rubric": "Is it right?"}
+
+    def judged(**settings):
+        endpoint.requests.clear()
+        summary = sweep(plan_in(tmp_path, endpoint, cases, scorer=judge, **settings))
+        return summary, sorted(
+            (b for b in sent(endpoint) if b["model"] == "judge"), key=lambda b: "closed" in str(b)
+        )
+
+    _, (open_ended, closed) = judged()
+    assert images_in(open_ended) == [png("red")]
+    assert "user: Weather in Oslo?\nassistant: Cold.\n\nclosed" in closed["messages"][0]["content"]
+    summary, (_, closed) = judged(name="turns", turns=["{{ input }}", "Sure?"])
+    assert "assistant: 3\nuser: Sure?\nassistant: 5" in closed["messages"][0]["content"]
+    assert (summary["calls"], summary["judge_calls"]) == (4, 2)
+
+
+def test_an_app_gets_an_image_as_its_path_or_its_data_and_runs_again_when_it_changes(tmp_path, endpoint):
+    inline = f"data:image/png;base64,{base64.b64encode(png('blue')).decode()}"
+    rows = [
+        {"id": name, "input": "q", "photo": cell, "expected": cell}
+        for name, cell in [("a", "a.png"), ("b", inline)]
+    ]
+    cases = {"file": jsonl(tmp_path / "c.jsonl", rows), "images": "photo"}
+    app = {"command": [sys.executable, "-c", "import json; print(json.loads(input())['photo'])"]}
+    for colour, answers in [("red", 2), ("green", 3)]:
+        (tmp_path / "a.png").write_bytes(png(colour))
+        plan = plan_in(tmp_path, endpoint, cases, variants={"app": app})
+        assert (sweep(plan)["variants"]["app"]["passed"], len(records("terminal"))) == (2, answers)

@@ -1,13 +1,14 @@
 """One row of the user's data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from twoclocks.cases.history import Message
-from twoclocks.cases.images import Picture
+from twoclocks.cases.images import Picture, stand_ins, urls_to_send
 from twoclocks.cases.tools import Tool
 from twoclocks.cases.values import find_column
 from twoclocks.errors import BadInput
+from twoclocks.masking import in_each_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,3 +41,12 @@ class Case:
 
     def cell(self, name: str, default: Any = None) -> Any:
         return default if (column := self.column(name)) is None else self.fields[column]
+
+    async def with_image_data(self) -> "Case":
+        """The case as an app gets it: an image that a cell held is a data URL there, in place of its stand-in."""
+        if not self.images:
+            return self
+        written = str(self.fields)
+        held = [one for one in self.images if not isinstance(one, str) and one.hash in written]
+        urls = dict(zip(stand_ins(held), await urls_to_send(held), strict=True))
+        return replace(self, fields=in_each_text(lambda text: urls.get(text, text), self.fields))

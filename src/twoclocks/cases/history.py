@@ -1,6 +1,6 @@
 """A stored conversation as chat messages in OpenAI's form, whichever way it was stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from twoclocks.cases.literals import is_bracketed, structure
@@ -71,6 +71,18 @@ def read_messages(items: list[Any], where: str) -> list[Message]:
             raise BadInput(f"{where}, message {number}: {error}.") from None
     _tie_results(messages, where)
     return messages
+
+
+def history_text(messages: Sequence[Message]) -> str:
+    """A line for each message and tool call. Later lines are indented, so that no text can pass for a turn."""
+    lines = []
+    for message in messages:
+        lines += [f"{message['role']}: {message['content']}"] if message["content"] else []
+        for call in message.get("tool_calls", ()):
+            lines.append(
+                f"assistant [tool call]: {call['function']['name']}({call['function']['arguments']})"
+            )
+    return "\n".join(line.replace("\n", "\n  ") for line in lines)
 
 
 def role_of(item: dict[str, Any]) -> str:

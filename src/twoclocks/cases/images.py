@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
+from unicodedata import normalize
 
 from twoclocks.cases.literals import structure
 from twoclocks.errors import Deferral, EditedMeanwhile, Reason, StoreUnavailable
@@ -117,7 +118,9 @@ class ImageReader:
 
     def _find(self, written: str) -> Path:
         name = os.path.expanduser(written.removeprefix("file://"))
-        for spelling in (name, name.replace("\\", "/")):
+        # A path may have been written on Windows, or on macOS, which stores an accent apart from its letter.
+        slashed = name.replace("\\", "/")
+        for spelling in (name, normalize("NFC", slashed), normalize("NFD", slashed)):
             places = (folder / spelling for folder in self._folders)
             found = list({place.resolve() for place in places if os.path.isfile(place)})
             if len(found) > 1:

@@ -1,14 +1,17 @@
 """A model that grades an output, or compares it with the baseline's."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, FiniteFloat, JsonValue, field_validator, model_validator
 
 from twoclocks.cases.case import Case
+from twoclocks.cases.conversation import with_images
 from twoclocks.cases.header import listed_columns
+from twoclocks.cases.history import history_text
+from twoclocks.cases.images import Picture, stand_ins, urls_to_send
 from twoclocks.cases.values import as_text, variable
 from twoclocks.errors import BadInput, Deferral, LastingDeferral, Reason
 from twoclocks.providers.config import Endpoint
@@ -50,6 +53,7 @@ class Judge(QuestionReader):
     It gives a pass or a fail, a number on `scale`, or with `pairwise` a win, tie or loss against the baseline.
     `columns` are shown to it too. `question` and `reference` say whether the input and the accepted answers are.
     With `transcript` it grades the whole conversation, with its tool calls, and not the output alone.
+    `images` says whether it is sent the case's. Unless that is set, it is sent them if it has no reference answer.
     """
 
     type: Literal["judge"] = "judge"
@@ -64,6 +68,7 @@ class Judge(QuestionReader):
     threshold: FiniteFloat | None = None
     pairwise: bool = False
     transcript: bool = False
+    images: bool | None = None
 
     slow: ClassVar[bool] = True
 
@@ -99,11 +104,11 @@ class Judge(QuestionReader):
     def load(self, root: Path) -> None:
         self._request("")
 
-    def _request(self, prompt: str) -> tuple[Endpoint, Request]:
+    def _request(self, prompt: str, image_urls: Sequence[str] = ()) -> tuple[Endpoint, Request]:
         if self.endpoint is None:
             raise BadInput("The judge has no endpoint. Give it one, or give the sweep one.")
         # One user message, since some models take no system message.
-        messages = [{"role": "user", "content": prompt}]
+        messages = with_images([{"role": "user", "content": prompt}], image_urls)
         return self.endpoint, chat_request(self.endpoint, self.model, messages, self.params)
 
     def check(self, case: Case) -> None:
@@ -126,8 +131,10 @@ class Judge(QuestionReader):
         return list(template(self._rubric, "rubric").variables)
 
     def reads(self, case: Case) -> Any:
-        """The rubric, the question, and the text of `columns` if there are any."""
-        question = [as_text(case.fields.get("input"))]
+        """The rubric, the question, and then the text of `columns` and the images, if there are any."""
+        history = "" if self.transcript else history_text(case.history)
+        question = [history and f"The conversation so far:\n{history}", as_text(case.fields.get("input"))]
+        question += () if self.transcript else case.turns
         if not self._references(
             case
         ):  # With no reference answer to go by, the judge needs all that was asked.
@@ -138,7 +145,11 @@ class Judge(QuestionReader):
             template(self._rubric, "rubric").render(case),
             "\n\n".join(filter(None, question)) if self.question else "",
             *(as_text(case.cell(name)) or "(empty)" for name in self.columns),
+            *stand_ins(self._images(case)),
         ]
+
+    def _images(self, case: Case) -> tuple[Picture, ...]:
+        return case.images if self.images or (self.images is None and not self._references(case)) else ()
 
     def _references(self, case: Case) -> tuple[str, ...]:
         return case.expected if self.reference else ()
@@ -162,11 +173,13 @@ class Judge(QuestionReader):
         if (scale := self.scale) is None:
             answer = {"Answer": judge_replies.without_grades(output)}
             prompt = self._prompt(case, answer, _ONE_ANSWER + _PASS_OR_FAIL, output)
-            grade, why = await self._asked(prompt, lambda said: judge_replies.pass_or_fail(said, output), ask)
+            grade, why = await self._asked(
+                case, prompt, lambda said: judge_replies.pass_or_fail(said, output), ask
+            )
             return Score(grade == "PASS", why, grade)
         answer = {"Answer": judge_replies.without_scores(output)}
         prompt = self._prompt(case, answer, _ONE_ANSWER + _ON_A_SCALE.format(*scale), output)
-        value, why = await self._asked(prompt, lambda said: judge_replies.score_on(scale, said), ask)
+        value, why = await self._asked(case, prompt, lambda said: judge_replies.score_on(scale, said), ask)
         return Score(
             value >= (scale[1] if self.threshold is None else self.threshold), why, f"{value:g}", value
         )
@@ -195,11 +208,13 @@ class Judge(QuestionReader):
             f"Answer {n}": judge_replies.without_winners(one) for n, one in enumerate((first, second), 1)
         }
         prompt = self._prompt(case, answers, _TWO_ANSWERS, first + second)
-        return await self._asked(prompt, judge_replies.winner, ask)
+        return await self._asked(case, prompt, judge_replies.winner, ask)
 
-    async def _asked(self, prompt: str, read: Callable[[str], Result | None], ask: Ask) -> tuple[Result, str]:
+    async def _asked(
+        self, case: Case, prompt: str, read: Callable[[str], Result | None], ask: Ask
+    ) -> tuple[Result, str]:
         """What `read` finds in the judge's reply, and the whole reply."""
-        endpoint, request = self._request(prompt)
+        endpoint, request = self._request(prompt, await urls_to_send(self._images(case)))
         reply = await ask(endpoint, request)
         if reply.kind is ReplyKind.REJECTED:
             raise ValueError(f"the judge refused the request: {excerpt(reply.message)}")
@@ -219,7 +234,7 @@ class Judge(QuestionReader):
         sections = [
             ("Rubric", rubric),
             ("Question", question),
-            *((f"The case's {name}", text) for name, text in zip(self.columns, cells, strict=True)),
+            *((f"The case's {name}", text) for name, text in zip(self.columns, cells, strict=False)),
             ("Reference answers", "\n".join(f"- {answer}" for answer in self._references(case))),
             *((title, f"{fence}\n{text}\n{fence}") for title, text in answers.items()),
         ]

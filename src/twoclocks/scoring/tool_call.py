@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any, Literal
+from unicodedata import normalize
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.tools import tool_name, tool_schema
@@ -115,8 +116,10 @@ class ToolCalls(Scorer):
                 return False
             items = mapping(schema).get("items")
             return all(self._same(one, other, items) for one, other in zip(expected, value, strict=True))
-        if self.ignore_case and isinstance(expected, str) and isinstance(value, str):
-            return expected.casefold() == value.casefold()
+        if isinstance(expected, str) and isinstance(value, str):
+            expected, value = (
+                normalize("NFC", one.casefold() if self.ignore_case else one) for one in (expected, value)
+            )
         return isinstance(expected, bool) == isinstance(value, bool) and bool(expected == value)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Iterator
 from dataclasses import replace
 from typing import Any
 
+from twoclocks.cases.case import Case
 from twoclocks.deadline import deadline
 from twoclocks.errors import Deferral, EditedMeanwhile, Reason, RepeatableDeferral
 from twoclocks.gateway.differences import first_difference
@@ -61,8 +62,9 @@ async def run_app(run: SweepRun, unit: Unit, app: App, *, again: bool) -> Transc
                 Reason.HELD, f"The compensating function failed: {error or 'it timed out'}"
             ) from None
     _check_lease(run, unit)
+    case = await unit.case.with_image_data()
     try:
-        return await _answer(run, unit, app)
+        return await _answer(run, unit, app, case)
     except (EditedMeanwhile, RepeatableDeferral):
         raise
     except Deferral as why:
@@ -76,7 +78,7 @@ def _check_lease(run: SweepRun, unit: Unit) -> None:
         raise refusal
 
 
-async def _answer(run: SweepRun, unit: Unit, app: App) -> Transcript:
+async def _answer(run: SweepRun, unit: Unit, app: App, case: Case) -> Transcript:
     route, status = run.plan.routes.get(unit.variant), run.apps.status[unit.variant]
     gateway = await run.apps.gateway() if route else None
     recorded, earlier = (
@@ -87,7 +89,7 @@ async def _answer(run: SweepRun, unit: Unit, app: App) -> Transcript:
     began = run.clock.monotonic()
     try:
         answer = await _watched(
-            run, app, calls, app.answer(unit.case, unit.repeat, _ThroughGateway(calls, gateway))
+            run, app, calls, app.answer(case, unit.repeat, _ThroughGateway(calls, gateway))
         )
         latency_s = calls.time.elapsed_s
         await calls.finish()

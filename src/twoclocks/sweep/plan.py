@@ -7,6 +7,7 @@ from typing import Any
 
 from twoclocks.cases.case import Case
 from twoclocks.cases.expected import check_plain_answers
+from twoclocks.cases.images import stand_ins
 from twoclocks.cases.source import load_cases
 from twoclocks.errors import BadInput
 from twoclocks.gateway.route import Route
@@ -104,6 +105,10 @@ def make_plan(
         asked = {name: variant.asked(case) for name, variant in variants.items()}
         first = first_asked.setdefault(_question(case, asked, spec), position)
         asked |= {name: [asked[name], route.identity] for name, route in routes.items()}
+        if case.images:  # An app is given an image's path, and its answer still goes by the content.
+            asked |= {
+                n: [asked[n], stand_ins(case.images)] for n in variants if not spec.variants[n].is_model
+            }
         cluster = None if first == position else first
         for repeat in range(spec.repeats):
             baseline = None

@@ -48,6 +48,8 @@ def load_scorers(
             endpoint = scorer.endpoint or spec.endpoint
             assert endpoint is not None
             scorer = scorer.model_copy(update={"endpoint": endpoint})
+            if "transcript" not in scorer.model_fields_set and _has_conversations(variants):
+                scorer = scorer.model_copy(update={"transcript": True})
             judge = ModelVariant(endpoint, scorer.model, dict(scorer.params))
         if isinstance(scorer, Python):
             scorer.watch_with(spec.cases.file, ledger)
@@ -58,6 +60,12 @@ def load_scorers(
         is_copy = any(earlier.settings == settings for earlier in loaded)
         loaded.append(NamedScorer(name, scorer, settings, judge, is_copy))
     return loaded
+
+
+def _has_conversations(variants: dict[str, Variant]) -> bool:
+    """Whether some answers follow scripted turns, and so cannot be judged alone. An app may have no transcript."""
+    models = [variant for variant in variants.values() if isinstance(variant, ModelVariant)]
+    return len(models) == len(variants) and any(model.scripted for model in models)
 
 
 def _prompt_columns(spec: SweepSpec, variants: dict[str, Variant]) -> set[str]:
