@@ -3,6 +3,9 @@
 import time
 from typing import TYPE_CHECKING, Any
 
+from twoclocks.clients import client_settings
+from twoclocks.errors import BadInput, Defer, Superseded
+
 PROCESS_START = time.monotonic()
 """A lease is counted from here, before any slow import."""
 
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BadInput",
+    "Defer",
+    "client_settings",
     "CheckFailed",
     "Superseded",
     "SweepResult",
@@ -36,6 +41,6 @@ def __getattr__(name: str) -> Any:
     """The API is imported on first use, so that the command line starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'twoclocks' has no attribute {name!r}")
-    from twoclocks import api, errors
+    from twoclocks import api
 
-    return getattr(errors, name, None) or getattr(api, name)
+    return getattr(api, name)

@@ -167,7 +167,7 @@ def run_sweep(
     from twoclocks.sweep.run import SweepRun
     from twoclocks.sweep.spec import SweepSpec, default_name
     from twoclocks.tasks.local import LocalRun, Watcher
-    from twoclocks.usercode import ignoring_own_changes
+    from twoclocks.usercode.held import ignoring_own_changes
 
     started, address = time.monotonic(), None if ledger is None else os.fspath(ledger)
     run_options = checked_options(options, "The options")

@@ -97,6 +97,17 @@ class EditedMeanwhile(Deferral):
     """A file that the user's function reads was edited during the run. Its answer is set aside, and the run stops."""
 
 
+class Defer(Exception):
+    """Raise it in a function to have its unit run again later: after `wait_s` seconds, if you know how long.
+
+    It says that running the function again is safe, so the unit is not held.
+    """
+
+    def __init__(self, message: str = "", wait_s: float | None = None) -> None:
+        super().__init__(message)
+        self.wait_s = None if wait_s is None else min(max(0.0, float(wait_s)), 32 * 86400.0)
+
+
 class RepeatableDeferral(Deferral):
     """An app surely did nothing, or asks to be run again. So its unit is never held, whatever `on_lost` says."""
 

@@ -1,5 +1,6 @@
 """What this machine lets the process use."""
 
+import contextlib
 import os
 import resource
 from collections.abc import Iterator
@@ -14,6 +15,24 @@ def memory_limit(root: Path = Path("/")) -> int:
     """The machine's memory, or its container's share, in bytes. `root` holds `proc` and `sys`."""
     shares = (*cgroup(root, "", "memory.max"), *cgroup(root, "memory", "memory.limit_in_bytes"))
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *(share for (share,) in shares)])
+
+
+def cpu_count(root: Path = Path("/")) -> float:
+    """Fractional under a quota, such as 0.5 for half a core."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = (*cgroup(root, "", "cpu.max"), *cgroup(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"))
+    return min([cores, *(round(quota / period, 2) for quota, period in quotas)])
+
+
+def free_memory() -> int:
+    """What other processes could still take, in bytes: of the machine, and of this process's container."""
+    import psutil
+
+    own, used = psutil.Process(), 0
+    for process in (own, *own.children(recursive=True)):
+        with contextlib.suppress(psutil.Error):
+            used += process.memory_info().rss
+    return int(min(psutil.virtual_memory().available, memory_limit() - used))
 
 
 def check_memory(needed: int, what: str, remedy: str) -> None:

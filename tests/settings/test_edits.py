@@ -15,7 +15,9 @@ import pytest
 
 from twoclocks.errors import BadInput, EditedMeanwhile
 from twoclocks.ledger.store import open_store
-from twoclocks.usercode import UserCode, Watching, ignoring_own_changes
+from twoclocks.usercode.code import UserCode
+from twoclocks.usercode.held import ignoring_own_changes
+from twoclocks.usercode.watching import Watching
 
 APP = """
 import importlib, json, logging, os, sqlite3
@@ -103,7 +105,7 @@ def called(code, *args):
 
 
 def in_new_process(program, folder, **env):
-    start = "import asyncio, pathlib\nfrom twoclocks.usercode import UserCode, Watching\n"
+    start = "import asyncio, pathlib\nfrom twoclocks.usercode.code import UserCode, Watching\n"
     start += "from twoclocks.ledger.store import open_store\n"
     end = "\ncode = UserCode.model_validate(given); code.load(pathlib.Path(), Watching(ledger=open_store()))"
     end += "\nprint(code.identity(), flush=True)"

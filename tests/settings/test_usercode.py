@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from twoclocks.errors import BadInput
-from twoclocks.usercode import UserCode, ignoring_own_changes
+from twoclocks.usercode.code import UserCode
+from twoclocks.usercode.held import ignoring_own_changes
 
 SOURCE = """
 import sys
@@ -99,7 +100,7 @@ def test_a_counter_in_a_closure_keeps_the_identity():
 def test_stuck_functions_block_neither_the_default_executor_nor_the_exit():
     program = """
 import asyncio, threading
-from twoclocks.usercode import UserCode
+from twoclocks.usercode.code import UserCode
 async def main():
     calls = [asyncio.create_task(UserCode.model_validate(threading.Event().wait).call()) for _ in range(50)]
     await asyncio.sleep(0)

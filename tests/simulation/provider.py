@@ -12,7 +12,7 @@ from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.dialects import chat_request
 from twoclocks.providers.exchange import Reply, ReplyKind, Usage
 from twoclocks.transcript import Transcript
-from twoclocks.usercode import on_callers_loop
+from twoclocks.usercode.threads import on_callers_loop
 from twoclocks.variants.base import App, NoAnswer
 
 MAX_TOKENS = 40

@@ -5,14 +5,7 @@ import re
 from pathlib import Path
 
 from twoclocks.errors import BadInput
-
-_START_BYTES = 1 << 16
-_STARTS_OF_REPORTS = (
-    rb"<!doctype html>.*twoclocks</title>",
-    rb"<\?xml[^>]*>\s*<testsuites\b",
-    rb"## .*\n\|:--\|--:",
-    rb"case_id,variant,repeat,outcome,",
-)
+from twoclocks.outputs import START_BYTES, STARTS_OF_REPORTS
 
 
 def check_output_file(flag: str, path: Path) -> None:
@@ -35,7 +28,7 @@ def _problem(path: Path) -> str | None:
     meant_for_output = ("/dev/stdout", "/dev/stderr", os.environ.get("GITHUB_STEP_SUMMARY"))
     if path.is_file() and str(path) not in meant_for_output:
         with path.open("rb") as file:
-            start = file.read(_START_BYTES)
-        if start.strip() and not any(re.match(report, start, re.S) for report in _STARTS_OF_REPORTS):
+            start = file.read(START_BYTES)
+        if start.strip() and not any(re.match(report, start, re.S) for report in STARTS_OF_REPORTS):
             return "it is not an earlier report, and may hold cases or settings"
     return None

@@ -9,7 +9,7 @@ from typing import Any
 from twoclocks.errors import BadInput
 from twoclocks.scoring.python import Python
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.usercode import UserCode
+from twoclocks.usercode.code import UserCode
 from twoclocks.usercode.digests import apps_note
 from twoclocks.usercode.imports import is_installed
 from twoclocks.usercode.reads import project_top

@@ -41,6 +41,7 @@ class Error(StrEnum):
     CASE_REJECTED = "case_rejected"
     SCORER_ERROR = "scorer_error"
     FUNCTION_ERROR = "function_error"
+    NO_OUTPUT = "no_output"
     REJECTED_BY_USER = "rejected_by_user"
 
 

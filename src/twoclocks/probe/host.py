@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from twoclocks.machine import cgroup, memory_limit, rlimit, text_or_nothing
+from twoclocks.machine import cgroup, cpu_count, memory_limit, rlimit, text_or_nothing
 
 Baseline = dict[str, Any]
 Changes = dict[str, dict[str, Any]]
@@ -38,7 +38,7 @@ def host_baseline(root: Path = Path("/")) -> Baseline:
         "kernel": f"{platform.system()} {platform.release()} {platform.machine()}",
         "python": platform.python_version(),
         "umask": _umask(root),
-        "cpu_count": _cpu_count(root),
+        "cpu_count": cpu_count(root),
         "mem_mib": memory_limit(root) // _MIB,
         "disk_free_mib": shutil.disk_usage(home if os.path.isdir(home) else "/").free // _MIB,
         "tmp_free_mib": shutil.disk_usage(tempfile.gettempdir()).free // _MIB,
@@ -104,13 +104,6 @@ def _differs(field: str, before: Any, after: Any) -> bool:
     if field in _NEARLY_FIXED:
         return bool(abs(before - after) > 0.02 * max(before, after))
     return bool(before != after)
-
-
-def _cpu_count(root: Path) -> float:
-    """Fractional under a quota, such as 0.5 for half a core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = (*cgroup(root, "", "cpu.max"), *cgroup(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"))
-    return min([cores, *(round(quota / period, 2) for quota, period in quotas)])
 
 
 def _umask(root: Path) -> str:

@@ -87,7 +87,7 @@ class Client:
         if timeout_s <= 0:
             return Reply(ReplyKind.TIMEOUT, message="No time was left for the call.", may_have_run=False)
         try:
-            target, pool = self._pools.get(url) or self._pools.setdefault(url, _open_pool(url))
+            target, pool = self._pools.get(url) or self._pools.setdefault(url, open_pool(url))
         except BadInput as error:
             return Reply(ReplyKind.MISCONFIGURED, message=str(error), may_have_run=False)
         # Connecting gives up before the deadline, so that a call that never left is known as one.
@@ -104,9 +104,9 @@ class Client:
                 contextlib.aclosing(await pool.handle_async_request(sent)) as response,
             ):
                 status, first_byte_s = response.status_code, self._clock.monotonic() - started
-                received = await _read(response)
+                received = await read_body(response)
         except Exception as error:  # httpx, aiohttp and the OS each have their own ways to fail.
-            failure = _failure(error, target.netloc.decode(), timeout_s)
+            failure = failed_call(error, target.netloc.decode(), timeout_s)
         latency_s = self._clock.monotonic() - started
         reply = failure or classify(
             response.status_code, dict(response.headers.multi_items()), received, self._clock.wall(), request
@@ -122,7 +122,7 @@ class Client:
             await pool.aclose()
 
 
-def _open_pool(url: str) -> tuple[httpx.URL, AiohttpTransport]:
+def open_pool(url: str) -> tuple[httpx.URL, AiohttpTransport]:
     """The parsed URL, and an httpx transport that keeps the connections to it.
 
     An httpx client on top would take half as much CPU again, for cookies, redirects and a log line a call.
@@ -148,7 +148,7 @@ def _proxy_for(target: httpx.URL) -> httpx.Proxy | None:
     return proxy
 
 
-async def _read(response: httpx.Response) -> bytes:
+async def read_body(response: httpx.Response) -> bytes:
     """A reply's body, decompressed, up to the size limit."""
     # httpx inflates a chunk whole. One layer of gzip grows a thousandfold at most; the others have no bound.
     if re.search("br|zstd|,", response.headers.get("content-encoding", "").lower()):
@@ -161,7 +161,7 @@ async def _read(response: httpx.Response) -> bytes:
     return bytes(body)
 
 
-def _failure(error: Exception, host: str, timeout_s: float) -> Reply:
+def failed_call(error: Exception, host: str, timeout_s: float) -> Reply:
     """The `Reply` for a call that got no whole response."""
     # The transport's ConnectError also covers a hang-up after sending. Only its cause says if the call left.
     cause = error.__cause__ if isinstance(error, httpx.TransportError) else error

@@ -10,7 +10,7 @@ from twoclocks.providers.exchange import Ask
 from twoclocks.scoring.base import Score
 from twoclocks.scoring.matching import compared, fold, kept
 from twoclocks.scoring.text_check import ValueCheck
-from twoclocks.usercode import on_own_thread
+from twoclocks.usercode.threads import on_own_thread
 
 PATTERN_TIMEOUT_S = 2.0
 

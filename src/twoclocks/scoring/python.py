@@ -19,7 +19,8 @@ from twoclocks.scoring.base import Score, Scorer
 from twoclocks.settings import Seconds
 from twoclocks.text import excerpt
 from twoclocks.transcript import Transcript
-from twoclocks.usercode import Globs, UserCode, Watching
+from twoclocks.usercode.code import Globs, UserCode
+from twoclocks.usercode.watching import Watching
 
 
 class Python(Scorer):

@@ -20,7 +20,7 @@ from twoclocks.scoring.matching import compared, kept
 from twoclocks.scoring.pattern import last_match
 from twoclocks.scoring.text_check import ValueCheck
 from twoclocks.text import excerpt
-from twoclocks.usercode import on_own_thread
+from twoclocks.usercode.threads import on_own_thread
 
 
 def _canonical(value: Any) -> Any:

@@ -1,21 +1,36 @@
 """From a sweep's settings to an app."""
 
+import os
+import re
+import shutil
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from twoclocks.cases.values import variable
 from twoclocks.errors import BadInput
+from twoclocks.gateway.route import Route
+from twoclocks.gateway.server import access_to
 from twoclocks.ledger.store import Store
+from twoclocks.masking import mask
+from twoclocks.providers.variables import value_of
 from twoclocks.scoring.python import Python
 from twoclocks.sweep.make_model import prompt_templates
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.usercode import UserCode, Watching
+from twoclocks.usercode.code import UserCode
+from twoclocks.usercode.program import ProgramFiles
+from twoclocks.usercode.watching import Watching
 from twoclocks.variants.base import App
 from twoclocks.variants.child import AppEnvironment
+from twoclocks.variants.column import ColumnVariant
 from twoclocks.variants.columns import VisibleColumns
 from twoclocks.variants.command import CommandVariant
-from twoclocks.variants.compensation import Compensation
 from twoclocks.variants.function import FunctionVariant
+from twoclocks.variants.http import HttpVariant
+from twoclocks.variants.http_request import RequestTemplate
+from twoclocks.variants.runners import make_runner
+
+_NOWHERE = "http://127.0.0.1:0"
+"""Nothing can listen on port 0."""
 
 
 def _shown(spec: SweepSpec, name: str) -> frozenset[str]:
@@ -26,54 +41,80 @@ def _shown(spec: SweepSpec, name: str) -> frozenset[str]:
 
 
 def _hidden(spec: SweepSpec, name: str) -> frozenset[str]:
-    """The expected value, and those columns of the answer or the tags that a model would not be shown."""
+    """The expected value, and those columns of answers or tags that a model would not be shown."""
     source, derive = spec.cases, spec.cases.expression()
     telling = [
         *(derive.variables if derive else ()),
         *(source.tags or ()),
     ]
     telling += [column for scorer in spec.named_scorers.values() for column in scorer.answer_columns()]
+    telling += [variant.column for variant in spec.variants.values() if variant.column]
     hidden = {"tags", *map(variable, telling)} - _shown(spec, name)
     return frozenset((hidden | {"expected", variable(source.expected or "expected")}) - {"input"})
 
 
-def make_app(spec: SweepSpec, name: str, root: Path, ledger: Store | None) -> App:
-    variant = spec.variants[name]
-    watching = Watching(variant.watch, spec.cases.file, ledger)
-    compensate = variant.on_lost if isinstance(variant.on_lost, UserCode) else None
-    on_lost: Literal["hold", "replay", "undo"] = (
-        "undo" if isinstance(variant.on_lost, UserCode) else variant.on_lost
-    )
-    for code in filter(None, (variant.function, compensate)):
-        code.load(root, watching)
-        code.check_takes("case")
-    visible = VisibleColumns(
-        variant.function.ref if variant.function else name,
-        _hidden(spec, name),
-        variant.columns,
-        _shown(spec, name) if any(isinstance(one, Python) for one in spec.named_scorers.values()) else None,
-    )
-    if variant.command:
-        identity = {"command": variant.command, "version": variant.version, "variant": name}
-        return CommandVariant(
-            variant.command,
-            root,
-            _environment(spec),
-            identity,
-            visible,
-            variant.timeout,
-            on_lost,
-            Compensation(compensate),
+def make_app(spec: SweepSpec, name: str, root: Path, ledger: Store | None, route: Route | None) -> App:
+    variant, root = spec.variants[name], root.resolve()
+    if variant.column is not None:
+        return ColumnVariant(variant.column, _hidden(spec, name))
+    watching, environment = Watching(variant.watch, spec.cases.file, ledger), _environment(spec, route)
+    own_scorer = any(isinstance(scorer, Python) for scorer in spec.named_scorers.values())
+    undo = variant.on_lost if isinstance(variant.on_lost, UserCode) else None
+    common: dict[str, Any] = {
+        "visible": VisibleColumns(
+            variant.function.ref if variant.function else name,
+            _hidden(spec, name),
+            variant.columns,
+            _shown(spec, name) if own_scorer else None,
+        ),
+        "timeout_s": variant.timeout,
+        "on_lost": "undo" if undo else variant.on_lost,
+        "compensation": undo and make_runner(undo, {}, root, Watching(), environment),
+    }
+    if variant.function:
+        runner = make_runner(variant.function, variant.args, root, watching, environment)
+        identity = (
+            variant.function.identity() | {"variant": name} | ({"args": variant.args} if variant.args else {})
         )
-    if variant.function is None:
-        raise BadInput(f"{name}: `{variant.kind}` variants cannot be run yet.")
-    identity = variant.function.identity() | {"variant": name}
-    return FunctionVariant(variant.function, identity, variant.timeout, on_lost, compensate, visible)
-
-
-def _environment(spec: SweepSpec) -> AppEnvironment:
-    endpoints = spec.endpoints()
-    variables = [name for e in endpoints for name in (e.api_key_env, *e.variables) if name]
-    return AppEnvironment(
-        frozenset(variables), frozenset(e.api_key.get_secret_value() for e in endpoints if e.api_key)
+        return FunctionVariant(runner=runner, identity=identity, **common)
+    identity = {"variant": name, "version": variant.version}
+    if variant.http:
+        for variable_name in variant.http.variables:
+            value_of(variable_name)
+        request, output = RequestTemplate(variant.http, name), variant.http.output
+        return HttpVariant(request=request, output=output, identity=identity | {"output": output}, **common)
+    assert variant.command is not None
+    argv, folder = variant.command, (root / variant.folder).resolve()
+    _check_can_start(name, argv, folder)
+    files = None if variant.version else ProgramFiles(argv, folder, root, watching, variant.timeout)
+    identity |= {"command": [mask(word) for word in argv], "files": files and files.digest()}
+    return CommandVariant(
+        argv=argv, folder=folder, environment=environment, files=files, identity=identity, **common
     )
+
+
+def _check_can_start(name: str, argv: list[str], folder: Path) -> None:
+    program = argv[0]
+    if not folder.is_dir():
+        raise BadInput(f"{name}: there is no folder {folder}. Correct its `folder`.")
+    if any("\0" in word for word in argv):
+        raise BadInput(f"{name}: a command cannot hold a null character.")
+    if not shutil.which(folder / program if "/" in program else program):
+        remedy = (
+            f"Make it executable and write ./{program.removeprefix('./')}, or put its interpreter first."
+            if os.path.isfile(folder / program)
+            else "Install it, or correct the name. Each word of a command is an item of its own, as in [node, agent.js]."
+        )
+        raise BadInput(f"{name}: the program {program!r} cannot be run in {folder}. {remedy}")
+    script = argv[1] if argv[1:] and re.fullmatch(r"[\w./-]+\.(py|[mc]?[jt]s|sh|rb|php)", argv[1]) else None
+    if script and not os.path.exists(folder / script):
+        raise BadInput(f"{name}: there is no {script} in {folder}. Correct the name, or give a `folder`.")
+
+
+def _environment(spec: SweepSpec, route: Route | None) -> AppEnvironment:
+    endpoints = [*spec.endpoints(), *(route.endpoints if route else ())]
+    variables = [
+        name for endpoint in endpoints for name in (endpoint.api_key_env, *endpoint.variables) if name
+    ]
+    keys = [endpoint.api_key.get_secret_value() for endpoint in endpoints if endpoint.api_key]
+    return AppEnvironment(frozenset(variables), frozenset(keys), route and access_to(_NOWHERE, route))

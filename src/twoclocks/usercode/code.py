@@ -1,65 +1,32 @@
 """The setting that names one of the user's functions, and gives its identity."""
 
 import functools
-import glob
-import hashlib
 import inspect
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from twoclocks.errors import BadInput
-from twoclocks.ledger.store import Store
-from twoclocks.masking import remember_dotenv
-from twoclocks.scrub import describe_error
+from twoclocks.keys import digest
 from twoclocks.settings import Settings
 from twoclocks.usercode import observe
-from twoclocks.usercode.digests import counted_digest, digest_of, variables
+from twoclocks.usercode.digests import finish_note, slow_digest
 from twoclocks.usercode.held import load_held
 from twoclocks.usercode.imports import Imports
-from twoclocks.usercode.named import forget_if_changed, load_module
+from twoclocks.usercode.loaded import Loaded, Seen, Source, get_ready
+from twoclocks.usercode.named import forget_if_changed
 from twoclocks.usercode.reads import Reads
 from twoclocks.usercode.threads import run_function
-
-# Other harnesses call a scorer as (output, expected), and comparing ours in that way would fail every unit.
-_MISTAKEN_FOR = {
-    "case": {"output", "expected", "prediction", "pred", "actual", "reference"},
-    "output": {"case", "expected", "reference", "target", "gold"},
-}
+from twoclocks.usercode.watching import Watching
 
 Globs = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
 """The `watch` setting: one glob or a list, from the sweep's folder."""
-
-
-@dataclass(frozen=True)
-class Watching:
-    """Where to look for edits: the `watch` globs, less the sweep's `case_file`, and the `ledger` of reads."""
-
-    globs: tuple[str, ...] = ()
-    case_file: str = ""
-    ledger: Store | None = None
-
-    def digests(self, root: Path) -> dict[str, str | None]:
-        """Each watched file's digest. One that is named in full counts even where the app itself changes it."""
-        found = {}
-        for pattern in self.globs:
-            full = os.path.join(glob.escape(str(root)), os.path.expanduser(pattern))
-            if not (matches := list(filter(os.path.exists, glob.glob(full, recursive=True)))):
-                raise BadInput(f"`watch`: nothing matches {pattern!r} in {root}. Correct or remove it.")
-            for path in map(os.path.normpath, matches + glob.glob(f"{full}/**", recursive=True)):
-                if not glob.has_magic(pattern) and path == os.path.normpath(matches[0]):
-                    found[path] = digest_of(path)
-                elif Path(path).name != Path(self.case_file).name and not path.endswith((".log", ".pyc")):
-                    found[path] = counted_digest(path)
-        return {path: digest for path, digest in found.items() if digest}
 
 
 class UserCode(Settings):
@@ -72,11 +39,12 @@ class UserCode(Settings):
     version: str | None = None
     given: Callable[..., Any] | None = Field(default=None, exclude=True, repr=False)
 
-    _function: Callable[..., Any] | None = PrivateAttr(default=None)
+    _loaded: Loaded | None = PrivateAttr(default=None)
     _digest: str | None = PrivateAttr(default=None)
-    _imports: Imports = PrivateAttr(default_factory=Imports)
+    _root: Path = PrivateAttr(default_factory=Path)
+    _watching: Watching = PrivateAttr(default_factory=Watching)
     _watched: dict[str, str | None] = PrivateAttr(default_factory=dict)
-    _code_files: set[str] = PrivateAttr(default_factory=set)
+    _paths: set[str] = PrivateAttr(default_factory=set)
     _reads: Reads | None = PrivateAttr(default=None)
 
     @model_validator(mode="before")
@@ -96,56 +64,51 @@ class UserCode(Settings):
             raise ValueError("name a function as file.py:function or package.module:function")
         return self
 
-    def load(self, root: Path, watching: Watching | None = None) -> None:
-        """Import the function. A file, and a module that is not installed, are under `root`."""
-        watching = Watching() if watching is None or self.version else watching
-        root = root.resolve()
-        observe.sweep_folders.update([str(root), os.getcwd()])
-        observe.ledgers.update([watching.ledger.address] if watching.ledger else [])
-        for folder in (root, Path.cwd(), (root / self.ref).parent):
-            remember_dotenv(str(folder / ".env"))
-        self._watched = watching.digests(root)
+    def load(
+        self, root: Path, watching: Watching | None = None, args: Mapping[str, Any] | None = None
+    ) -> None:
+        """Import the function in this process. A file, and a module that is not installed, are under `root`."""
+        self.watch(root, watching)
         if self.given is None:
-            folder, code = self._load_named(root)
+            loaded = Loaded.named(self.ref, self._root, self._watched, has_version=bool(self.version))
+        elif self.version:
+            loaded = Loaded(self.ref, self.given, None, set(), Imports(), self._root)
         else:
-            self._function, folder = self.given, root
-            code = None if self.version else self._describe_given()
-        if not self.version:
-            self._digest = self._with_what_it_reads(code, folder, watching)
+            loaded = self._load_given(self.given)
+        self._loaded = loaded
+        self.identify(loaded.source(self._watching.case_file), loaded.seen(), loaded.look_at, args or {})
 
-    def _with_what_it_reads(self, code: object, folder: Path, watching: Watching) -> str:
-        """The digest of the code, its modules, variables and watched files, and of the edits to what it reads."""
-        modules = sorted((name, observe.look_at(file)) for name, file in self._imports.modules.items())
-        watched = [(os.path.basename(file), digest) for file, digest in sorted(self._watched.items())]
-        known = _slow_digest(ascii([code, modules, watched, sorted(variables(self._imports.words).items())]))
-        for word in self._imports.words:
-            if "." in word and os.path.basename(word) != os.path.basename(watching.case_file):
-                places = [word, os.path.normpath(folder / word)]
-                observe.read_by[self.ref].update(filter(os.path.isfile, places))
-        self._reads = Reads(watching.ledger, known, {self.ref, *self._code_files}, self._imports, folder)
+    def watch(self, root: Path, watching: Watching | None) -> None:
+        """The step before the function is imported, here or in another process."""
+        self._root, self._watching = (
+            root.resolve(),
+            Watching() if watching is None or self.version else watching,
+        )
+        get_ready(self.ref, self._root, self._watching.ledger.address if self._watching.ledger else None)
+        self._watched = self._watching.digests(self._root)
+
+    def identify(
+        self,
+        source: Source,
+        seen: Seen,
+        look_at: Callable[[list[str]], dict[str, str | None]],
+        args: Mapping[str, Any],
+    ) -> None:
+        """The step after it: a digest of the code, its variables and watched files, and the edits to what it reads."""
+        self._paths = set(seen.digests)
+        if self.version:
+            return
+        watched = [(os.path.basename(file), found) for file, found in sorted(self._watched.items())]
+        with_args = [digest(args)] if args else []
+        known = slow_digest(ascii([source.code, source.modules, watched, source.variables, *with_args]))
+        self._reads = Reads(self._watching, self._root, known, source.folder, look_at, self._watched)
+        self._paths |= self._reads.paths
         # A callable may hold what a file said before its edit, so its answers are not those of a new process.
-        paths = self._reads.paths() if self.given else ()
-        earlier = [digest for path, digest in observe.edits if path in paths and not path.endswith(".py")]
-        return _slow_digest(ascii([known, sorted(self._reads.edited.items()), earlier]))
+        paths = self._loaded.paths() if self.given and self._loaded else ()
+        earlier = [found for path, found in observe.edits if path in paths and not path.endswith(".py")]
+        self._digest = slow_digest(ascii([known, sorted(self._reads.edited.items()), earlier]))
 
-    def _load_named(self, root: Path) -> tuple[Path, object]:
-        """Gives the code's folder, and what stands for the code."""
-        place, _, name = self.ref.rpartition(":")
-        try:
-            module, self._imports = load_module(place, root, self._watched)
-            self._function = functools.reduce(getattr, name.split("."), module)  # type: ignore[assignment]
-            if not callable(self._function):
-                raise TypeError(f"{name} is not a function")
-        except (Exception, SystemExit) as error:
-            raise BadInput(
-                f"{self.ref} cannot be loaded: {describe_error(error, 240)}. Correct the name or the code."
-            ) from None
-        if not (file := getattr(module, "__file__", None) or "") and not self.version:
-            raise BadInput(f"{self.ref} has no source file to tell its edits by. Give it a `version`.")
-        self._code_files = {place}
-        return Path(file).resolve().parent, [name, digest_of(file)]
-
-    def _describe_given(self) -> str:
+    def _load_given(self, function: Callable[..., Any]) -> Loaded:
         forget_if_changed({"edits": observe.count_edits()})
         held = load_held(self.given)
         if held.unreadable:
@@ -160,42 +123,28 @@ class UserCode(Settings):
                 "If that is a cache of the file, clear it or make the callable anew.",
                 stacklevel=1,
             )
-        self._imports = Imports()
-        self._imports.words, self._imports.late = held.words, held.imported
+        imports = Imports()
+        imports.words, imports.late = held.words, held.imported
         for name in sorted(held.imported):
-            self._imports.add_module(name)
-        self._code_files = held.files
-        return held.digest
+            imports.add_module(name)
+        return Loaded(self.ref, function, held.digest, held.files, imports, self._root)
 
     @property
     def files(self) -> list[Path]:
         """The user's files that the loaded function is known to depend on."""
-        paths = [*self._watched, *(self._reads.paths() if self._reads else self._imports.files)]
-        return sorted(Path(path).resolve() for path in paths if os.path.isfile(path))
+        return sorted(Path(path).resolve() for path in {*self._watched, *self._paths} if os.path.isfile(path))
 
     def parameters(self) -> list[str]:
         """The names of the loaded function's parameters."""
+        assert self._loaded is not None
         try:
-            return list(inspect.signature(self._function).parameters)  # type: ignore[arg-type]
+            return list(inspect.signature(self._loaded.function).parameters)
         except ValueError:
             return []
 
     def check_takes(self, *given: str, named: Iterable[str] = ()) -> None:
-        """Refuse a function that cannot take these arguments, or would silently take one for another."""
-        try:
-            signature = inspect.signature(self._function, follow_wrapped=False)  # type: ignore[arg-type]
-        except ValueError:  # Some built-in functions have none.
-            return
-        try:
-            names = signature.bind(*given, **dict.fromkeys(named)).arguments
-            mistaken = any(name in _MISTAKEN_FOR.get(str(value), ()) for name, value in names.items())
-        except TypeError:
-            mistaken = True
-        if mistaken:
-            raise BadInput(
-                f"{self.ref} takes ({', '.join(signature.parameters)}), but is called with "
-                f"({', '.join(given)}). Change its parameters to those."
-            )
+        assert self._loaded is not None
+        self._loaded.check_takes(*given, named=named)
 
     def identity(self) -> dict[str, Any]:
         """What a key covers. It is the same on every machine. Call `load` first."""
@@ -206,22 +155,24 @@ class UserCode(Settings):
             raise RuntimeError(f"{self.ref} is not loaded")
         return {"function": name, "source": self._digest}
 
-    async def call(self, *args: Any, **named: Any) -> Any:
-        if (function := self._function or self.given) is None:
-            raise RuntimeError(f"{self.ref} is not loaded")
-        self._imports.check_late()
+    async def call(self, /, *args: Any, **named: Any) -> Any:
+        if self._loaded is None:
+            if self.given is None:
+                raise RuntimeError(f"{self.ref} is not loaded")
+            return await run_function(functools.partial(self.given, **named), *args)
         try:
-            with observe.observing(self.ref):
-                return await run_function(functools.partial(function, **named) if named else function, *args)
+            return await self._loaded.call(*args, **named)
         finally:
-            if self._reads:
-                await self._reads.record()
+            if self._reads and self._watching.ledger:
+                for path in await self.record(self._loaded.seen()):
+                    finish_note(path)
 
+    async def record(self, seen: Seen) -> set[str]:
+        """Await this before an answer is stored. Gives the files that the function's child processes have written.
 
-@functools.lru_cache(maxsize=64)
-def _slow_digest(description: str) -> str:
-    """Slow on purpose, so that a password that the code holds cannot cheaply be guessed from its identity."""
-    return hashlib.pbkdf2_hmac("sha256", description.encode(), b"twoclocks", 100_000).hex()
+        Raises `EditedMeanwhile` if the answer may be of another prompt.
+        """
+        return await self._reads.record(seen) if self._reads else set()
 
 
 def _innermost(function: Any) -> Any:

@@ -5,6 +5,7 @@ goes on counting. When the app rests, the file's time and size are noted too, so
 """
 
 import contextlib
+import functools
 import glob
 import hashlib
 import json
@@ -24,6 +25,13 @@ _OF_THE_MACHINE = re.compile(
     r"|(?:TWOCLOCKS|PREFECT|PYTEST|GITHUB|XDG)_\w+|PYTHON\w+",
     re.I,
 )
+_OPEN = " (open)"
+EMPTY_FILE = digest(hashlib.sha256().hexdigest(), [])
+
+replaced_variables: dict[str, tuple[str | None, str | None]] = {}
+"""In a function's own process: each variable that twoclocks has changed, with its value and the user's own."""
+shared_run = ""
+"""In a function's own process: the name of the stretch of work that it shares with other processes."""
 
 
 def variables(words: set[str]) -> dict[str, str]:
@@ -33,12 +41,26 @@ def variables(words: set[str]) -> dict[str, str]:
         words = words | {word.upper() for word in words}
         starts = tuple(word for word in words if word.endswith("_") and word[0] != "_")
         ends = tuple(word for word in words if word.startswith("_") and word[-1] != "_")
-    named = (
-        name for name in list(os.environ) if name in words or name.startswith(starts) or name.endswith(ends)
-    )
-    return without_credentials(
-        {name: os.environ[name] for name in named if not _OF_THE_MACHINE.fullmatch(name)}
-    )
+    users = _users_environment(loads_dotenv="load_dotenv" in words)
+    named = (name for name in users if name in words or name.startswith(starts) or name.endswith(ends))
+    return without_credentials({name: users[name] for name in named if not _OF_THE_MACHINE.fullmatch(name)})
+
+
+def _users_environment(*, loads_dotenv: bool) -> dict[str, str]:
+    """The environment as it would be with no gateway, whose address differs in each run."""
+    found = dict(os.environ)
+    for name, (ours, own) in replaced_variables.items():
+        if found.get(name) == ours:
+            found.pop(name, None)
+            own = dict(sorted(from_dotenv)).get(name) if own is None and loads_dotenv else own
+            found |= {} if own is None else {name: own}
+    return found
+
+
+@functools.lru_cache(maxsize=64)
+def slow_digest(description: str) -> str:
+    """Slow on purpose, so that a password that the code holds cannot cheaply be guessed from its identity."""
+    return hashlib.pbkdf2_hmac("sha256", description.encode(), b"twoclocks", 100_000).hex()
 
 
 def digest_of(path: str) -> str | None:
@@ -66,7 +88,25 @@ def counted_digest(path: str) -> str | None:
         names = set(glob.glob(name, root_dir=folder or ".")) - {"__pycache__"}
         kept = [name for name in names if _note(os.path.join(folder, name)).get("before", "none") is not None]
         return digest(ascii(sorted(kept))) if kept else None
-    return note["before"] if (note := apps_note(path)) else digest_of(path)
+    found = None if (note := _note_that_counts(path)) else digest_of(path)
+    # Another process notes a file before it changes it, which it may have done while the file was being read.
+    return note["before"] if (note := note or _note_that_counts(path)) else found
+
+
+def _note_that_counts(path: str) -> dict[str, Any]:
+    if (note := apps_note(path)) or not shared_run:
+        return note
+    return note if (note := _note(path + _OPEN)).get("run") == shared_run else {}
+
+
+def is_shared() -> bool:
+    return bool(shared_run)
+
+
+def share_open_file(path: str, before: str | None) -> None:
+    """Tell the function's other processes what a database held when it was opened. Nobody yet knows if it changes."""
+    if shared_run and not _note_that_counts(path):
+        _save(_note_file(path + _OPEN), {"before": before, "run": shared_run})
 
 
 def stamp(path: str) -> list[int]:
@@ -101,9 +141,20 @@ def save_note(path: str, before: str | None, *, finished: bool) -> None:
             return
         # SQLite writes its log into the database when the connection closes, which may be at exit.
         left = {"left": stamp(path)} if finished and len(_parts(path)) == 1 else {}
+        _save(file, {"before": before, **left})
+
+
+def finish_note(path: str) -> None:
+    """The app has stopped changing the file, so any later change is an edit."""
+    if note := _note(path):
+        save_note(path, note["before"], finished=True)
+
+
+def _save(file: Path, note: dict[str, Any]) -> None:
+    with contextlib.suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
         draft = file.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps({"before": before, **left}))
+        draft.write_text(json.dumps(note))
         draft.replace(file)
 
 

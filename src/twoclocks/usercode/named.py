@@ -35,6 +35,11 @@ def load_module(place: str, root: Path, watched: object) -> tuple[ModuleType, Im
     return module, imports
 
 
+def own_search_path() -> list[str]:
+    """`sys.path` without the folders that were added for other functions."""
+    return [str(entry) for entry in sys.path if entry not in _added_to_path]
+
+
 def _scan(place: str, file: Path | None) -> Imports:
     package = place.partition(".")[0]
     imports = Imports("" if file or package in (*sys.stdlib_module_names, "twoclocks") else package)

@@ -16,10 +16,20 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from twoclocks.errors import BadInput
 from twoclocks.home import home
 from twoclocks.masking import is_dotenv, remember_dotenv
-from twoclocks.usercode.digests import MAX_SETTINGS_BYTES, apps_note, counted_digest, save_note, stamp
+from twoclocks.usercode.digests import (
+    MAX_SETTINGS_BYTES,
+    apps_note,
+    counted_digest,
+    is_shared,
+    save_note,
+    share_open_file,
+    stamp,
+)
 from twoclocks.usercode.imports import is_installed, real_path
+from twoclocks.usercode.mentions import Mentions, is_code
 
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.mkdir"}
 _EVENTS |= {"sqlite3.connect", "subprocess.Popen", "glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob"}
@@ -38,6 +48,9 @@ start_processes: set[str] = set()
 """The files of code under which a child process was started."""
 sweep_folders: set[str] = set()
 ledgers: set[str] = set()
+case_files: set[str] = set()
+left_to_finish: set[str] = set()
+"""In a function's own process: the files that it has written. Another process may still be writing them."""
 
 _running: list[str] = []
 _stamps: dict[str, list[int]] = {}
@@ -65,7 +78,11 @@ def observing(code_file: str) -> Iterator[None]:
                 if stamp(path) != opened_as:
                     _write(path, before)
             while _written and not _running:
-                save_note(*_written.popitem(), finished=True)
+                path, before = _written.popitem()
+                if is_shared():
+                    left_to_finish.add(path)
+                else:
+                    save_note(path, before, finished=True)
 
 
 def count_edits() -> int:
@@ -142,7 +159,7 @@ def _paths_read(event: str, path: str, args: tuple[Any, ...]) -> list[str]:
     path = os.path.normpath(
         unquote(urlsplit(path).path) if is_database and path.startswith("file:") else path
     )
-    if not _is_the_users(full := os.path.abspath(path)):
+    if not is_the_users(full := os.path.abspath(path)):
         return []
     if event in ("os.listdir", "os.scandir"):
         _listed.add(full)
@@ -152,7 +169,10 @@ def _paths_read(event: str, path: str, args: tuple[Any, ...]) -> list[str]:
         by_suffix = os.path.dirname(full) in sweep_folders and os.path.splitext(name)[1]
         return [os.path.join(folder, f"*{by_suffix}")] if by_suffix else []
     if event == "subprocess.Popen":
-        return [path] if os.path.isfile(path) else []
+        folder = os.path.abspath(args[2] or ".")
+        if not os.path.isfile(path := os.path.join(args[2] or "", path)):
+            return []
+        return [path, *_files_of_script(os.path.abspath(path), folder)]
     if is_database or (event == "open" and args[2] & (os.O_ACCMODE | os.O_TRUNC) == os.O_RDWR):
         if full not in _held_open:
             _hold(full)
@@ -168,7 +188,22 @@ def _paths_read(event: str, path: str, args: tuple[Any, ...]) -> list[str]:
     return [path]
 
 
-def _is_the_users(path: str) -> bool:
+@functools.cache
+def _files_of_script(script: str, folder: str) -> list[str]:
+    """What a script that the function starts may use in its turn."""
+
+    def may_count(path: str) -> bool:
+        return (
+            is_the_users(path) and "/node_modules/" not in path and os.path.basename(path) not in case_files
+        )
+
+    with contextlib.suppress(BadInput):
+        return sorted(Mentions([script], folder, may_count).files - {script}) if is_code(script) else []
+    return []
+
+
+def is_the_users(path: str) -> bool:
+    """False for what is installed, the system's, or twoclocks' own."""
     inside = f"{path}/".startswith
     if is_installed(path) or inside(tuple(f"{folder}/" for folder in (home(), *ledgers))):
         return False
@@ -179,6 +214,7 @@ def _is_the_users(path: str) -> bool:
 def _hold(path: str) -> None:
     if path not in _held_open or _held_open[path][0] != stamp(path):
         _held_open[path] = stamp(path), counted_digest(path)
+    share_open_file(path, _held_open[path][1])
     if apps_note(path):
         _write(path, _held_open[path][1])
 

@@ -7,96 +7,114 @@ recorded digest is left out of the identity, so a first run, which knows no path
 import asyncio
 import json
 import os
-import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from twoclocks.errors import EditedMeanwhile, Reason, StoreUnavailable
+from twoclocks.errors import StoreUnavailable
 from twoclocks.keys import digest
-from twoclocks.ledger.store import Store
-from twoclocks.usercode import observe
-from twoclocks.usercode.digests import was_written_by_an_app
-from twoclocks.usercode.imports import Imports, loaded_modules
-from twoclocks.usercode.named import FILE_MODULE
+from twoclocks.usercode.digests import EMPTY_FILE, digest_of, save_note, stamp, was_written_by_an_app
+from twoclocks.usercode.loaded import Seen
+from twoclocks.usercode.mentions import is_code, seems_written_by
+from twoclocks.usercode.watching import Watching, edited_meanwhile
 
 _TRIES = 6
 _WORKING_FOLDER = "$PWD/"
 
 
 class Reads:
-    """The reads of the function whose code is in `files`, has the hash `code`, and lies in `folder`."""
+    """The reads of the function that has the hash `code` and lies in `folder`. `watched` has its `watch` digests.
+
+    `look_at` gives digests as the function's own process sees them, since they cover its variables.
+    """
 
     def __init__(
-        self, store: Store | None, code: str, files: set[str], imports: Imports, folder: Path
+        self,
+        watching: Watching,
+        root: Path,
+        code: str,
+        folder: Path,
+        look_at: Callable[[list[str]], dict[str, str | None]],
+        watched: dict[str, str | None],
     ) -> None:
-        self._store, self._place = store, f"reads/{code}"
-        self._files, self._imports, self._folder = files | imports.files, imports, folder
-        self._modules_seen = 0
+        self._watching, self._root, self._folder = watching, root, folder
+        self._store, self._place = (store := watching.ledger), f"reads/{code}"
+        self._watched = {file: (found, stamp(file)) for file, found in watched.items()}
         recorded: dict[str, set[str | None]] = {}
         for note in store.list(self._place) if store else ():
             for name, found in json.loads((store and store.get(f"{self._place}/{note}")) or "{}").items():
                 recorded.setdefault(name, set()).add(found)
-        now = {name: observe.look_at(self._path(name)) for name in recorded}
+        self._planned = look_at([self._path(name) for name in recorded])
+        now = {name: self._planned[self._path(name)] for name in recorded}
         self.edited = {name: found for name, found in now.items() if recorded[name] != {found}}
-        self._planned = {self._path(name): found for name, found in now.items()}
+        self._unsaved: set[str] = set()
 
+    @property
     def paths(self) -> set[str]:
-        """All that the function is known to read, in this process or an earlier one."""
-        with observe.lock:
-            if self._modules_seen != len(sys.modules):
-                self._modules_seen = len(sys.modules)
-                self._files |= self._imported_as_it_runs()
-            found, waiting = set(self._files), list(self._files)
-            for reader in waiting:
-                new = observe.read_by.get(reader, set()) - found
-                found |= new
-                waiting += new
-                if reader.endswith(".py") and reader not in self._files:
-                    self._imports.add_file(reader)
-                    waiting += self._imports.files - found
-                    found |= self._imports.files
-            return (found - self._files) | self._imports.files | self._planned.keys()
+        return set(self._planned)
 
-    def _imported_as_it_runs(self) -> set[str]:
-        """Importing a module that is loaded already opens no file, so any that the code may ask for counts."""
-        any_name = not self._imports.words.isdisjoint({"import_module", "__import__"})
-        for name, file in loaded_modules().items():
-            if name in self._imports.late or (any_name and not name.startswith((FILE_MODULE, "__"))):
-                self._imports.add_file(file, name.rpartition(".")[0])
-        return self._imports.files
-
-    async def record(self) -> None:
-        """Await this before an answer is stored. Raises `EditedMeanwhile` if it may be of another prompt."""
+    async def record(self, seen: Seen) -> set[str]:
+        """Gives the files that were written unobserved. Raises `EditedMeanwhile` for one that the user has changed."""
         if self._store is None:
-            return
-        with observe.lock:
-            seen = {path: observe.digests.get(path) or observe.look_at(path) for path in self.paths()}
-        new = {path: found for path, found in seen.items() if self._planned.get(path, "") != found}
+            return set()
+        new = {
+            path: found
+            for path, found in seen.digests.items()
+            if (self._planned.get(path, "") != found or path in self._unsaved)
+            and not self._watching.leaves_out(_full(path, seen), self._root)
+        }
+        changed = [path for path, found in new.items() if self._planned.get(path, found) != found]
+        written = self._written_by_a_child(changed, seen) | self._check_watched(seen)
+        new = {path: found for path, found in new.items() if _full(path, seen) not in written}
         names = {self._name(path): found for path, found in sorted(new.items())}
-        if changed := [path for path in new if path in self._planned]:
-            self._refuse_an_edit(changed)
-            names[f"$CHANGED/{os.urandom(8).hex()}"] = (
-                "gone"  # Never found again, so no later run takes these answers.
-            )
-        note = json.dumps(names)
-        for tries in range(1, _TRIES + 1) if new else ():
+        if not new.keys().isdisjoint(changed):
+            # It is never found again, so no later run takes these answers.
+            names[f"$CHANGED/{os.urandom(8).hex()}"] = "gone"
+        self._planned.update(
+            new
+        )  # At once, so that another process's answer is compared with this one's reads.
+        self._unsaved.update(new)
+        if new:
+            await self._save(json.dumps(names))
+        self._unsaved.difference_update(new)
+        return written
+
+    async def _save(self, note: str) -> None:
+        assert self._store is not None
+        for tries in range(1, _TRIES + 1):
             try:
                 await asyncio.to_thread(self._store.create, f"{self._place}/{digest(note)}", note.encode())
-                self._planned.update(new)
                 return
             except StoreUnavailable:
                 if tries == _TRIES:
                     raise
                 await asyncio.sleep(2**tries)
 
-    def _refuse_an_edit(self, changed: list[str]) -> None:
-        """A child process or a compiled library may write what the function reads, and then the run goes on."""
-        if observe.start_processes.isdisjoint(self._files):
-            for path in (path for path in changed if "*" not in path and not was_written_by_an_app(path)):
-                raise EditedMeanwhile(
-                    Reason.INTERRUPTED,
-                    f"{path} changed during the run, which would mix two versions. Run the sweep again. "
-                    "If the file is meant to change, give the function a `version`.",
-                )
+    def _written_by_a_child(self, changed: list[str], seen: Seen) -> set[str]:
+        written = set()
+        for path in (path for path in changed if "*" not in path):
+            file, before = _full(path, seen), self._planned[path]
+            if seen.starts_processes and (was_written_by_an_app(file) or self._is_output(file, before, seen)):
+                save_note(file, before, finished=False)
+                written.add(file)
+            elif not was_written_by_an_app(file):
+                raise edited_meanwhile(path)
+        return written
+
+    def _check_watched(self, seen: Seen) -> set[str]:
+        """What reads a watched file is not observed, so any change to one may have reached this answer."""
+        written = set()
+        for file, (before, as_of) in self._watched.items():
+            if stamp(file) != as_of and not was_written_by_an_app(file) and digest_of(file) != before:
+                if not self._is_output(file, before, seen):
+                    raise edited_meanwhile(file)
+                save_note(file, before, finished=False)
+                written.add(file)
+        return written
+
+    def _is_output(self, file: str, before: str | None, seen: Seen) -> bool:
+        if before in (None, EMPTY_FILE) and not is_code(file):
+            return True
+        return seems_written_by([_full(path, seen) for path in seen.digests], file, str(self._folder))
 
     def _name(self, path: str) -> str:
         """A name that means the same in another checkout: from the working folder, or else from the code's."""
@@ -109,6 +127,10 @@ class Reads:
         if name.startswith(_WORKING_FOLDER):
             return name.removeprefix(_WORKING_FOLDER)
         return os.path.normpath(self._folder / name)
+
+
+def _full(path: str, seen: Seen) -> str:
+    return os.path.normpath(os.path.join(seen.working_folder, path))
 
 
 def project_top(folder: Path) -> Path:

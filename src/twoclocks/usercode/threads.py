@@ -72,6 +72,11 @@ async def _on_lasting_loop(call: Awaitable[T]) -> T:
     return await _guarded(asyncio.wrap_future(running))
 
 
+def pending_tasks() -> set[asyncio.Task[Any]]:
+    """The tasks of async functions that have not ended."""
+    return asyncio.all_tasks(_lasting_loop(os.getpid()))
+
+
 @functools.cache
 def _lasting_loop(process_id: int) -> asyncio.AbstractEventLoop:
     """One for each process, since a fork takes no thread along."""

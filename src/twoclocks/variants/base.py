@@ -1,8 +1,8 @@
 """What the engine needs of an app, and what it gives one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -61,6 +61,13 @@ class App(ABC):
     @abstractmethod
     def asked(self, case: Case) -> Any:
         """All that decides the answer to this case, as JSON. The answer is stored under its hash."""
+
+    def check_cases(self, cases: Sequence[Case]) -> None:  # noqa: B027
+        """Raise `BadInput` if it could answer none of them."""
+
+    def ready(self, new_access: Callable[[], Access | None]) -> AbstractAsyncContextManager[Any]:
+        """Around an attempt: wait until the app has room for it. Until then the unit has no intent and no clock."""
+        return nullcontext()
 
     @abstractmethod
     async def answer(self, case: Case, repeat: int, calls: AppCalls) -> Transcript:

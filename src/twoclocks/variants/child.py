@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from twoclocks.scrub import without_secrets
 from twoclocks.variants.base import Access
 
@@ -28,10 +30,22 @@ _GUARD = "trap '' HUP INT TERM; read app; read end; kill -9 ${app:+-$app} 0"
 
 @dataclass(frozen=True)
 class AppEnvironment:
-    """`key_variables` and `keys` are the variables and values that hold the credentials of the sweep's endpoints."""
+    """`key_variables` and `keys` are the variables and values that hold the credentials of the sweep's endpoints.
+
+    If the app is metered, `to_nowhere` stands in for its access while there is no unit: no call can be made with it.
+    """
 
     key_variables: frozenset[str] = frozenset()
     keys: frozenset[str] = frozenset()
+    to_nowhere: Access | None = None
+
+    def hint(self, failure: str) -> str:
+        """Why a metered app may fail to load, though it loads by itself."""
+        if withheld := [name for name in sorted(self.key_variables) if name in failure]:
+            return f" A metered app is not given {withheld[0]}: its client takes OPENAI_API_KEY or ANTHROPIC_API_KEY."
+        if "Connect" in failure:
+            return " A metered app can call a model only for a case, and not while it is imported."
+        return ""
 
     def given(self, access: Access | None) -> dict[str, str]:
         """This process's variables as the app gets them. With access to the gateway it gets no real key."""
@@ -93,6 +107,18 @@ class Child(asyncio.SubprocessProtocol):
     @property
     def pid(self) -> int:
         return self._transport.get_pid()
+
+    def group(self) -> set[int]:
+        """The ids of the live processes in its group."""
+        found = set()
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError, psutil.Error):
+                if (
+                    os.getpgid(pid) == self._guard.pid
+                    and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+                ):
+                    found.add(pid)
+        return found
 
     async def end(self) -> None:
         self._kill()

@@ -1,47 +1,40 @@
 """The variant that is a program in any language: a case on standard input, and the answer on standard output."""
 
 import asyncio
+import errno
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import Exit, Reason, RepeatableDeferral
 from twoclocks.ledger.sweeps import Error
-from twoclocks.masking import mask_output
-from twoclocks.providers.thinking import split_thinking
 from twoclocks.text import storable
 from twoclocks.transcript import Transcript
-from twoclocks.variants.base import App, AppCalls, NoAnswer
+from twoclocks.usercode.program import ProgramFiles
+from twoclocks.variants.base import AppCalls, NoAnswer
 from twoclocks.variants.child import AppEnvironment, Child, ending
-from twoclocks.variants.columns import VisibleColumns
-from twoclocks.variants.compensation import Compensation
+from twoclocks.variants.users_app import UsersApp, transcript_of, unit_variables
 
 MAX_OUTPUT_BYTES = 8 << 20
 
 
-@dataclass
-class CommandVariant(App):
-    """A command that is run in `folder`, once for each unit."""
+@dataclass(kw_only=True)
+class CommandVariant(UsersApp):
+    """A command that is run in `folder`, once for each unit. With a `version`, it has no `files` to watch."""
 
     argv: list[str]
     folder: Path
     environment: AppEnvironment
-    identity: dict[str, Any]
-    visible: VisibleColumns
-    timeout_s: float
-    on_lost: Literal["hold", "replay", "undo"]
-    compensation: Compensation
-
-    def asked(self, case: Case) -> Any:
-        return [self.identity, self.visible.of(case)]
+    files: ProgramFiles | None
 
     async def answer(self, case: Case, repeat: int, calls: AppCalls) -> Transcript:
+        self._check_files()
         access = calls.new_access()
-        unit = {"TWOCLOCKS_CASE": storable(case.id).replace("\0", ""), "TWOCLOCKS_REPEAT": str(repeat)}
+        environment = self.environment.given(access) | unit_variables(case, repeat)
         with calls.admit(access):
-            status, output, stderr = await self._run(case, self.environment.given(access) | unit)
+            status, output, stderr = await self._run(case, environment)
+        self._check_files()
         if len(output) > MAX_OUTPUT_BYTES:
             raise NoAnswer(
                 Error.FUNCTION_ERROR, f"The command printed more than {MAX_OUTPUT_BYTES >> 20} MiB.", stderr
@@ -52,7 +45,7 @@ class CommandVariant(App):
         if status:
             raise NoAnswer(Error.FUNCTION_ERROR, f"The command {ending(status)}{said}", stderr)
         text = output.decode("utf-8-sig", "replace").rstrip("\r\n")
-        return Transcript(*split_thinking(mask_output(text)), stderr=stderr)
+        return transcript_of(text, stderr)
 
     async def _run(self, case: Case, environment: dict[str, str]) -> tuple[int, bytearray, str]:
         output, too_long = bytearray(), asyncio.get_running_loop().create_future()
@@ -64,7 +57,12 @@ class CommandVariant(App):
                     too_long.set_result(None)
 
         child = Child(keep)
-        await child.start(self.argv, self.folder, environment)
+        try:
+            await child.start(self.argv, self.folder, environment)
+        except OSError as error:
+            hint = " A script needs a first line like #!/bin/sh." if error.errno == errno.ENOEXEC else ""
+            message = f"{self.argv[0]} cannot be started: {error.strerror}.{hint}"
+            raise RepeatableDeferral(Reason.MISCONFIGURED, message) from None
         try:
             child.write(
                 storable(json.dumps(self.visible.of(case), ensure_ascii=False)).encode() + b"\n", last=True
@@ -74,5 +72,11 @@ class CommandVariant(App):
             await child.end()
         return child.finished.result(), output, child.take_stderr()
 
-    async def undo(self, case: Case) -> None:
-        await self.compensation.run(self.visible.of(case))
+    def _check_files(self) -> None:
+        if self.files:
+            self.files.check()
+
+    async def close(self) -> None:
+        if self.files:
+            self.files.close()
+        await super().close()

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from twoclocks.settings import Seconds
-from twoclocks.usercode import Globs, UserCode
+from twoclocks.usercode.code import Globs, UserCode
 from twoclocks.variants.http_settings import HttpSettings
 from twoclocks.variants.prompting import Prompting, Rerank
 
@@ -18,8 +18,8 @@ _OF_A_LOCAL_APP = {"columns", "watch", "timeout", "on_lost"}
 _OF_A_LOCAL_APP |= {"endpoint", "model", "params", "max_calls", "max_tokens_total"}
 _TAKES: dict[Kind, set[str]] = {
     "function": {"function", "args", *_OF_A_LOCAL_APP},
-    "command": {"command", "version", *_OF_A_LOCAL_APP},
-    "http": {"http", "version", "timeout", "on_lost"},
+    "command": {"command", "folder", "version", *_OF_A_LOCAL_APP},
+    "http": {"http", "version", "columns", "timeout", "on_lost"},
     "column": {"column"},
 }
 _ONLY_OF_AN_APP = set().union(*_TAKES.values()) - {"endpoint", "model", "params"}
@@ -48,6 +48,7 @@ class VariantSettings(Prompting):
     function: UserCode | None = None
     args: dict[str, JsonValue] = Field(default_factory=dict)
     command: list[str] | None = Field(default=None, min_length=1)
+    folder: str = "."
     http: HttpSettings | None = None
     column: str | None = Field(default=None, min_length=1)
     version: str | None = None
