@@ -4,7 +4,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from twoclocks.clients import client_settings
-from twoclocks.errors import BadInput, Defer, Superseded
+from twoclocks.errors import BadInput, CheckFailed, Defer, Superseded
 
 PROCESS_START = time.monotonic()
 """A lease is counted from here, before any slow import."""
@@ -19,15 +19,14 @@ if TYPE_CHECKING:
         run_sweep,
         write_label_sheet,
     )
-    from twoclocks.errors import BadInput, CheckFailed, Superseded
 
 __all__ = [
     "BadInput",
-    "Defer",
-    "client_settings",
     "CheckFailed",
+    "Defer",
     "Superseded",
     "SweepResult",
+    "client_settings",
     "read_records",
     "read_summary",
     "read_transcripts",

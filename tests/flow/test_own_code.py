@@ -79,6 +79,17 @@ WAYS = {
     "key": ("os.getenv('PROMPT_KEY')", "$PROMPT_KEY", "", ""),
     "limit": ("os.getenv('MAX_TOKEN')", "$MAX_TOKEN", "", ""),
 }
+# One process for all the ways, where a sweep would start several for each.
+CALL_EACH = """
+import asyncio, json, pathlib, sys
+from twoclocks.ledger.store import open_store
+from twoclocks.usercode.code import UserCode, Watching
+codes = [UserCode.model_validate(f"{name}.py:answer") for name in sys.argv[1:]]
+for code in codes:
+    code.load(pathlib.Path(), Watching(ledger=open_store()))
+for code in codes:
+    print(json.dumps([code.identity(), asyncio.run(code.call({})).strip()]))
+"""
 
 
 def test_an_edit_is_seen_however_the_app_reads(cli):
@@ -100,8 +111,9 @@ def test_an_edit_is_seen_however_the_app_reads(cli):
                 put(place.replace("%s", word), text % word)
 
     def swept():
-        summary = cli("sweep", "sweep.yaml", "--json", "--html", "report.html", env=env).json
-        return [name for name in WAYS if summary["variants"][name]["passed"]], summary["made_no_call"]
+        done = cli.finish(cli.spawn([sys.executable, "-c", CALL_EACH, *WAYS], env=env), 0)
+        put("report.html", done.out)
+        return dict(zip(WAYS, map(json.loads, done.out.splitlines()), strict=True))
 
     env = {}
     for name, (returned, _, _, rest) in WAYS.items():
@@ -109,13 +121,18 @@ def test_an_edit_is_seen_however_the_app_reads(cli):
     put("shared.py", "import functools\n@functools.cache\ndef prompt(): return open('shared.txt').read()")
     put("texts/__init__.py", "")
     put("conf.ini", "${MOOD}")
-    put("cases.csv", "input,expected\nq,good\n")
-    variants = {name: {"function": f"{name}.py:answer"} for name in WAYS}
-    put("sweep.yaml", json.dumps({"cases": "cases.csv", "variants": variants}))
     edit("good")
-    assert [swept(), swept()] == [(list(WAYS), False), (list(WAYS), True)]
+    first = swept()
+    assert swept() == first
     edit("evil")
-    assert [swept(), swept()] == [([], False), ([], True)]
+    second = swept()
+    assert swept() == second
+    for name in WAYS:
+        assert (first[name][1], second[name][1], first[name][0] != second[name][0]) == (
+            "good",
+            "evil",
+            True,
+        ), name
 
 
 RETURNS = """

@@ -17,6 +17,7 @@ from twoclocks.errors import BadInput, EditedMeanwhile
 from twoclocks.ledger.store import open_store
 from twoclocks.usercode.code import UserCode
 from twoclocks.usercode.held import ignoring_own_changes
+from twoclocks.usercode.outputs import seems_written_by
 from twoclocks.usercode.watching import Watching
 
 APP = """
@@ -183,14 +184,15 @@ def test_an_edit_while_the_sweep_runs_gives_no_answer_and_leaves_the_earlier_one
     assert loaded("app.py:f", write(root, {"p.txt": "old"})).identity() == code.identity()
 
 
-def test_answers_from_a_file_that_a_child_may_have_changed_are_never_taken_again(tmp_path):
-    app = "import subprocess\ndef f(case):\n    subprocess.run(['true'])\n    return open(case).read()"
-    root = write(tmp_path / "p", {"app.py": app})
-    for _ in range(2):  # The second time, the ledger already knows both texts.
-        code = loaded("app.py:f", write(root, {"p.txt": "old"}))
-        for text in ("old", "newer"):
-            assert called(code, write(root, {"p.txt": text}) / "p.txt") == text
-        assert loaded("app.py:f", write(root, {"p.txt": "old"})).identity() != code.identity()
+def test_what_a_child_process_reads_counts_and_what_it_writes_does_not(tmp_path):
+    app = "import subprocess\ndef f(case): return subprocess.check_output(['sh', 'run.sh'], cwd=case, text=True)"
+    files = {"app.py": app, "run.sh": "echo . >> seen.txt; cat p.txt", "p.txt": "old", "seen.txt": "."}
+    code = loaded("app.py:f", root := write(tmp_path / "p", files))
+    assert [called(code, root) for _ in range(3)] == ["old"] * 3
+    assert loaded("app.py:f", root).identity() == code.identity()
+    with pytest.raises(EditedMeanwhile, match=r"p\.txt changed during the run"):
+        called(code, write(root, {"p.txt": "newer"}))
+    assert loaded("app.py:f", root).identity() != code.identity()
 
 
 def test_one_app_in_two_working_folders_reads_each_ones_file(tmp_path, monkeypatch):
@@ -382,3 +384,21 @@ def test_a_script_run_again_has_the_same_identity_until_its_helper_changes(tmp_p
     assert in_new_process(SCRIPT + "unrelated = 1", root, MY_API_KEY="sk-other-9876543210") == first
     write(root, {"helper.py": "def word(): return 22"})
     assert in_new_process(SCRIPT, root, MY_API_KEY="sk-first-0123456789") != first
+
+
+@pytest.mark.parametrize(
+    ("code", "written"),
+    [
+        ("fs.appendFileSync(path.join(__dirname, 'notes.txt'), x)", True),
+        ("const NOTES = 'notes.txt';\nfs.writeFileSync(NOTES, x)", True),
+        ("with open(HERE / 'notes.txt', 'a') as file:", True),
+        ("Path('notes.txt').write_text(x)", True),
+        ("const p = fs.readFileSync('notes.txt');\nfs.writeFileSync(p, x)", False),
+        ("fs.writeFileSync('copy.txt', fs.readFileSync('notes.txt'))", False),
+        ("NOTES = 'notes.txt'\nif size > NOTES: open(NOTES, 'r')", False),
+        ("name = 'notes.txt'\nname = 'other'\nopen(name, 'w')", False),
+    ],
+)
+def test_only_code_that_opens_a_file_for_writing_makes_it_an_output(tmp_path, code, written):
+    write(tmp_path, {"app.js": code})
+    assert seems_written_by([str(tmp_path / "app.js")], str(tmp_path / "notes.txt"), str(tmp_path)) == written

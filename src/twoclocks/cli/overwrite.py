@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from twoclocks.errors import BadInput
-from twoclocks.outputs import START_BYTES, STARTS_OF_REPORTS
+from twoclocks.report_files import START_BYTES, STARTS_OF_REPORTS
 
 
 def check_output_file(flag: str, path: Path) -> None:

@@ -1,71 +1,100 @@
-"""Whether a sweep's own Python would reach a worker, and by what name."""
+"""Whether a sweep's own code would reach a worker, and by what name."""
 
-import importlib.util
 import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from twoclocks.errors import BadInput
+from twoclocks.masking import is_dotenv
 from twoclocks.scoring.python import Python
+from twoclocks.sweep.make_variant import Variant
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.usercode.code import UserCode
 from twoclocks.usercode.digests import apps_note
 from twoclocks.usercode.imports import is_installed
 from twoclocks.usercode.reads import project_top
+from twoclocks.variants.command import CommandVariant
 
 
-def portable(spec: SweepSpec, root: Path, pull_steps: list[Any]) -> SweepSpec:
-    """The sweep with its files named as a worker finds them. Its code must have been loaded."""
+def portable(
+    spec: SweepSpec, root: Path, pull_steps: list[Any], made: Mapping[str, Variant] | None = None
+) -> SweepSpec:
+    """The sweep with its files named as a worker finds them. Its variants must have been `made`."""
 
     def moved(holder: Any, *fields: str) -> Any:
         own = {name: code for name in fields if isinstance(code := getattr(holder, name), UserCode)}
         update: dict[str, Any] = {
-            name: code.model_copy(update={"ref": _ref(code, root, pull_steps)}) for name, code in own.items()
+            name: code.model_copy(update={"ref": _ref(code, pull_steps)}) for name, code in own.items()
         }
         if holder.watch and _clones(pull_steps):
-            top = project_top(folder := root.resolve())
-            update["watch"] = tuple(os.path.normpath(folder.relative_to(top) / glob) for glob in holder.watch)
+            update["watch"] = tuple(
+                "!" * glob.startswith("!") + _from_the_top(root, glob.removeprefix("!"))
+                for glob in holder.watch
+            )
         return holder.model_copy(update=update)
 
     variants = {name: moved(variant, "function", "on_lost") for name, variant in spec.variants.items()}
+    for name, command in (made or {}).items():
+        if isinstance(command, CommandVariant):
+            _check_command(name, command, pull_steps)
+            if _clones(pull_steps):
+                variants[name] = variants[name].model_copy(
+                    update={"folder": _from_the_top(root, variants[name].folder)}
+                )
     spec = spec.with_scorers(lambda one: moved(one, "function") if isinstance(one, Python) else one)
     return spec.model_copy(update={"variants": variants})
+
+
+def _from_the_top(root: Path, path: str) -> str:
+    return os.path.normpath(root.resolve().relative_to(project_top(root.resolve())) / path)
+
+
+def _check_command(name: str, command: CommandVariant, pull_steps: list[Any]) -> None:
+    files = [file for file in (command.files.files if command.files else ()) if not is_dotenv(str(file))]
+    own = [file for file in files if not _git(file.parent, "check-ignore", "--", file.name)]
+    if own and (remedy := _remedy(own[0], own, pull_steps)):
+        raise BadInput(f"The command of {name} would not reach a worker. {remedy}")
 
 
 def _clones(pull_steps: list[Any]) -> list[dict[str, Any]]:
     return [given or {} for step in pull_steps for name, given in step.items() if "git_clone" in name]
 
 
-def _ref(code: UserCode, root: Path, pull_steps: list[Any]) -> str:
-    ref = code.ref
-
-    def refusal(remedy: str) -> BadInput:
-        return BadInput(f"{ref} would not reach a worker. {remedy}")
-
+def _ref(code: UserCode, pull_steps: list[Any]) -> str:
+    ref, file = code.ref, code.file
     place, _, function = ref.rpartition(":")
-    module = None if place.endswith(".py") else importlib.util.find_spec(place)
-    file = Path(module.origin or "").resolve() if module else (root / place).resolve()
-    if module and (not module.has_location or is_installed(file)):
+    is_module = not place.endswith(".py")
+    if file is None or (is_module and is_installed(file)):
         return ref
-    if not pull_steps:
-        raise refusal(
-            "Add a `pull` step for your repository to prefect.yaml, or install it as a package on both."
+    if remedy := _remedy(file, code.files, pull_steps):
+        raise BadInput(f"{ref} would not reach a worker. {remedy}")
+    if not _clones(pull_steps):
+        return ref
+    path = file.relative_to(project_top(file.parent))
+    if is_module and path.with_suffix("").as_posix().removesuffix("/__init__") != place.replace(".", "/"):
+        raise BadInput(
+            f"{ref} would not reach a worker. A worker imports from the top of your repository. "
+            "Name it as file.py:function."
         )
+    return ref if is_module else f"{path.as_posix()}:{function}"
+
+
+def _remedy(file: Path, used: list[Path], pull_steps: list[Any]) -> str | None:
+    """What it would take for a worker to get this file and those that it uses, if anything."""
+    if not pull_steps:
+        return "Add a `pull` step for your repository to prefect.yaml, or install it as a package on both."
     if not (clones := _clones(pull_steps)):
-        return ref
-    top = _git(file.parent, "rev-parse", "--show-toplevel")
-    if not top:
-        raise refusal(f"Workers clone your repository: commit {file} and push it.")
-    if unpushed := _unpushed(Path(top).resolve(), file, code.files, clones):
+        return None
+    if not (top := _git(file.parent, "rev-parse", "--show-toplevel")):
+        return f"Workers clone your repository: commit {file} and push it."
+    if unpushed := _unpushed(Path(top).resolve(), file, used, clones):
         branches = " or ".join(str(clone["branch"]) for clone in clones if clone.get("branch"))
-        raise refusal(
+        return (
             f"Workers clone your repository: commit {unpushed} and push it{branches and f' to {branches}'}."
         )
-    path = file.relative_to(Path(top).resolve())
-    if module and path.with_suffix("").as_posix().removesuffix("/__init__") != place.replace(".", "/"):
-        raise refusal("A worker imports from the top of your repository. Name it as file.py:function.")
-    return ref if module else f"{path.as_posix()}:{function}"
+    return None
 
 
 def _unpushed(top: Path, file: Path, used: list[Path], clones: list[dict[str, Any]]) -> Path | None:

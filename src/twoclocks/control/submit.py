@@ -71,9 +71,12 @@ async def submit(
         if options.reuse:
             existing_sweep(store, options.reuse)
         plan = make_plan(await with_blocks(spec), root, ledger=store)
-        spec = portable(plan.spec, root, deployment.pull_steps or [])
+        spec = portable(plan.spec, root, deployment.pull_steps or [], plan.variants)
         spec = await _with_saved_keys(spec, say) if share_keys else spec
-        if names := sorted({name for endpoint in spec.endpoints() for name in endpoint.variables}):
+        needed = [name for v in spec.variants.values() if v.http for name in v.http.variables]
+        if names := sorted(
+            {*needed, *(name for endpoint in spec.endpoints() for name in endpoint.variables)}
+        ):
             say(f"Set {', '.join(names)} on every worker: values for headers and URLs are never stored.")
         await store_sweep(store, dataclasses.replace(plan, spec=spec), options)
         options = dataclasses.replace(options, fresh=False, replace=False)  # Storing it has done both.

@@ -46,19 +46,7 @@ class Gateway:
         await self._runner.cleanup()
 
     def new_access(self, route: Route) -> Access:
-        token = _PREFIX + secrets.token_hex(24)
-        base, environment = f"{self._url}/{_name(token)}", {}
-        if route.openai:
-            environment |= dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], f"{base}/v1")
-            environment["OPENAI_API_KEY"] = token
-        if route.anthropic:
-            environment |= dict.fromkeys(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"], base)
-            environment["ANTHROPIC_API_KEY"] = token
-            if "ANTHROPIC_AUTH_TOKEN" in os.environ:
-                environment["ANTHROPIC_AUTH_TOKEN"] = token
-        if (direct := os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")) != "*":
-            environment |= dict.fromkeys(["no_proxy", "NO_PROXY"], f"{direct},127.0.0.1".lstrip(","))
-        return Access(token, environment)
+        return access_to(self._url, route)
 
     @contextlib.contextmanager
     def admit(self, access: Access, calls: UnitCalls) -> Iterator[None]:
@@ -105,6 +93,23 @@ class Gateway:
             for token, calls in self._units.items():
                 calls.wrong_key |= http.path.startswith(f"/{_name(token)}/")
         return None
+
+
+def access_to(url: str, route: Route) -> Access:
+    """A new token, with the variables that point an app's SDKs at the gateway there."""
+    token = _PREFIX + secrets.token_hex(24)
+    base, environment = f"{url}/{_name(token)}", dict[str, str]()
+    if route.openai:
+        environment |= dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], f"{base}/v1")
+        environment["OPENAI_API_KEY"] = token
+    if route.anthropic:
+        environment |= dict.fromkeys(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"], base)
+        environment["ANTHROPIC_API_KEY"] = token
+        if "ANTHROPIC_AUTH_TOKEN" in os.environ:
+            environment["ANTHROPIC_AUTH_TOKEN"] = token
+    if (direct := os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")) != "*":
+        environment |= dict.fromkeys(["no_proxy", "NO_PROXY"], f"{direct},127.0.0.1".lstrip(","))
+    return Access(token, environment)
 
 
 def _name(token: str) -> str:

@@ -169,7 +169,9 @@ class JudgedChecks(Checks, Judge):
     def load(self, root: Path) -> None:
         defaults = Judge.model_fields
         if own := [
-            name for name in (*_JUDGE_SETTINGS, "pairwise", "transcript") if getattr(self, name) != defaults[name].default
+            name
+            for name in (*_JUDGE_SETTINGS, "pairwise", "transcript")
+            if getattr(self, name) != defaults[name].default
         ]:
             raise BadInput(f"The checks scorer takes no `{own[0]}`. Give it to one of its checks.")
         super().load(root)

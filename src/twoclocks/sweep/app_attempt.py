@@ -65,7 +65,9 @@ async def run_app(run: SweepRun, unit: Unit, app: App, *, again: bool) -> Transc
     case = await unit.case.with_image_data()
     try:
         return await _answer(run, unit, app, case)
-    except (EditedMeanwhile, RepeatableDeferral):
+    except (EditedMeanwhile, RepeatableDeferral) as why:
+        if why.reason is Reason.MISCONFIGURED and not (status := run.apps.status[unit.variant]).answers:
+            status.halt = why
         raise
     except Deferral as why:
         if app.on_lost == "hold":

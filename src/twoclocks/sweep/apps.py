@@ -1,9 +1,12 @@
 """What one run knows of its apps: their gateway, and whether another of an app's units should start."""
 
+import asyncio
 import contextlib
+import math
 from collections import defaultdict
 from collections.abc import AsyncIterator
 
+from twoclocks.calls.lease import Lease
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.gateway.route import Route
 from twoclocks.gateway.server import Gateway
@@ -53,6 +56,21 @@ class Apps:
             yield
         finally:
             status.checked.set()
+
+    @contextlib.asynccontextmanager
+    async def ready(self, name: str, lease: Lease) -> AsyncIterator[None]:
+        """Wait until the app has room for a unit, such as a process that has imported it."""
+        async with contextlib.AsyncExitStack() as stack:
+            if isinstance(app := self._plan.variants[name], App):
+                route = self._plan.routes.get(name)
+                gateway = await self.gateway() if route else None
+                room = app.ready(lambda: gateway.new_access(route) if gateway and route else None)
+                try:
+                    async with asyncio.timeout(lease.usable_s if math.isfinite(lease.usable_s) else None):
+                        await stack.enter_async_context(room)
+                except TimeoutError:
+                    raise Deferral(Reason.LEASE_ENDING, "The lease ended before the app was ready.") from None
+            yield
 
     def answered(self, name: str) -> None:
         """Halt an app that seems to go round the gateway, if a limit counts on it not to."""

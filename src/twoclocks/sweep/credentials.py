@@ -8,7 +8,7 @@ from twoclocks import masking
 from twoclocks.errors import BadInput
 from twoclocks.sweep.spec import SweepSpec
 
-_SENT_TO_A_MODEL = ("params", "prompt", "system", "messages", "turns", "tools")
+_SENT_TO_A_MODEL = ("params", "prompt", "system", "messages", "turns", "tools", "args", "command", "body")
 _CREDENTIAL_FIELD = re.compile(
     r"(?:.*[_-])?(?:api[_-]?key|authorization|password|secret(?:[_-]access)?(?:[_-]key)?"
     r"|(?:access|auth|api|bearer|session)[_-]?token)",
@@ -22,7 +22,8 @@ def remember_keys(spec: SweepSpec) -> None:
     masking.remember(
         values=[endpoint.api_key.get_secret_value() for endpoint in endpoints if endpoint.api_key],
         variables=[endpoint.api_key_env for endpoint in endpoints if endpoint.api_key_env]
-        + [name for endpoint in endpoints for name in endpoint.variables],
+        + [name for endpoint in endpoints for name in endpoint.variables]
+        + [name for variant in spec.variants.values() if variant.http for name in variant.http.variables],
     )
 
 
@@ -34,6 +35,14 @@ def check_params(spec: SweepSpec) -> None:
                 f"params: `{field}` holds a credential, and params are stored in the ledger. Give the "
                 "endpoint's key with api_key_env. If the request's body needs this value, also set it in a "
                 "variable whose name ends in _KEY: the ledger then holds only that name."
+            )
+    for name, variant in spec.variants.items():
+        flags = dict(re.findall(r"--([\w-]+)[= ]([^\s$]+)(?!\S)", " ".join(variant.command or ())))
+        given = [variant.args, variant.http and variant.http.body, flags]
+        if field := _unmasked_credential(given):
+            raise BadInput(
+                f"{name}: `{field}` holds a credential, and a variant's settings are stored in the ledger. Let the app "
+                "read it from the environment, or also set it in a variable whose name ends in _KEY."
             )
 
 
@@ -83,7 +92,9 @@ def _in_what_is_sent(change: Callable[[str], str], settings: Any) -> Any:
 def _unmasked_credential(value: Any, field: str = "") -> str | None:
     """The name of the first field that is named like a credential, and holds one that `mask` would leave."""
     if isinstance(value, str):
-        is_credential = _CREDENTIAL_FIELD.fullmatch(field) and masking.looks_like_a_key(value)
+        is_credential = (
+            _CREDENTIAL_FIELD.fullmatch(field) and masking.looks_like_a_key(value) and "{{" not in value
+        )
         return field if is_credential and masking.mask(value) == value else None
     if isinstance(value, dict):
         return next(filter(None, (_unmasked_credential(item, name) for name, item in value.items())), None)

@@ -103,7 +103,7 @@ def _check_can_start(name: str, argv: list[str], folder: Path) -> None:
         remedy = (
             f"Make it executable and write ./{program.removeprefix('./')}, or put its interpreter first."
             if os.path.isfile(folder / program)
-            else "Install it, or correct the name. Each word of a command is an item of its own, as in [node, agent.js]."
+            else "Install it, or correct the name. Each word is an item of its own, as in [node, agent.js]."
         )
         raise BadInput(f"{name}: the program {program!r} cannot be run in {folder}. {remedy}")
     script = argv[1] if argv[1:] and re.fullmatch(r"[\w./-]+\.(py|[mc]?[jt]s|sh|rb|php)", argv[1]) else None
@@ -117,4 +117,6 @@ def _environment(spec: SweepSpec, route: Route | None) -> AppEnvironment:
         name for endpoint in endpoints for name in (endpoint.api_key_env, *endpoint.variables) if name
     ]
     keys = [endpoint.api_key.get_secret_value() for endpoint in endpoints if endpoint.api_key]
-    return AppEnvironment(frozenset(variables), frozenset(keys), route and access_to(_NOWHERE, route))
+    return AppEnvironment(
+        frozenset(variables), frozenset(keys), access_to(_NOWHERE, route) if route else None
+    )

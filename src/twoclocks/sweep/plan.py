@@ -22,6 +22,7 @@ from twoclocks.sweep.make_variant import Variant, make_variant
 from twoclocks.sweep.routes import make_routes
 from twoclocks.sweep.scorers import NamedScorer, load_scorers
 from twoclocks.sweep.spec import SweepSpec
+from twoclocks.variants.base import App
 from twoclocks.variants.model import ModelVariant
 
 MAX_UNITS = 2_000_000
@@ -90,7 +91,9 @@ def make_plan(
     _check_size(len(cases[: spec.limit]) * len(spec.variants) * spec.repeats, len(spec.named_scorers))
     order = sorted(cases, key=lambda case: keys.shuffle_rank(spec.seed, case))[: spec.limit]
     routes = make_routes(spec)
-    variants = {name: make_variant(spec, name, root, ledger) for name in spec.variants}
+    variants = {name: make_variant(spec, name, root, ledger, routes.get(name)) for name in spec.variants}
+    for app in (variant for variant in variants.values() if isinstance(variant, App)):
+        app.check_cases(order)
     scorers = load_scorers(spec, variants, root, ledger)
     for one in scorers:
         one.scorer.check_columns(cases)

@@ -220,8 +220,11 @@ class SweepRun:
     @contextlib.asynccontextmanager
     async def turn(self, unit: Unit) -> AsyncIterator[None]:
         """Wait until the unit's variant may be asked."""
-        async with self.slots(unit), self.apps.turn(unit.variant):
+        async with self.slots(unit), self.apps.turn(unit.variant), self._room(unit):
             yield
+
+    def _room(self, unit: Unit) -> contextlib.AbstractAsyncContextManager[None]:
+        return contextlib.nullcontext() if self.refusal(unit) else self.apps.ready(unit.variant, self.lease)
 
     def model(self, unit: Unit) -> Model | None:
         """The model that answers the unit, unless a function does, or the variant has no call left to make."""

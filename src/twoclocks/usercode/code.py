@@ -44,6 +44,7 @@ class UserCode(Settings):
     _root: Path = PrivateAttr(default_factory=Path)
     _watching: Watching = PrivateAttr(default_factory=Watching)
     _watched: dict[str, str | None] = PrivateAttr(default_factory=dict)
+    _file: Path | None = PrivateAttr(default=None)
     _paths: set[str] = PrivateAttr(default_factory=set)
     _reads: Reads | None = PrivateAttr(default=None)
 
@@ -95,7 +96,7 @@ class UserCode(Settings):
         args: Mapping[str, Any],
     ) -> None:
         """The step after it: a digest of the code, its variables and watched files, and the edits to what it reads."""
-        self._paths = set(seen.digests)
+        self._file, self._paths = source.file, set(seen.digests)
         if self.version:
             return
         watched = [(os.path.basename(file), found) for file, found in sorted(self._watched.items())]
@@ -128,6 +129,11 @@ class UserCode(Settings):
         for name in sorted(held.imported):
             imports.add_module(name)
         return Loaded(self.ref, function, held.digest, held.files, imports, self._root)
+
+    @property
+    def file(self) -> Path | None:
+        """The file that a named function was loaded from."""
+        return self._file
 
     @property
     def files(self) -> list[Path]:

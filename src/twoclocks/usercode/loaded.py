@@ -33,6 +33,7 @@ class Source:
     modules: list[tuple[str, str | None]]
     variables: list[tuple[str, str]]
     folder: Path
+    file: Path | None
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Loaded:
         self._files = {ref, *files, *imports.files}
         self._read_earlier: set[str] = set()
         self._modules_seen = 0
+        self._file: Path | None = None
 
     @classmethod
     def named(cls, ref: str, root: Path, watched: object, *, has_version: bool) -> Self:
@@ -85,7 +87,9 @@ class Loaded:
             ) from None
         if not (file := getattr(module, "__file__", None) or "") and not has_version:
             raise BadInput(f"{ref} has no source file to tell its edits by. Give it a `version`.")
-        return cls(ref, function, [name, digest_of(file)], {place}, imports, Path(file).resolve().parent)
+        loaded = cls(ref, function, [name, digest_of(file)], {place}, imports, Path(file).resolve().parent)
+        loaded._file = Path(file).resolve() if file else None
+        return loaded
 
     def source(self, case_file: str) -> Source:
         """Ask once, after loading. From then on, each data file that the code names counts as read."""
@@ -95,7 +99,9 @@ class Loaded:
             if "." in word and os.path.basename(word) != os.path.basename(case_file):
                 places = [word, os.path.normpath(self._folder / word)]
                 observe.read_by[self.ref].update(filter(os.path.isfile, places))
-        return Source(self._code, modules, sorted(variables(self._imports.words).items()), self._folder)
+        return Source(
+            self._code, modules, sorted(variables(self._imports.words).items()), self._folder, self._file
+        )
 
     def look_at(self, paths: Iterable[str]) -> dict[str, str | None]:
         """The digests of paths that the function read in an earlier run."""

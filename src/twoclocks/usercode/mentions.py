@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from twoclocks.errors import BadInput
-from twoclocks.outputs import is_report
+from twoclocks.report_files import is_report
 from twoclocks.usercode.digests import MAX_SETTINGS_BYTES, stamp
 
 MAX_FILES = 20_000
@@ -33,9 +33,6 @@ _ENTRY_POINTS = {"index", "__init__", "__main__", "mod", "init"}
 _MADE_BY_TOOLS = {"node_modules", "__pycache__", "venv", "target", "dist", "build", "obj", "vendor"}
 _NEVER_COUNTS = re.compile(
     r"\..*|.*~|.*\.(log(\.\d+)?|py[co]|class|pid|tmp|sw[a-p]|tsbuildinfo)|.*-(wal|shm|journal)|nohup\.out"
-)
-_NAMED_AS_OUTPUT = re.compile(
-    r"(?<![a-z])(logs?|caches?|cached|state|traces?|te?mp|out|outputs?|checkpoints?)(?![a-z])|\.(db|sqlite3?)$"
 )
 _TOKEN = re.compile(r"[\w@~./-]+")
 _WORD = re.compile(r"\w+")
@@ -170,44 +167,9 @@ class Mentions:
         if is_code(file):
             self._families.add(_FAMILY.get(os.path.splitext(file)[1].lower(), "script"))
             self.folders.add(os.path.dirname(file))
-            self._read(_text(file, _MAX_CODE_BYTES), os.path.dirname(file))
+            self._read(text_of(file), os.path.dirname(file))
         elif file.endswith(_SETTINGS) and not _BUILD_FILE.fullmatch(os.path.basename(file)):
-            self._read(_text(file, MAX_SETTINGS_BYTES), os.path.dirname(file))
-
-
-def seems_written_by(files: Iterable[str], path: str, folder: str) -> bool:
-    """Whether a file that was there before a run, and changed during it, is an output of the program in `files`.
-
-    It is if it is named as one, or if the code opens it for writing, by its name or through one variable.
-    """
-    if is_code(path):
-        return False
-    if _NAMED_AS_OUTPUT.search(os.path.relpath(path, folder).lower()) and "prompt" not in os.path.basename(
-        path
-    ):
-        return True
-    return opens_for_writing([_text(file, _MAX_CODE_BYTES) for file in files if is_code(file)], path)
-
-
-def opens_for_writing(texts: list[str], path: str) -> bool:
-    name = re.escape(os.path.basename(path))
-    lines = [line[:300] for text in texts for line in text.splitlines()]
-    naming = [
-        line
-        for line in lines
-        if re.search(rf"\b{name}\b", line) and not re.search(r"read|load|\bcat\b", line, re.I)
-    ]
-    variables = [found[1] for line in naming if (found := re.search(rf"(\w+)\s*:?=(?!=).*{name}", line))]
-    file = rf"\b(?:{'|'.join([name, *variables])})\b"
-    first_argument = rf"\((?:[^,()]*\([^()]*|[^,()]*){file}"
-    ways = [
-        rf"(?:[wW]riteFile|appendFile|WriteStream|writeTextFile|os\.Create|OpenFile|File\.write|fs::write|put_contents)\w*{first_argument}",
-        rf"""[oO]pen(?:Sync)?{first_argument}[^,]*,\s*(?:mode=)?["'](?:[wax]|r\+)""",
-        rf"""{file}["')]*\.(?:write_text|write_bytes|open\(["'][wax])""",
-        rf"(?:(?<![=-])>|\btee(?: -a)?) *[^\s;|&()]*{file}",
-    ]
-    pattern = re.compile("|".join(ways))
-    return any(pattern.search(line) for line in lines if re.search(file, line))
+            self._read(text_of(file, MAX_SETTINGS_BYTES), os.path.dirname(file))
 
 
 def _may_enter(folder: os.DirEntry[str]) -> bool:
@@ -220,7 +182,8 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
     return []
 
 
-def _text(file: str, most_bytes: int) -> str:
+def text_of(file: str, most_bytes: int = _MAX_CODE_BYTES) -> str:
+    """Nothing, if it is too long."""
     return _text_as_of(file, *found[:2]) if (found := stamp(file)) and found[1] <= most_bytes else ""
 
 

@@ -22,7 +22,8 @@ from twoclocks.usercode.digests import (
     was_written_by_an_app,
 )
 from twoclocks.usercode.loaded import get_ready
-from twoclocks.usercode.mentions import Mentions, is_code, opens_for_writing, seems_written_by
+from twoclocks.usercode.mentions import Mentions, is_code
+from twoclocks.usercode.outputs import seems_written_by
 from twoclocks.usercode.watching import Watching, edited_meanwhile
 
 
@@ -40,6 +41,9 @@ class ProgramFiles:
         self._listing = home() / "written" / f"running-{digest(self._folder, command)[:32]}"
         self._own: set[str] = set()
         self._running = False
+        self._files: set[str] = set()
+        self._folders: set[str] = set()
+        self._stamps: dict[str, list[int]] = {}
         get_ready("", root, watching.ledger.address if watching.ledger else None)
         get_ready("", folder, None)
         self._search()
@@ -103,9 +107,7 @@ class ProgramFiles:
     def _is_the_apps(self, file: str) -> bool:
         if self._planned.get(file) in (None, EMPTY_FILE) or was_written_by_an_app(file):
             return True
-        return not is_code(file) and (
-            opens_for_writing(list(self._command), file) or seems_written_by(self._files, file, self._folder)
-        )
+        return seems_written_by(self._files, file, self._folder, " ".join(self._command))
 
     def _take_as_own(self, file: str, before: str | None) -> None:
         self._own.add(file)

@@ -14,7 +14,8 @@ from twoclocks.errors import StoreUnavailable
 from twoclocks.keys import digest
 from twoclocks.usercode.digests import EMPTY_FILE, digest_of, save_note, stamp, was_written_by_an_app
 from twoclocks.usercode.loaded import Seen
-from twoclocks.usercode.mentions import is_code, seems_written_by
+from twoclocks.usercode.mentions import is_code
+from twoclocks.usercode.outputs import seems_written_by
 from twoclocks.usercode.watching import Watching, edited_meanwhile
 
 _TRIES = 6

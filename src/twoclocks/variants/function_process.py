@@ -20,7 +20,8 @@ from twoclocks.variants import messages
 from twoclocks.variants.base import Access
 from twoclocks.variants.child import AppEnvironment, Child, ending
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; from twoclocks.variants.function_main import main; main()"
+_START = "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
+_START += "from twoclocks.variants.function_main import main; main()"
 _EXIT_S = 3.0
 """How long a process has to flush its files and run its exit handlers."""
 

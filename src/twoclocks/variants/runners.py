@@ -34,7 +34,7 @@ class Runner(ABC):
     async def run(
         self, columns: dict[str, Any], variables: dict[str, str], calls: AppCalls | None
     ) -> tuple[Outcome, str]:
-        """Gives the outcome, and what the function printed. With no `calls` it is a compensation, whose value is unused."""
+        """Gives the outcome, and what the function printed. A compensation has no `calls`, and no value."""
 
     async def close(self) -> None:  # noqa: B027
         """End whatever was kept between units."""
@@ -61,7 +61,10 @@ class InThisProcess(Runner):
         self, columns: dict[str, Any], variables: dict[str, str], calls: AppCalls | None
     ) -> tuple[Outcome, str]:
         access = calls.new_access() if calls else None
-        with calls.admit(access) if calls else contextlib.nullcontext(), using(access and access.environment):
+        with (
+            calls.admit(access) if calls else contextlib.nullcontext(),
+            using(access.environment if access else None),
+        ):
             call = self._code.call(copy.deepcopy(columns), **copy.deepcopy(self._args))
             return await outcome_of(call, keep_value=calls is not None), ""
 
@@ -139,7 +142,8 @@ class InOwnProcesses(Runner):
             await process.close()
             raise EditedMeanwhile(
                 Reason.INTERRUPTED,
-                f"The code of {self._code.ref} changed during the run, which would mix two versions. Run the sweep again.",
+                f"The code of {self._code.ref} changed during the run, which would mix two versions. "
+                "Run the sweep again.",
             )
         return process
 
