@@ -31,7 +31,7 @@ from twoclocks.sweep import rules
 from twoclocks.sweep.rules import Move, Phase, Refusal
 from twoclocks.sweep.score_state import Scores
 
-_WITHOUT_OUTPUT = (Error.CASE_REJECTED, Error.FUNCTION_ERROR, Error.REJECTED_BY_USER)
+_WITHOUT_OUTPUT = (Error.CASE_REJECTED, Error.FUNCTION_ERROR, Error.NO_OUTPUT, Error.REJECTED_BY_USER)
 
 
 class AppReply(NamedTuple):
