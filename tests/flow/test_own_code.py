@@ -8,6 +8,7 @@ from pathlib import Path
 
 from engine import reply
 from twoclocks import read_units
+from twoclocks.replay import Replay, read_recording, serving
 from witness import Witness
 
 BASELINE = Path(__file__).parents[2] / "data/examples/rerank/baseline.py"
@@ -253,3 +254,13 @@ def test_an_edit_during_a_run_never_mixes_answers_and_a_globs_first_match_is_an_
     assert run("x") == (4, 4, {})
     (cli.folder / "shot.md").write_text("!")
     assert run("x") == (0, 4, {})
+
+
+def test_the_example_app_is_metered_and_passes_its_gate(cli):
+    cli("init", "--app", "evals")
+    with serving(Replay(read_recording(cli.folder / "evals/replies.jsonl"))) as url:
+        sweep = cli.folder / "evals/sweep.yaml"
+        sweep.write_text(sweep.read_text().replace("http://127.0.0.1:8901/v1", url))
+        app = cli("sweep", "evals/sweep.yaml", "--json").json["variants"]["app"]
+    assert (app["passed"], app["scored"], app["calls"]) == (5, 6, 6)
+    assert "is yours" in cli("init", "--app", "evals", status=2).err
