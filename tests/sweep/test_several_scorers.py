@@ -292,3 +292,16 @@ def test_a_clean_sweep_prints_its_verdict_and_one_table(witness):
     print(text)
     assert len(re.findall(r"(?m)^variant ", text)) == 1
     assert not re.search("bounds|errors|deferred|pending|1 run", text)
+
+
+def test_prefect_grades_an_added_scorer_and_ends_a_run_by_the_files_gate(witness, cli):
+    settings = {"cases": cli.cases(4), "endpoint": witness.url, "variants": {"a": "a"}}
+    (cli.folder / "s.yaml").write_text(json.dumps(settings | {"scorers": {"right": "number"}}))
+    assert "names the scorer 'same'" in cli("sweep", "s.yaml", "--gate", "same=1", status=2).err
+    assert not witness.served
+    cli("sweep", "s.yaml")
+    settings |= {"scorers": {"right": "number", "same": "exact"}, "gates": {"same": "100%"}}
+    (cli.folder / "s.yaml").write_text(json.dumps(settings))
+    summary = cli("sweep", "s.yaml", "--json", status=1).json
+    assert (passes(summary), case_calls(witness)) == ({"right": (3, 4), "same": (3, 4)}, 4)
+    assert cli.flow_runs("s")[-1]["state_name"] == "GateFailed"

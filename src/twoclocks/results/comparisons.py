@@ -32,7 +32,9 @@ def comparable(
         units = units[units["cluster"] == units["position"]]
     if pairwise:
         baseline = units["variant"] == variants[0]
-        units.loc[baseline, ["passed", "value", "outcome"]] = [False, TIE, "wrong"]
+        units = units.assign(
+            value=units["value"].mask(baseline, TIE), outcome=units["outcome"].mask(baseline, "wrong")
+        )
     if (applies := units["outcome"] != "not_applicable").all():
         return units
     units = units[applies]

@@ -80,7 +80,7 @@ def variant_summary(
     by_passes = units.assign(value=units["passed"].astype(float))
     outcomes, terminal = units["outcome"].value_counts().to_dict(), units["state"] == State.TERMINAL
     deferrals = tally(units["reason"][units["state"] == State.DEFERRED])
-    return VariantSummary(
+    return VariantSummary(  # type: ignore[typeddict-item]
         **scorer_rate(units, anytime=anytime, numeric=numeric, decided=decided),
         cases=units["position"].nunique(),
         terminal=int(terminal.sum()),

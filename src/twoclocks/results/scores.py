@@ -19,6 +19,7 @@ PARTS_REPORTED = 50
 _ANY_ANSWER, _NO_ANSWER = -1.0, -2.0
 """In place of an answer's time."""
 _RESULT = ["passed", "score", "pass_decides", "found", "applies", "parts", "reason", "message", "not_before"]
+_MEASURES: Any = {"passed": "boolean", "score": float, "pass_decides": "boolean"}
 _SHARED = ["unit", "variant", "position", "cluster", "tags", "scheduled_record", "truncated"]
 
 
@@ -55,7 +56,7 @@ def scorer_details(plan: dict[str, Any]) -> list[ScorerDetail]:
 def score_tables(table: SweepTable) -> dict[str, ScoreTable]:
     """By name, the leading scorer's first, with each scorer's parts after it."""
     by_scorer = [table.units.assign(record=table.units.index, own=True), *_other_scorers(table)]
-    tables = {}
+    tables: dict[str, ScoreTable] = {}
     for detail, units in zip(scorer_details(table.plan), by_scorer, strict=True):
         whole = ScoreTable(detail["name"], units, detail["score_range"], detail["pairwise"])
         tables |= {one.name: one for one in (whole, *_parts(whole, table))}
@@ -118,18 +119,17 @@ def _parts(whole: ScoreTable, table: SweepTable) -> Iterator[ScoreTable]:
     if whole.units["parts"].isna().all():
         return
     stored = to_list(whole.units["parts"])
-    parsed = {text: json.loads(text) if text else {} for text in set(stored)}
+    parsed: dict[str | None, dict[str, Any]] = {text: json.loads(text) if text else {} for text in set(stored)}
     rows = [parsed[text] for text in stored]
     times = Counter(name for row in rows for name in row)
     reported = dict(times.most_common(PARTS_REPORTED))
     scored = whole.units["passed"].notna()
     for name in (name for name in times if name in reported):
-        columns = {
-            column: pd.array([row[name][column] if name in row else None for row in rows], kind)
-            for column, kind in (("passed", "boolean"), ("score", "float64"), ("pass_decides", "boolean"))
-        }
-        units = whole.units.assign(**columns, own=False)
-        units["score"] = units["score"].astype(float)
+        measures = pd.DataFrame(
+            [row.get(name, {}) for row in rows], whole.units.index, columns=list(_MEASURES)
+        )
+        units = whole.units.assign(own=False)
+        units[list(_MEASURES)] = measures.astype(_MEASURES)
         units["applies"] = units["applies"].mask(scored & units["passed"].isna(), False)
         add_outcomes(units, table.plan, whole.score_range)
         yield ScoreTable(f"{whole.name}.{name}", units, whole.score_range, whole.pairwise, name)
