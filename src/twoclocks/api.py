@@ -19,6 +19,7 @@ import pandas as pd
 from twoclocks.errors import BadInput, CheckFailed, Deferral, Exit, Reason
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import Origin, existing_sweep
+from twoclocks.margins import parse_margin
 from twoclocks.report.label_sheet import write_sample
 from twoclocks.report.text import render
 from twoclocks.report.wording import failures
@@ -69,6 +70,7 @@ class SweepResult:
         *,
         min_pass_rate: float | str | None = None,
         fail_if_worse: bool = False,
+        no_worse_than: float | str | None = None,
     ) -> None:
         """Raise `CheckFailed` unless the sweep is complete, has no error, and passes these gates and its own.
 
@@ -80,7 +82,10 @@ class SweepResult:
         check_gates(wanted, scorers, variants, with_parts=scorers)
         check_gates({next(iter(scorers)): [NOT_WORSE]} if fail_if_worse else {}, scorers, variants)
         minimum = None if min_pass_rate is None else rate(min_pass_rate, "min_pass_rate")
-        summary = gated(self.summary, min_pass_rate=minimum, fail_if_worse=fail_if_worse, gates=wanted)
+        summary = self.summary
+        if no_worse_than is not None:
+            summary = read_summary(summary["sweep"], self.ledger, no_worse_than=no_worse_than)
+        summary = gated(summary, min_pass_rate=minimum, fail_if_worse=fail_if_worse, gates=wanted)
         if lines := failures(summary):
             raise CheckFailed("\n".join(lines))
 
@@ -92,11 +97,15 @@ def read_summary(
     name: str,
     ledger: Ledger = None,
     *,
+    baseline: str | None = None,
+    no_worse_than: float | str | None = None,
     labels: str | os.PathLike[str] | None = None,
     labels_for: str | None = None,
 ) -> Summary:
     """What `twoclocks summary --json` prints. The options are its flags."""
-    summary = summarize(files := existing_sweep(open_store(ledger), name))
+    margin = None if no_worse_than is None else parse_margin(no_worse_than, "no_worse_than")
+    files = existing_sweep(open_store(ledger), name)
+    summary = summarize(files, baseline=baseline, margin=margin)
     return summary if labels is None else with_labels(summary, files, Path(labels).expanduser(), labels_for)
 
 

@@ -39,6 +39,7 @@ class CaseSource(Settings):
     """Written as a path or a mapping. A column that is not named is looked for under its role's name.
 
     `derive` is a Jinja expression for the expected value; in it, `expected` is the cell as written.
+    `cluster` is the column whose equal values mark cases that are not independent.
     `separator` splits an expected value into several accepted answers.
     `expected_as` says whether a list is several accepted answers, or the text of one.
     `header` names the columns of a table with no header row, or is true to vouch for the one that it has.
@@ -54,6 +55,7 @@ class CaseSource(Settings):
     turns: str | None = None
     tools: str | None = None
     images: tuple[str, ...] = ()
+    cluster: str | None = Field(default=None, min_length=1)
     derive: str | None = None
     separator: str | None = Field(default=None, min_length=1)
     expected_as: ExpectedAs = None
@@ -201,10 +203,8 @@ class _Builder:
     def check_named_columns(self, name: str) -> None:
         columns = dict.fromkeys(column for names, _, _ in self.layouts.values() for column in names)
         source, known = self.source, set(map(variable, columns))
-        for column in filter(
-            None,
-            [source.id, source.input, source.expected, *source.conversation_columns, *(source.tags or ())],
-        ):
+        named = [source.id, source.input, source.expected, source.cluster]
+        for column in filter(None, [*named, *source.conversation_columns, *(source.tags or ())]):
             if variable(column) not in known:
                 raise BadInput(f"{name} has no column {column!r}. Choose from: {listed_columns(columns)}.")
 

@@ -39,6 +39,7 @@ _WORD_FLAGS = (
     "--input",
     "--expected",
     "--derive",
+    "--cluster",
     "--header",
     "--provider",
     "--account",
@@ -81,6 +82,14 @@ def endpoint_arguments(parser: argparse.ArgumentParser, header_also: str = "") -
         action="append",
         metavar="MODEL:LIMIT=N",
         help="a limit for one model, such as small:requests_per_day=20",
+    )
+
+
+def margin_argument(group: "argparse._ActionsContainer") -> None:
+    group.add_argument(
+        "--no-worse-than",
+        metavar="POINTS",
+        help="exit 1 unless each candidate is shown to be within this of the baseline, such as 3%%",
     )
 
 

@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.calls.lease import Lease
     from twoclocks.control.sweeps import plan_alone
     from twoclocks.results.saved import saved_or_new_summary
+    from twoclocks.sweep.detectable import detectable
     from twoclocks.sweep.estimate import Estimate, estimate_cost
     from twoclocks.sweep.feasibility import Feasibility, assess
     from twoclocks.sweep.preflight import preflight
@@ -52,8 +53,17 @@ def run(args: argparse.Namespace) -> int:
     with users_output_to_stderr():
         plan = plan_alone(spec, root, open_store(args.ledger))
         feasibility, cost, warnings = asyncio.run(measure())
-    result = {"sweep": spec.name, **feasibility.as_json(), **cost.as_json(), "warnings": warnings}
+    reach = detectable(plan)
+    result = {
+        "sweep": spec.name,
+        **feasibility.as_json(),
+        **reach.as_json(),
+        **cost.as_json(),
+        "warnings": warnings,
+    }
     emit_result(
-        args.json, result, "\n".join([f"{spec.name}: {feasibility.explain()}", *cost.explain(), *warnings])
+        args.json,
+        result,
+        "\n".join([f"{spec.name}: {feasibility.explain()}", *cost.explain(), *reach.explain(), *warnings]),
     )
     return Exit.DONE if feasibility.fits or spec.runs_partly(options) else Exit.BAD_INPUT

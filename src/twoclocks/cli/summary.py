@@ -5,9 +5,11 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from twoclocks.cli.options import margin_argument
 from twoclocks.cli.output import emit, emit_json
 from twoclocks.cli.overwrite import check_output_file
 from twoclocks.errors import BadInput
+from twoclocks.margins import parse_margin
 from twoclocks.results.gate_settings import NOT_WORSE, check_gates, rate, read_gates
 
 if TYPE_CHECKING:
@@ -26,6 +28,10 @@ _FORMATS = {
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the sweep, as `twoclocks list` names it")
     parser.add_argument(
+        "--baseline", metavar="VARIANT", help="compare with this variant (default: the first)"
+    )
+    margin_argument(parser)
+    parser.add_argument(
         "--labels", metavar="FILE", help="check the scorer against the sheet of `twoclocks label`"
     )
     parser.add_argument("--labels-for", metavar="SCORER", help="the scorer to check (default: the first)")
@@ -34,6 +40,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     check_report_arguments(args)
+    margin = None if args.no_worse_than is None else parse_margin(args.no_worse_than, "--no-worse-than")
     _check_label_arguments(args)
 
     from twoclocks.ledger.store import open_store
@@ -42,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.results.summary import summarize
 
     files = existing_sweep(open_store(args.ledger), args.name)
-    summary = summarize(files)
+    summary = summarize(files, baseline=args.baseline, margin=margin)
     if args.labels is not None:
         summary = with_labels(summary, files, Path(args.labels).expanduser(), args.labels_for)
     check_gates(_gates(args)["gates"], summary["scorers"], len(summary["variants"]))

@@ -15,11 +15,13 @@ from twoclocks.cli.options import (
     LIMITS,
     endpoint_arguments,
     endpoint_settings,
+    margin_argument,
     take_column_names,
     with_limits,
 )
 from twoclocks.cli.output import say
 from twoclocks.errors import BadInput
+from twoclocks.margins import parse_margin
 from twoclocks.sweep.options import OPTIONS, RunOptions, checked_options
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--cases", metavar="FILE", help="the cases, in place of the sweep file's")
     group.add_argument("--input", metavar="COLUMN", help="the column with the question")
     group.add_argument("--expected", metavar="COLUMN", help="the column with the right answer")
+    group.add_argument("--cluster", metavar="COLUMN", help="cases with one value here are not independent")
     group.add_argument("--derive", metavar="EXPRESSION", help="works out the right answer from the columns")
     group.add_argument("--expected-as", choices=("list", "text"), help="is ['a', 'b'] two answers, or one?")
     group.add_argument("--encoding", help="the case file's, such as windows-1252 (default: UTF-8)")
@@ -54,7 +57,15 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--repeats", type=int, metavar="N", help="calls for each case and variant")
     group.add_argument("--limit", type=int, metavar="N", help="a seeded sample of this many cases")
     group.add_argument("--seed", type=int, metavar="N", help="the seed of the order and the sample")
-    group.add_argument("--stop", choices=("at_end", "when_decided"), help="stop once the verdict is sure")
+    group.add_argument(
+        "--stop",
+        choices=("at_end", "when_decided", "when_best"),
+        help="stop once the verdict, or the best variant, is sure",
+    )
+    group.add_argument(
+        "--tolerance", metavar="POINTS", help="how near the best a race's winner must be (default: 2%%)"
+    )
+    margin_argument(group)
     group.add_argument(
         "--allow-unsandboxed",
         action="store_true",
@@ -97,7 +108,11 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
         )
     data: dict[str, Any] = dict(file.data) if file else {"cases": str(source)}
     data.setdefault("name", default_name(source))
-    data |= _given(args, "name", "scorer", "repeats", "limit", "seed", "stop")
+    data |= _given(args, "name", "scorer", "repeats", "limit", "seed", "stop", "tolerance", "no_worse_than")
+    for name, given in _given(
+        args, "tolerance", "no_worse_than"
+    ).items():  # Here, so that a fault names the flag.
+        parse_margin(given, f"--{name.replace('_', '-')}", zero_too=name == "tolerance")
     if args.scorer is not None:
         data.pop("scorers", None)
     if args.prompt is not None:
@@ -106,7 +121,10 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     if args.model:
         if len(set(args.model)) < len(args.model):
             raise BadInput("A --model is given twice. To sample one model again, use --repeats.")
-        data["variants"] = {model: {"model": model} for model in args.model}
+        if isinstance(data.get("matrix"), dict):
+            data["matrix"] = data["matrix"] | {"model": args.model}
+        else:
+            data["variants"] = {model: {"model": model} for model in args.model}
     prompts = with_prompt_files(_given(args, "prompt", "system"), Path.cwd())
     root = source.parent.absolute() if file else Path.cwd()
     data = (
@@ -115,7 +133,7 @@ def read_sweep(args: argparse.Namespace) -> tuple["SweepSpec", Path]:
     column_names = take_column_names(args)
     if (endpoint := endpoint_settings(args, data.get("endpoint"))) is not None:
         data["endpoint"] = endpoint
-    columns = _given(args, "input", "expected", "derive", "expected_as", "encoding", "quoting")
+    columns = _given(args, "input", "expected", "cluster", "derive", "expected_as", "encoding", "quoting")
     if column_names is not None:
         columns["header"] = column_names
     if args.cases is not None:

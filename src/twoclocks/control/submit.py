@@ -85,8 +85,8 @@ async def submit(
 
 
 def _check_shards(spec: SweepSpec, options: RunOptions) -> None:
-    if options.shards > 1 and spec.stop == "when_decided":
-        raise BadInput("`stop: when_decided` reads the cases in one order. Leave out --shards.")
+    if options.shards > 1 and spec.stop != "at_end":
+        raise BadInput(f"`stop: {spec.stop}` reads the cases in one order. Leave out --shards.")
 
 
 async def _with_saved_keys(spec: SweepSpec, say: Callable[[str], None]) -> SweepSpec:

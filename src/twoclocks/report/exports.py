@@ -15,6 +15,7 @@ from twoclocks.ledger.files import Row
 from twoclocks.report import wording
 from twoclocks.report.costs import cost_properties
 from twoclocks.report.labels import label_properties, unit_labels
+from twoclocks.report.ranking import race_finding
 from twoclocks.report.units import UnitTexts, clipped, converted, listed
 from twoclocks.results.costs import UNIT_COLUMNS
 from twoclocks.results.score_columns import score_columns
@@ -92,6 +93,7 @@ def write_junit(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         file.write(f"<{_tag('testsuite', name=summary['sweep'], **_counts(own))}>\n")
         file.writelines(_test(summary["sweep"], name, kind, message) for name, kind, message in checks)
         file.write("</testsuite>\n")
+    said = [*wording.old_answers(summary), *map(printable, race_finding(summary))]
     rows = (row for part in texts.parts(units) for row in to_rows(part[_JUNIT_COLUMNS]))
     for variant in summary["variants"]:
         counts = _counts(list(kinds[units["variant"] == variant]))
@@ -101,7 +103,7 @@ def write_junit(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
             _properties(cost_properties(summary["variants"][variant]) | label_properties(summary, variant))
         )
         file.writelines(_unit_test(suite, unit, summary["repeats"]) for unit in islice(rows, counts["tests"]))
-        file.writelines(f"<system-out>{escape(line)}</system-out>\n" for line in wording.old_answers(summary))
+        file.writelines(f"<system-out>{escape(line)}</system-out>\n" for line in said)
         file.write("</testsuite>\n")
         names = units.loc[units["variant"] == variant, ["case_id", "repeat"]]
         for scorer, scores in later.items():

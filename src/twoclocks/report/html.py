@@ -18,6 +18,7 @@ from twoclocks.report.costs import cost_notes, costs_table
 from twoclocks.report.labels import label_lines, label_tables
 from twoclocks.report.page import asset, render_page
 from twoclocks.report.page_calls import page_calls
+from twoclocks.report.ranking import cost_plot, race_finding, ranking_tables
 from twoclocks.report.rate_tables import rates_table
 from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Timeline, read_timelines
 from twoclocks.report.units import UnitTexts, clipped, converted, listed
@@ -56,6 +57,9 @@ def write_html(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         span=span,
         shares={name: _shares(texts.units, summary, name) for name in summary["variants"]},
         reach=next(step for step in (0.02, 0.05, 0.1, 0.2, 0.5, 1) if step >= max(ends, default=1)),
+        race=race_finding(summary),
+        rankings=ranking_tables(summary),
+        plot=cost_plot(summary),
         runs=list(runs.values())[-RUNS_PLOTTED:],
         fates={kind: _fate_label(kind) for kind in KINDS},
         slots=SLOTS,

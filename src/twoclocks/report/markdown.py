@@ -5,6 +5,7 @@ import re
 from twoclocks.report import wording
 from twoclocks.report.costs import cost_notes
 from twoclocks.report.labels import label_lines, label_tables
+from twoclocks.report.ranking import race_finding
 from twoclocks.report.rate_tables import summary_tables
 from twoclocks.results.summary_types import Summary
 from twoclocks.text import printable
@@ -19,7 +20,9 @@ def render(summary: Summary) -> str:
     for what, command in wording.next_steps(summary):
         blocks.append(f"{what}:\n\n    " + printable(command).replace("\n", "\n    "))
     blocks += [f"**{_plain(line)}**" for line in wording.gate_lines(summary)]
-    for comparison in summary["comparisons"]:
+    if race := race_finding(summary):
+        blocks.append(f"**{_plain(race[0])}.** {_plain(' '.join(race[1:]))}")
+    for comparison in wording.shown_comparisons(summary):
         blocks.append(
             f"**{_plain(wording.verdict(comparison))}.** {_plain(' '.join(wording.evidence(comparison)))}"
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from twoclocks.report import wording
 from twoclocks.report.costs import with_costs
+from twoclocks.report.ranking import ranking_tables
 from twoclocks.report.wording import Table
 from twoclocks.results.summary_types import ScorerRate, Summary
 from twoclocks.text import percent, span
@@ -36,7 +37,12 @@ class _Row:
 
 def summary_tables(summary: Summary) -> list[Table]:
     """What the terminal and Markdown show."""
-    tables = [with_costs(rates_table(summary), summary), units_table(summary), *wording.breakdowns(summary)]
+    tables = [
+        *ranking_tables(summary),
+        with_costs(rates_table(summary), summary),
+        units_table(summary),
+        *wording.breakdowns(summary),
+    ]
     return [table for table in tables if table.rows]
 
 

@@ -3,6 +3,7 @@
 from twoclocks.report import wording
 from twoclocks.report.costs import cost_notes
 from twoclocks.report.labels import label_lines, label_tables
+from twoclocks.report.ranking import race_finding
 from twoclocks.report.rate_tables import summary_tables
 from twoclocks.results.summary_types import Summary
 from twoclocks.tables import aligned
@@ -16,6 +17,7 @@ def render(summary: Summary) -> str:
             *wording.old_answers(summary),
             *(f"{what}: {command}" for what, command in wording.next_steps(summary)),
         ],
+        [f"  {line}" if number else f"{line}." for number, line in enumerate(race_finding(summary))],
         *(
             [
                 f"{wording.verdict(comparison)}.",
@@ -24,7 +26,7 @@ def render(summary: Summary) -> str:
                     for line in (*wording.evidence(comparison), *wording.other_verdicts(comparison))
                 ),
             ]
-            for comparison in summary["comparisons"]
+            for comparison in wording.shown_comparisons(summary)
         ),
         *(aligned([table.header, *table.rows], table.labels) for table in summary_tables(summary)),
         label_lines(summary),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from twoclocks.durations import format_duration, format_time
+from twoclocks.results.margin_gate import margin_finding
 from twoclocks.results.scorer_summaries import has_errors
 from twoclocks.results.summary_types import Cause, Rate, Summary
 from twoclocks.results.verdicts import Comparison
@@ -100,7 +101,24 @@ def next_steps(summary: Summary) -> list[tuple[str, str]]:
     return steps
 
 
+def shown_comparisons(summary: Summary) -> list[Comparison]:
+    """A race's comparisons are shown only if a baseline or a margin was asked for."""
+    first = next(iter(summary["variants"]))
+    return [
+        c for c in summary["comparisons"] if not summary["best"] or c["baseline"] != first or "margin" in c
+    ]
+
+
+def tone(comparison: Comparison) -> str:
+    """The verdict whose colour the comparison takes."""
+    if "margin" in comparison:
+        return {True: "better", False: "worse", None: "undecided"}[comparison["no_worse"]]
+    return comparison["verdict"]
+
+
 def verdict(comparison: Comparison) -> str:
+    if "margin" in comparison:
+        return margin_finding(comparison)
     """The leading scorer's, which is named if there are others."""
     leader, *others = comparison.get("scorers") or [""]
     return _VERDICTS[comparison["verdict"]].format_map(comparison) + (f" on {leader}" if others else "")
@@ -135,6 +153,8 @@ def evidence(comparison: Comparison) -> list[str]:
         f"{count(c['pairs'], 'pair')}: {c['wins']:,} won, {c['losses']:,} lost.",
         f"{p_value} ({_TESTS[c['test']]}){corrected}.",
     ]
+    if "margin" in c and c["verdict"] in ("better", "worse"):
+        lines.append(f"Margin aside, {_VERDICTS[c['verdict']].format_map(c)}.")
     if c["decided_after"]:
         lines.append(f"Decided after {count(c['decided_after'], 'case')} of the shuffled order.")
     elif c["verdict"] == "undecided":
@@ -247,7 +267,12 @@ def _method_notes(summary: Summary) -> Iterator[str]:
         if len(scorers) > 1:
             said = f"For {', '.join(names)}, rates, verdicts and gates go by the scores"
         yield f"{said}, {ends_said}. A point is a hundredth of that range."
-    if summary["distinct_cases"] < summary["cases"]:
+    if column := summary["cluster"]:
+        yield (
+            f"The {summary['cases']:,} cases are in {count(summary['distinct_cases'], 'cluster')} by "
+            f"{excerpt(column, 60)}. Each is one observation in every interval and test, and counts by its size."
+        )
+    elif summary["distinct_cases"] < summary["cases"]:
         yield (
             f"The {summary['cases']:,} cases ask {count(summary['distinct_cases'], 'distinct question')}. "
             "Copies are one observation in every interval and test."

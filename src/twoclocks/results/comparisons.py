@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from twoclocks.results.rates import observations
+from twoclocks.results.rates import observations, without_copies
 from twoclocks.results.unit_value import TIE
 from twoclocks.results.verdicts import Comparison, Observations, compare_anytime, compare_at_end
 
-_COLUMNS = ["variant", "position", "cluster", "passed", "value", "outcome"]
+_COLUMNS = ["variant", "position", "cluster", "cluster_weight", "passed", "value", "outcome"]
 
 
 def paired_observations(
@@ -29,7 +29,7 @@ def comparable(
     """
     units = units.loc[units["variant"].isin(variants), _COLUMNS]
     if anytime:
-        units = units[units["cluster"] == units["position"]]
+        units = without_copies(units)
     if pairwise:
         baseline = units["variant"] == variants[0]
         units = units.assign(

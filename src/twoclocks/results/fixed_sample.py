@@ -42,9 +42,13 @@ def rate_interval(passed: Values, scored: Values) -> Range:
     cases, rate = units**2 / float((scored**2).sum()), float(passed.sum()) / units
     if cases in (1, units) or rate in (0, 1):
         return wilson(rate, cases)
+    passed, scored = passed[scored > 0], scored[scored > 0]
     # A cluster that is larger than the rest pulls the rate towards its own, which hides how far off it is.
-    off = (passed - rate * scored) * (1 - 1 / np.count_nonzero(scored)) / (1 - scored / units)
-    spread = float((off**2).sum()) * (cases / units) ** 2 / (rate * (1 - rate))
+    off = (passed - rate * scored) * (1 - 1 / len(scored)) / (1 - scored / units)
+    squares = off**2 / (rate * (1 - rate))
+    # The few large clusters may lie near the rate by luck, so they are taken to vary at least as all clusters do.
+    alike = min(((squares - scored) / scored**2).sum() / (1 - 1 / scored).sum(), 1)
+    spread = float(max(squares.sum(), scored @ (1 + (scored - 1) * alike))) * (cases / units) ** 2
     return wilson(rate, min(cases * (cases + 1) / (spread + 1), units))
 
 
@@ -84,7 +88,7 @@ def _one_sided(differences: Values, test: Test, sizes: Values | None) -> Callabl
         return BoundedMeanTest(differences, sizes)
     size = np.ones(len(differences)) if sizes is None else sizes
     totals = differences * size
-    continuity, unseen = float(abs(totals).sum() / np.count_nonzero(totals)), _unseen_squares(totals)
+    continuity, unseen = _typical(totals), _unseen_squares(totals)
 
     def p_value(mean: float) -> float:
         leads = totals - mean * size
@@ -94,11 +98,15 @@ def _one_sided(differences: Values, test: Test, sizes: Values | None) -> Callabl
 
 
 def _unseen_squares(totals: Values) -> float:
-    """What one more win and one more loss add to the spread: each is a whole case, or the largest of the totals.
+    """What one more win and one more loss add to the spread: each is a whole case, or a typical one of the totals.
 
     Without them, a run of small gains would look certain although a rare large loss could cancel it.
     """
-    return 2 * float(abs(totals).max(initial=1)) ** 2
+    return 2 * max(_typical(totals), 1) ** 2
+
+
+def _typical(totals: Values) -> float:
+    return float(abs(totals).sum() / max(np.count_nonzero(totals), 1))
 
 
 def difference_interval(differences: Values, *, numeric: bool = False, sizes: Values | None = None) -> Range:

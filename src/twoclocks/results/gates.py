@@ -3,6 +3,7 @@
 from typing import Literal
 
 from twoclocks.results.gate_settings import NOT_WORSE, Gates
+from twoclocks.results.margin_gate import margin_check
 from twoclocks.results.summary_types import Check, Gate, Summary
 from twoclocks.text import percent, span
 
@@ -43,6 +44,8 @@ def gated(
             else _rate_check(summary, scorer, name, one)
             for name in candidates
         ]
+    if summary["no_worse_than"]:
+        checks += [_margin_check(summary, leader, name) for name in candidates]
     if not checks:
         return summary
     order = {name: place for place, name in enumerate(summary["scorers"])}
@@ -55,7 +58,7 @@ def gated(
 
 def _check(
     summary: Summary,
-    gate: Literal["min_pass_rate", "fail_if_worse"],
+    gate: Literal["min_pass_rate", "fail_if_worse", "no_worse_than"],
     scorer: str,
     variant: str,
     status: Status,
@@ -94,6 +97,14 @@ def _rate_check(summary: Summary, scorer: str, name: str, needed: float) -> Chec
         f"{finding} the minimum {measure} of {needed * 100:g}%: {seen} {variant['scored']:,} "
         f"scored and {applies:,} scheduled, {cut}{basis} {span([low, high])}.",
     )
+
+
+def _margin_check(summary: Summary, scorer: str, name: str) -> Check:
+    for comparison in summary["comparisons"]:
+        if comparison["candidate"] == name:
+            return margin_check(comparison, scorer, complete=summary["complete"])
+    status = _status(summary, passed=False, failed=False)
+    return _check(summary, "no_worse_than", scorer, name, status, "shares no score with the baseline.")
 
 
 def _worse_check(summary: Summary, scorer: str, name: str, *, must_detect: bool = True) -> Check:

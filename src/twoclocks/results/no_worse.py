@@ -40,13 +40,18 @@ def more_cases_needed(pairing: Pairing, margin: float, candidates: int, *, anyti
     gains = weight * side * (values + margin) / (1 - side * margin)
     if not anytime and _settled_by_pairs(pairing, margin, candidates):
         return 0
+    growth = max(_growth(gains, np.bincount(which) / seen), (_FINEST_GAP * margin) ** 2 / 2)
+    more = max(pairs_needed(growth, candidates, anytime=anytime) - seen, 1)
+    cases = more * (1 if pairing.seen_sizes is None else float(pairing.seen_sizes.mean()))
+    return math.ceil(float(f"{cases:.2g}"))
+
+
+def pairs_needed(growth: float, candidates: int, *, anytime: bool) -> float:
+    """About how many pairs settle it 4 times in 5, if each brings this much evidence."""
     z = NormalDist().inv_cdf(1 - ALPHA / candidates)
     if anytime:
         z = math.sqrt(2 * (math.log(candidates / ALPHA) + _PRICE_OF_LOOKING))
-    growth = max(_growth(gains, np.bincount(which) / seen), (_FINEST_GAP * margin) ** 2 / 2)
-    more = max((z + NormalDist().inv_cdf(POWER)) ** 2 / 2 / growth - seen, 1)
-    cases = more * (1 if pairing.seen_sizes is None else float(pairing.seen_sizes.mean()))
-    return math.ceil(float(f"{cases:.2g}"))
+    return (z + NormalDist().inv_cdf(POWER)) ** 2 / 2 / growth
 
 
 def _settled_by_pairs(pairing: Pairing, margin: float, candidates: int) -> bool:

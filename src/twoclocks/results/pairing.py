@@ -14,7 +14,8 @@ class Observations:
 
     `scored` counts an observation's scored units, and `earned` is their total value, from 0 to 1 each.
     `lowest` and `highest` are its mean if every unit in doubt counted for 0, or 1.
-    Clusters have `sizes`, in cases, and count by them.
+    Clusters have `sizes`, in cases, and count by them. A rule that stops a sweep cannot know which cases a scorer
+    will skip, so it goes by `weight`: the scheduled size, as a share of the largest.
     """
 
     earned: Values
@@ -22,6 +23,7 @@ class Observations:
     lowest: Values
     highest: Values
     sizes: Values | None = None
+    weight: Values | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Pairing:
     highest: Values
     seen_sizes: Values | None
     sizes: Values | None
+    weight: Values | None = None
 
     @property
     def difference(self) -> float | None:
@@ -45,7 +48,8 @@ class Pairing:
     def played(self, rule: StoppingRule) -> StoppingRule:
         """The rule once it has taken every observation, as far as either variant has a result."""
         upto = int(np.flatnonzero(self.highest - self.lowest < 2).max(initial=-1)) + 1
-        rule.extend(self.lowest[:upto], self.highest[:upto], weights(self.sizes, len(self.lowest))[:upto])
+        weight = weights(self.sizes, len(self.lowest)) if self.weight is None else self.weight
+        rule.extend(self.lowest[:upto], self.highest[:upto], weight[:upto])
         return rule
 
 
@@ -56,4 +60,4 @@ def pair(baseline: Observations, candidate: Observations) -> Pairing:
     # The same scores, added in another order, are a tie.
     seen, lowest, highest = (lead.round(12) for lead in leads)
     sizes = baseline.sizes
-    return Pairing(seen, lowest, highest, None if sizes is None else sizes[both], sizes)
+    return Pairing(seen, lowest, highest, None if sizes is None else sizes[both], sizes, baseline.weight)

@@ -35,16 +35,28 @@ def _terms(units: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(terms, dtype=float)
 
 
+def without_copies(units: pd.DataFrame) -> pd.DataFrame:
+    """A sweep that may stop cannot wait for a question's copies: it takes the first. Clusters stay whole."""
+    return units[(units["cluster"] == units["position"]) | (units["cluster_weight"] > 0)]
+
+
 def observations(units: pd.DataFrame, *, anytime: bool, by: str = "cluster") -> Observations:
-    """A variant's units by question. A sweep that may stop cannot wait for a question's copies: it takes the first."""
+    """A variant's units by question, or by cluster."""
     if anytime:
-        units = units[units["cluster"] == units["position"]]
+        units = without_copies(units)
     totals = _terms(units).groupby(units[by]).sum()
     totals = totals[totals["applies"] > 0]
     earned, valued, lowest, highest, size = (
         totals[["earned", "valued", "lowest", "highest", "applies"]].to_numpy().T
     )
-    return Observations(earned, valued, lowest / size, highest / size)
+    if by != "cluster" or not units["cluster_weight"].any():
+        return Observations(earned, valued, lowest / size, highest / size)
+    clusters = units[units["outcome"] != "not_applicable"].groupby("cluster")
+    sizes, weight = (
+        clusters["position"].nunique().to_numpy(float),
+        clusters["cluster_weight"].first().to_numpy(),
+    )
+    return Observations(earned, valued, lowest / size, highest / size, sizes, weight)
 
 
 def scorer_rate(units: pd.DataFrame, *, anytime: bool, numeric: bool, decided: bool) -> ScorerRate:
@@ -108,10 +120,11 @@ def _interval(units: pd.DataFrame, mean: float | None, *, anytime: bool, numeric
         return None
     results = observations(units, anytime=anytime)
     if anytime:
-        low, high = anytime_interval(results.lowest, results.highest, fixed_sample.ALPHA)
+        low, high = anytime_interval(results.lowest, results.highest, fixed_sample.ALPHA, sizes=results.sizes)
     elif numeric:
         seen = results.scored > 0
-        low, high = fixed_sample.mean_interval(results.earned[seen] / results.scored[seen])
+        sizes = None if results.sizes is None else results.scored[seen]
+        low, high = fixed_sample.mean_interval(results.earned[seen] / results.scored[seen], sizes)
     else:
         low, high = fixed_sample.rate_interval(results.earned, results.scored)
     return [min(low, mean), max(high, mean)]

@@ -20,7 +20,8 @@ _ANY_ANSWER, _NO_ANSWER = -1.0, -2.0
 """In place of an answer's time."""
 _RESULT = ["passed", "score", "pass_decides", "found", "applies", "parts", "reason", "message", "not_before"]
 _MEASURES: Any = {"passed": "boolean", "score": float, "pass_decides": "boolean"}
-_SHARED = ["unit", "variant", "position", "cluster", "tags", "scheduled_record", "truncated"]
+_CASE = ["position", "cluster", "cluster_weight", "tags", "scheduled_record"]
+_SHARED = ["unit", "variant", *_CASE, "truncated"]
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 import shlex
 
-import pandas as pd
-
 from twoclocks.errors import Exit, Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import State
@@ -11,35 +9,36 @@ from twoclocks.results import format1
 from twoclocks.results.apps import app_events
 from twoclocks.results.calls import redispatches, sent_calls, variant_calls
 from twoclocks.results.causes import causes
-from twoclocks.results.comparisons import comparable, paired_observations
 from twoclocks.results.costs import read_costs
+from twoclocks.results.findings import read_findings
 from twoclocks.results.gates import gated
+from twoclocks.results.ranking import ranking
 from twoclocks.results.rates import variant_summary
 from twoclocks.results.runs import lost_runs, made_no_call, read_runs
 from twoclocks.results.scorer_summaries import add_scorers, has_errors
-from twoclocks.results.scores import ScoreTable, score_tables
+from twoclocks.results.scores import score_tables
 from twoclocks.results.summary_types import Summary
-from twoclocks.results.table import SweepTable, read_table, tally, variant_params
+from twoclocks.results.table import SweepTable, cluster_column, read_table, tally, variant_params
 from twoclocks.results.unit_value import own_cap
-from twoclocks.results.verdicts import Comparison, Observations, compare_anytime, compare_at_end
 from twoclocks.results.warnings import score_warnings, variant_warnings
 
 __all__ = ["Summary", "exit_status", "gated_status", "summarize", "summarize_table"]
 
 
-def summarize(files: LogFiles) -> Summary:
-    return summarize_table(read_table(files))
+def summarize(files: LogFiles, *, baseline: str | None = None, margin: float | None = None) -> Summary:
+    """A `baseline` or a `margin` takes the place of the sweep's own in its comparisons and gates."""
+    return summarize_table(read_table(files), baseline=baseline, margin=margin)
 
 
-def summarize_table(table: SweepTable) -> Summary:
+def summarize_table(
+    table: SweepTable, *, baseline: str | None = None, margin: float | None = None
+) -> Summary:
     name, units, records, plan = table.files.folder.rpartition("/")[2], table.units, table.records, table.plan
     stop, params = plan["spec"].get("stop", "at_end"), variant_params(plan)
-    anytime = stop == "when_decided"
+    anytime = stop != "at_end"
     scorers = score_tables(table)
     leader = next(iter(scorers.values()))
-    numeric, comparisons = leader.numeric, _comparisons(table, leader, anytime=anytime)
-    # An edit of the sweep can undo a verdict. The units that it had made needless are then needed again.
-    decided = {c["candidate"]: c["decided_after"] is not None for c in comparisons}
+    numeric, found = leader.numeric, read_findings(table, list(scorers.values()), baseline, margin)
     variants, warnings = {}, list(score_warnings(units, plan["score_range"])) if numeric else []
     costs, calls = read_costs(table), variant_calls(table)
     for variant in params:
@@ -47,7 +46,7 @@ def summarize_table(table: SweepTable) -> Summary:
             units[units["variant"] == variant],
             anytime=anytime,
             numeric=numeric,
-            decided=anytime and decided.get(variant, all(decided.values())),
+            decided=variant in found.decided,
             tokens=int(records["tokens"][records["variant"] == variant].sum()),
             costs=costs.of_variant(variant),
             max_tokens=own_cap(params[variant]),
@@ -67,6 +66,7 @@ def summarize_table(table: SweepTable) -> Summary:
     ]
     kept = int(before.isin(units["unit"]).sum())
     answered_at = units[["answered_at", "at"]][units["passed"].notna()].min(axis=1)
+    means = {name: variant["mean"] for name, variant in variants.items()}
     summary = Summary(
         sweep=name,
         complete=not unfinished,
@@ -83,7 +83,11 @@ def summarize_table(table: SweepTable) -> Summary:
         unfinished=unfinished,
         variants=variants,
         scorers={},
-        comparisons=comparisons,
+        cluster=cluster_column(plan),
+        no_worse_than=found.margin,
+        comparisons=found.comparisons,
+        ranking=ranking(means, found.ahead, found.best and found.best["variant"]) if len(means) > 1 else [],
+        best=found.best,
         deferrals=deferrals,
         errors=errors,
         not_before=None,
@@ -121,29 +125,6 @@ def exit_status(summary: Summary) -> Exit:
 def gated_status(summary: Summary) -> Exit:
     failed = "gate" in summary and summary["gate"]["status"] == "failed"
     return Exit.FAILED if failed else exit_status(summary)
-
-
-def _comparisons(table: SweepTable, leader: ScoreTable, *, anytime: bool) -> list[Comparison]:
-    names, numeric = list(table.plan["spec"]["variants"]), leader.numeric
-    units = comparable(leader.units, names, anytime=anytime, pairwise=leader.pairwise)
-    if units.empty:
-        return []
-
-    def results(units: pd.DataFrame) -> dict[str, Observations]:
-        return paired_observations(units, names, anytime=anytime)
-
-    def at_stop(candidate: str) -> dict[str, Observations]:
-        records = table.records
-        stops = records.index[(records["variant"] == candidate) & (records["reason"] == Reason.DECIDED)]
-        return results(units.assign(value=units["value"].mask(units.index > stops.min())))
-
-    if not anytime:
-        return compare_at_end(results(units), numeric=numeric)
-    comparisons, positions = compare_anytime(results(units), at_stop), sorted(units["cluster"].unique())
-    for comparison in comparisons:
-        if seen := comparison["decided_after"]:
-            comparison["decided_after"] = int(positions[seen - 1]) + 1
-    return comparisons
 
 
 def _resolve_command(name: str, ledger: str | None, held: bool, errors: bool) -> str | None:

@@ -2,7 +2,9 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from twoclocks.results.best import Best
 from twoclocks.results.label_types import CorrectedRate, LabelCheck
+from twoclocks.results.ranking import Place
 from twoclocks.results.verdicts import Comparison
 
 
@@ -107,7 +109,7 @@ class ScorerSummary(TypedDict):
 
 
 class Check(TypedDict):
-    gate: Literal["min_pass_rate", "fail_if_worse"]
+    gate: Literal["min_pass_rate", "fail_if_worse", "no_worse_than"]
     scorer: str
     variant: str
     status: Literal["passed", "failed", "open"]
@@ -135,7 +137,11 @@ class Summary(TypedDict):
     unfinished: int
     variants: dict[str, VariantSummary]
     scorers: dict[str, ScorerSummary]
+    cluster: str | None
+    no_worse_than: float | None
     comparisons: list[Comparison]
+    ranking: list[Place]
+    best: Best | None
     deferrals: dict[str, Cause]
     errors: dict[str, Cause]
     not_before: float | None

@@ -40,7 +40,8 @@ class SweepTable:
     plan's order and under the same index. It has the unit's `position` and `tags`, and these columns:
 
     - `scheduled_record`: the number of the record that holds its case.
-    - `cluster`: the position of the first case that asks the same.
+    - `cluster`: the position of the first case that asks the same, or of the first in its cluster.
+    - `cluster_weight`: its cluster's size as a share of the largest, or 0 if the sweep names no `cluster`.
     - `value`: what it counts for in a verdict, from 0 to 1, or NaN.
     - `outcome`: passed, wrong, cut_off, not_applicable, error, decided, deferred, uncommitted or pending.
 
@@ -101,6 +102,8 @@ def read_table(files: LogFiles, commit: int | None = None) -> SweepTable:
     table = SweepTable(files, paths, revision, plan, records, _last_moves(records, revision))
     if plan.get("lacks_clusters"):
         format1.fill_in(table.units, plan["spec"], table.read)
+    sizes = table.units.groupby("cluster")["position"].transform("size").to_numpy(float)
+    table.units["cluster_weight"] = sizes / sizes.max() if cluster_column(plan) else 0.0
     add_outcomes(table.units, plan, plan["score_range"])
     return table
 
@@ -155,6 +158,12 @@ def add_outcomes(units: pd.DataFrame, plan: dict[str, Any], score_range: list[fl
     codes = np.array(list(first_that_holds.values())).argmax(axis=0)
     units["outcome"] = pd.Categorical.from_codes(codes, pd.Index(list(first_that_holds)))
     units["value"] = unit_value(passed, score, score_range)
+
+
+def cluster_column(plan: dict[str, Any]) -> str | None:
+    """The column that says which cases are not independent, if the sweep names one."""
+    cases = plan["spec"].get("cases")
+    return cases.get("cluster") if isinstance(cases, dict) else None
 
 
 def variant_params(plan: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -76,6 +76,8 @@ class _Lane:
             # A few cases that always fail must not make every run take the endpoint for dead.
             units.sort(key=lambda unit: run.status(unit).failed_with in _SUSPECT)
         self.untried = deque(units)
+        self.parked: dict[str, list[Unit]] = {}
+        """The untried units of each variant that a race has paused."""
         self.due: list[tuple[float, str, Unit]] = []
         self.dispatches: Counter[str] = Counter()
         self.active: set[asyncio.Task[None]] = set()
@@ -94,12 +96,13 @@ class _Lane:
     async def work(self) -> list[DeferredRecord]:
         try:
             while True:
+                self.changed.clear()
+                self._unpark()
                 while len(self.active) < self._width() and (batch := self._next()):
                     self.active.add(asyncio.create_task(self._attempt_batch(batch)))
                     self.changed.set()
-                if not (self.active or self.untried or self.due or self.set_aside):
+                if not (self.active or self.untried or self.due or self.set_aside or self.parked):
                     break
-                self.changed.clear()
                 wait_s = self.due[0][0] - self.run.clock.monotonic() if self.due else _POLL_S
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(wait_s if 0 < wait_s < _POLL_S else _POLL_S):
@@ -108,6 +111,22 @@ class _Lane:
             for task in self.active:
                 task.cancel()
         return [] if self.failure else await self.run.commit(self.refused)
+
+    def _unpark(self) -> None:
+        """Let the rule catch up, and take back the units of the variants that it no longer pauses."""
+        if not (early_stop := self.run.early_stop):
+            return
+        early_stop.advance()
+        if back := [
+            u for name in [*self.parked] if name not in early_stop.paused for u in self.parked.pop(name)
+        ]:
+            self.untried = deque(sorted([*self.untried, *back], key=lambda unit: unit.position))
+
+    def _is_paused(self, unit: Unit) -> bool:
+        early_stop = self.run.early_stop
+        return bool(
+            early_stop and unit.variant in early_stop.paused and self.run.status(unit).phase is not Phase.DONE
+        )
 
     def _width(self) -> int:
         """More task runs than slots, so that Prefect's own work overlaps the calls."""
@@ -126,7 +145,10 @@ class _Lane:
                 break
         batch: list[Unit] = []
         while self.untried and len(batch) < run.options.cases_per_task:
-            if why := self._refusal(self.untried[0]):
+            if self._is_paused(unit := self.untried[0]):
+                self.parked.setdefault(unit.variant, []).append(self.untried.popleft())
+                self.changed.set()
+            elif why := self._refusal(unit):
                 self._give_up(self.untried.popleft(), why)
             elif self._may_start_untried() and (batch or not self._is_ahead()):
                 batch.append(self.untried.popleft())
@@ -150,20 +172,14 @@ class _Lane:
         return any(o.untried and o.untried[0].position < self.untried[0].position for o in self.in_step_with)
 
     def _may_start_untried(self) -> bool:
-        """While a verdict may come at any case, calls stay close behind the last that has ended.
-
-        Stored answers are scored before anything is bought, since they may decide it.
-        """
         if not (self.untried and (early_stop := self.run.early_stop)):
             return bool(self.untried)
         if self.run.status(self.untried[0]).phase is Phase.DONE:
             return True  # It lacks only scores that the verdict does not go by.
-        position = self.untried[0].position
-        scored_first = early_stop.position < early_stop.answered_to <= position
-        return not scored_first and position <= early_stop.position + self.slots.most
+        return early_stop.may_start(self.untried[0], self.slots.most)
 
     def _give_up(self, unit: Unit, why: Deferral | None) -> None:
-        if why:
+        if why and not why.reason == self.run.status(unit).reason == Reason.DECIDED:
             self.refused += self.run.deferrals(unit, why)
         for lane, candidate in self.waiting_for.pop(unit, ()):
             lane.set_aside -= 1
@@ -171,7 +187,7 @@ class _Lane:
             self.changed.set()
         if early_stop := self.run.early_stop:
             early_stop.given_up.add(unit.key)
-            early_stop.advance()
+            self.changed.set()
 
     async def _attempt_batch(self, batch: list[Unit]) -> None:
         try:

@@ -17,6 +17,7 @@ from twoclocks.machine import check_memory
 from twoclocks.results.unit_value import own_cap
 from twoclocks.scoring.base import Scorer
 from twoclocks.sweep import keys
+from twoclocks.sweep.clusters import order_by_cluster
 from twoclocks.sweep.credentials import check_headers, check_params, remember_keys
 from twoclocks.sweep.make_variant import Variant, make_variant
 from twoclocks.sweep.routes import make_routes
@@ -41,7 +42,7 @@ class Unit:
     repeat: int
     position: int
     cluster: int | None = None
-    """The position of the first case that asks every variant the same as this one, if that is another."""
+    """The position of the first case that asks every variant the same, or of its cluster, if that is another."""
     score_keys: tuple[str, ...] = ()
     """The keys of its scores after the leading one, whose key is the unit's own."""
     first_score_keys: tuple[str, ...] = ()
@@ -125,6 +126,8 @@ def make_plan(
                 unit.score_keys = unit.first_score_keys = tuple(others)
                 units.append(unit)
                 baseline = baseline or unit
+    if spec.cases.cluster:
+        order_by_cluster(units, spec.cases.cluster, spec.seed)
     return Plan(spec, variants, scorers, units, cases, routes=routes)
 
 

@@ -9,6 +9,7 @@ from twoclocks.cases.tools import read_tools
 from twoclocks.cases.values import TOO_DEEP
 from twoclocks.errors import BadInput
 from twoclocks.settings.yamlfile import read_text, read_yaml_value
+from twoclocks.sweep.matrix import with_each_prompt
 
 FILE_PREFIX = "file://"
 _NOT_TEMPLATES = (".json", ".yaml", ".yml", ".py", ".js")
@@ -19,6 +20,8 @@ def with_prompt_files(settings: dict[str, Any], root: Path) -> dict[str, Any]:
     settings = dict(_with_prompts(settings, root))
     if isinstance(variants := settings.get("variants"), dict):
         settings["variants"] = {name: _with_prompts(variant, root) for name, variant in variants.items()}
+    if isinstance(matrix := settings.get("matrix"), dict):
+        settings["matrix"] = with_each_prompt(matrix, lambda variant: _with_prompts(variant, root))
     if "scorer" in settings:
         settings["scorer"] = _with_texts(settings["scorer"], ("rubric",), root)
     if isinstance(scorers := settings.get("scorers"), dict):

@@ -25,7 +25,7 @@ from twoclocks.ledger.sweeps import (
 )
 from twoclocks.process import Process
 from twoclocks.sweep.apps import Apps
-from twoclocks.sweep.early_stop import EarlyStop
+from twoclocks.sweep.early_stop import EarlyStop, WhenDecided
 from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.reuse import open_reused
@@ -35,6 +35,7 @@ from twoclocks.sweep.scorers import NamedScorer
 from twoclocks.sweep.scores_left import ScoresLeft
 from twoclocks.sweep.state import SweepState, UnitStatus
 from twoclocks.sweep.stored import StoredOutputs
+from twoclocks.sweep.when_best import WhenBest
 from twoclocks.variants.model import ModelVariant
 
 APP_CONCURRENCY = 8
@@ -53,9 +54,9 @@ class SweepRun:
     early_stop: EarlyStop | None = None
 
     def __init__(self, plan: Plan, options: RunOptions, caller: Caller) -> None:
-        if options.shards > 1 and plan.spec.stop == "when_decided":
+        if options.shards > 1 and plan.spec.stop != "at_end":
             raise BadInput(
-                "`stop: when_decided` reads the cases in one order, so it cannot be split into shards."
+                f"`stop: {plan.spec.stop}` reads the cases in one order, so it cannot be split into shards."
             )
         self.id = caller.run
         self.plan = plan
@@ -102,11 +103,12 @@ class SweepRun:
     async def survey(self) -> None:
         """Work out what is left to do. Until this run's claim, other writers can still change that."""
         self.stored.match(self.pass_number)
-        if self.plan.spec.stop == "when_decided":
+        if self.plan.spec.stop != "at_end":
             unanswered = (
                 u for u in self.units if self.status(u).phase is not Phase.DONE and not self.stored.place(u)
             )
-            self.early_stop = EarlyStop(self.plan, self.status, next((u.position for u in unanswered), 0))
+            rule = WhenBest if self.plan.spec.stop == "when_best" else WhenDecided
+            self.early_stop = rule(self.plan, self.status, next((u.position for u in unanswered), 0))
         for name in [name for name in self.calls_left(held=True) if name not in self._surveyed]:
             self._surveyed.add(name)
             variant, latency = self.plan.variants[name], self.app_latency

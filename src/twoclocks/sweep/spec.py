@@ -1,25 +1,38 @@
 """What a sweep file says."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_serializer, field_validator, model_validator
 
 from twoclocks.cases.source import CaseSource
 from twoclocks.cost import Prices
 from twoclocks.errors import BadInput
+from twoclocks.margins import format_margin, parse_margin
 from twoclocks.providers.config import Endpoint, Price
 from twoclocks.results.gate_settings import Gates, check_gates, read_gates
+from twoclocks.results.race import DEFAULT_TOLERANCE
 from twoclocks.scoring.base import Scorer
 from twoclocks.scoring.judge import Judge
 from twoclocks.scoring.registry import AnyScorer
+from twoclocks.sweep.matrix import matrix_variants
 from twoclocks.sweep.options import RunOptions
 from twoclocks.variants.prompting import Prompting
 from twoclocks.variants.settings import VariantSettings
 
 MAX_SCORERS = 100
+
+
+@contextlib.contextmanager
+def _as_value_error() -> Iterator[None]:
+    """A validator's `ValueError` is reported with the place of its setting."""
+    try:
+        yield
+    except BadInput as error:
+        raise ValueError(str(error)) from None
 
 
 class SweepSpec(Prompting):
@@ -33,7 +46,9 @@ class SweepSpec(Prompting):
     scorers: dict[str, AnyScorer] | None = Field(default=None, min_length=1, max_length=MAX_SCORERS)
     gates: Gates = Field(default_factory=dict)
     repeats: int = Field(default=1, ge=1, le=1000)
-    stop: Literal["at_end", "when_decided"] = "at_end"
+    stop: Literal["at_end", "when_decided", "when_best"] = "at_end"
+    tolerance: float = DEFAULT_TOLERANCE
+    no_worse_than: float | None = None
     resume: Literal["manual", "auto"] = "manual"
     limit: int | None = Field(default=None, ge=1)
     seed: int = 0
@@ -47,13 +62,39 @@ class SweepSpec(Prompting):
             ("requests_per_minute requests_per_day", "under the endpoint's `limits`"),
             ("tokens_per_minute tokens_per_day tokens_total", "under the endpoint's `limits`"),
             ("dollars_per_day dollars_total", "under the endpoint's `limits`"),
-            ("input expected derive", "under `cases`, beside `file`"),
+            ("input expected derive cluster", "under `cases`, beside `file`"),
             ("model models", "under `variants`, as in `variants: {baseline: {model: small}}`"),
             ("scorer scorers gates repeats", "at the top of the file, for all variants"),
             ("lease margin partial concurrency ledger label reuse fresh", "as a flag of the command"),
         ]
         for key in keys.split()
     }
+
+    @model_validator(mode="before")
+    @classmethod
+    def _matrix(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and "matrix" in given):
+            return given
+        if "variants" in given:
+            raise ValueError("give `variants` or `matrix`, not both")
+        settings = dict(given)
+        with _as_value_error():
+            settings["variants"] = matrix_variants(settings.pop("matrix"))
+        return settings
+
+    @field_validator("tolerance", "no_worse_than", mode="before")
+    @classmethod
+    def _margin(cls, given: Any, info: ValidationInfo) -> float | None:
+        with _as_value_error():
+            return (
+                None
+                if given is None
+                else parse_margin(given, "the value", zero_too=info.field_name == "tolerance")
+            )
+
+    @field_serializer("tolerance", "no_worse_than")
+    def _written_margin(self, share: float | None) -> str | None:
+        return None if share is None else format_margin(share)
 
     @field_validator("variants")
     @classmethod
@@ -72,10 +113,8 @@ class SweepSpec(Prompting):
     @field_validator("gates", mode="before")
     @classmethod
     def _gates(cls, given: Any) -> Gates:
-        try:
+        with _as_value_error():
             return read_gates(given)
-        except BadInput as error:
-            raise ValueError(str(error)) from None
 
     @model_validator(mode="after")
     def _first_scorer_leads(self) -> Self:
@@ -96,8 +135,22 @@ class SweepSpec(Prompting):
         for name, scorer in self.named_scorers.items():
             if scorer.needs_baseline and len(self.variants) < 2:
                 raise ValueError(f"the scorer {name!r} compares with the baseline, so it needs two variants")
-        if self.stop == "when_decided" and len(self.variants) < 2:
-            raise ValueError("`stop: when_decided` compares variants, so it needs at least two")
+        return self
+
+    @model_validator(mode="after")
+    def _can_stop(self) -> Self:
+        if len(self.variants) < 2 and (self.stop != "at_end" or self.no_worse_than):
+            setting = "no_worse_than" if self.no_worse_than else f"stop: {self.stop}"
+            raise ValueError(f"`{setting}` compares variants, so it needs at least two")
+        given = self.model_fields_set
+        if "tolerance" in given and ("stop" not in given or self.stop == "when_decided"):
+            raise ValueError(
+                "`tolerance` goes with `stop: when_best`. Against the baseline, use `no_worse_than`"
+            )
+        if self.stop == "when_best" and self.scorer.needs_baseline:
+            raise ValueError(
+                "`stop: when_best` may drop the baseline, so lead with a scorer that does not need it"
+            )
         return self
 
     @model_validator(mode="after")
@@ -182,7 +235,7 @@ class SweepSpec(Prompting):
 
     def runs_partly(self, options: RunOptions) -> bool:
         """Whether a run does what fits its lease, rather than refuse a sweep that does not."""
-        return options.partial or self.resume == "auto" or self.stop == "when_decided"
+        return options.partial or self.resume == "auto" or self.stop != "at_end"
 
     def with_endpoints(self, change: Callable[[Endpoint], Endpoint]) -> Self:
         def changed(holder: Any) -> Any:

@@ -1,0 +1,112 @@
+"""What the leading scorer's results decide: the comparisons, the ranking, the race, and which variants may stop."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from twoclocks.errors import BadInput, Reason
+from twoclocks.margins import parse_margin
+from twoclocks.results.best import Best, read_race
+from twoclocks.results.comparisons import comparable, paired_observations
+from twoclocks.results.pairing import Observations
+from twoclocks.results.race import DEFAULT_TOLERANCE
+from twoclocks.results.ranking import Ahead, shown_ahead
+from twoclocks.results.rates import observations
+from twoclocks.results.scores import ScoreTable
+from twoclocks.results.table import SweepTable
+from twoclocks.results.verdicts import Comparison, compare_anytime, compare_at_end
+from twoclocks.text import excerpt
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`decided` are the variants that the sweep's own `stop` needs no more results from.
+
+    An edit of the sweep can undo a verdict. The units that it had made needless are then needed again.
+    """
+
+    margin: float | None
+    comparisons: list[Comparison]
+    ahead: Ahead
+    best: Best | None
+    decided: set[str]
+
+
+def read_findings(
+    table: SweepTable, scorers: list[ScoreTable], baseline: str | None, margin: float | None
+) -> Findings:
+    """A `baseline` or `margin` other than the sweep's own changes its comparisons, but not where it stops."""
+    spec, leader = table.plan["spec"], scorers[0]
+    names, stop = list(spec["variants"]), spec.get("stop", "at_end")
+    own_margin = parse_margin(given, "no_worse_than") if (given := spec.get("no_worse_than")) else None
+    baseline, margin = names[0] if baseline is None else baseline, margin or own_margin
+    _check(names, scorers, baseline, margin)
+    units = comparable(leader.units, names, anytime=stop != "at_end", pairwise=leader.pairwise)
+    compared = _Compared(table, units, anytime=stop != "at_end", numeric=leader.numeric)
+    comparisons, best, decided = compared.against(baseline, margin), None, set[str]()
+    if stop == "when_best":
+        tolerance = parse_margin(spec.get("tolerance", DEFAULT_TOLERANCE), "tolerance", zero_too=True)
+        best, decided = read_race(_race_results(leader.units, names), tolerance)
+    elif stop == "when_decided":
+        own = (
+            comparisons
+            if (baseline, margin) == (names[0], own_margin)
+            else compared.against(names[0], own_margin)
+        )
+        decided = {c["candidate"] for c in own if c["decided_after"]}
+        decided |= {names[0]} if len(decided) == len(names) - 1 else set()
+    return Findings(margin, comparisons, compared.ahead(), best, decided)
+
+
+def _check(names: list[str], scorers: list[ScoreTable], baseline: str, margin: float | None) -> None:
+    if baseline not in names:
+        raise BadInput(
+            f"This sweep has no variant {excerpt(baseline)!r} to be the baseline. Choose from: {', '.join(names)}."
+        )
+    if baseline != names[0] and (pairwise := [scorer.name for scorer in scorers if scorer.pairwise]):
+        raise BadInput(
+            f"The scorer {pairwise[0]!r} compared each answer with that of {names[0]}, so no other variant can be "
+            f"the baseline here. Put {baseline} first in the sweep, and run it again."
+        )
+    if margin and len(names) < 2:
+        raise BadInput("--no-worse-than needs a baseline and a candidate. For one, use --min-pass-rate.")
+
+
+def _race_results(units: pd.DataFrame, names: list[str]) -> dict[str, Observations]:
+    """A race's claim is about every case, so copies count, and a unit that the scorer skipped stays in doubt."""
+    units = units.assign(outcome=units["outcome"].mask(units["outcome"] == "not_applicable", "pending"))
+    by = "cluster" if units["cluster_weight"].any() else "position"
+    return {name: observations(units[units["variant"] == name], anytime=False, by=by) for name in names}
+
+
+class _Compared:
+    """The variants' observations of the same questions."""
+
+    def __init__(self, table: SweepTable, units: pd.DataFrame, *, anytime: bool, numeric: bool) -> None:
+        self._records, self._units, self._anytime, self._numeric = table.records, units, anytime, numeric
+        self._names = list(table.plan["spec"]["variants"])
+        self._results = paired_observations(units, self._names, anytime=anytime)
+
+    def against(self, baseline: str, margin: float | None) -> list[Comparison]:
+        if self._units.empty:
+            return []
+        results = {baseline: self._results[baseline]} | self._results
+        if not self._anytime:
+            return compare_at_end(results, numeric=self._numeric, margin=margin)
+        comparisons = compare_anytime(results, self._at_stop, margin=margin)
+        last_cases = self._units.groupby("cluster")["position"].max().to_numpy()
+        for comparison in comparisons:
+            if seen := comparison["decided_after"]:
+                comparison["decided_after"] = int(last_cases[seen - 1]) + 1
+        return comparisons
+
+    def ahead(self) -> Ahead:
+        if self._units.empty:
+            return set()
+        return shown_ahead(self._results, anytime=self._anytime, numeric=self._numeric)
+
+    def _at_stop(self, candidate: str) -> dict[str, Observations]:
+        records, units = self._records, self._units
+        stops = records.index[(records["variant"] == candidate) & (records["reason"] == Reason.DECIDED)]
+        then = units.assign(value=units["value"].mask(units.index > stops.min()))
+        return paired_observations(then, self._names, anytime=True)
