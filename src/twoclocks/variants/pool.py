@@ -7,12 +7,17 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 
+import psutil
+
 from twoclocks.machine import cpu_count, free_memory
 from twoclocks.variants.function_process import FunctionProcess
 
 _MEASURE_S = 0.15
 _BUSY_SHARE = 0.7
 """Once the processes and twoclocks use this share of the cores, another process would only slow them."""
+_ONLY_WAITING = 0.04
+"""Below this many cores, more processes help even on a machine that others keep busy."""
+_LEFT_IDLE, _FULL_CORE = 0.2, 0.9
 _MOST_GROWTH = 4
 _SPARE_BYTES = 256 << 20
 
@@ -61,15 +66,15 @@ class Pool:
             if not (wanted := self._waiting.popleft()).done():
                 wanted.set_result(self._idle.pop())
 
-    def _is_wanted(self) -> int:
+    def _units_waiting(self) -> int:
         return sum(not wanted.done() for wanted in self._waiting)
 
     async def _grow(self, start: Start) -> None:
         """Measure only while nothing starts, since an import takes the cores from the processes at work."""
-        while waiting := self._is_wanted():
-            missing = min(self._size - len(self._all), waiting, math.ceil(cpu_count()), self._room())
-            if missing > 0:
-                await asyncio.gather(*(self._add(start) for _ in range(missing)))
+        while waiting := self._units_waiting():
+            missing = min(self._size - len(self._all), waiting, math.ceil(cpu_count()))
+            if missing > 0 and (room := self._room()) > 0:
+                await asyncio.gather(*(self._add(start) for _ in range(min(missing, room))))
             else:
                 self._size = await self._helpful_size()
 
@@ -95,14 +100,19 @@ class Pool:
         return (free_memory() - _SPARE_BYTES) // (2 * self._largest_bytes)
 
     async def _helpful_size(self) -> int:
+        """The number of processes that would fill the cores, judging by a moment's use of them."""
         before = {process: process.cpu_s() for process in self._all}
-        began, own_s = time.monotonic(), time.process_time()
+        began, own_s, idle_s = time.monotonic(), time.process_time(), psutil.cpu_times().idle
         await asyncio.sleep(_MEASURE_S)
-        took_s = time.monotonic() - began
+        took_s, cores, size = time.monotonic() - began, cpu_count(), len(before)
         own = (time.process_time() - own_s) / took_s
         used = own + sum(max(process.cpu_s() - cpu_s, 0) for process, cpu_s in before.items()) / took_s
+        idle = (psutil.cpu_times().idle - idle_s) / took_s
+        if not self._may_grow:
+            return max(size, 1)
+        if used < _ONLY_WAITING:
+            return max(size * _MOST_GROWTH, 1)
+        usable = min(_BUSY_SHARE * cores, used + idle - _LEFT_IDLE)
         # twoclocks itself runs on one core, and when that is full the processes wait for it.
-        headroom = min(_BUSY_SHARE * cpu_count() / max(used, 0.01), 0.9 / max(own, 0.01), _MOST_GROWTH)
-        if not self._may_grow or headroom <= 1:
-            return max(len(before), 1)
-        return max(round(len(before) * headroom), len(before) + (len(before) < cpu_count()))
+        growth = min(usable / used, _FULL_CORE / max(own, 0.01), _MOST_GROWTH)
+        return max(round(size * growth), size + (growth > 1 and size < cores), 1)
