@@ -7,25 +7,38 @@ are models of one local endpoint. Each model writes a kind of reply from the cas
 """
 
 import argparse
-import csv
+import asyncio
 import json
+import math
 import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from twoclocks import read_units
+from twoclocks.calls.caller import calling
+from twoclocks.calls.lease import Lease
+from twoclocks.clock import Clock
 from twoclocks.errors import BadInput
+from twoclocks.ledger.store import open_store
+from twoclocks.ledger.sweeps import Origin
 from twoclocks.promptfoo.convert import convert
 from twoclocks.promptfoo.files import file_data
 from twoclocks.promptfoo.findings import Findings
 from twoclocks.promptfoo.prompts import read_prompts
 from twoclocks.promptfoo.rows import Rows
+from twoclocks.promptfoo.writing import cases_text, sweep_text
+from twoclocks.settings.yamlfile import read_yaml
+from twoclocks.sweep.engine import Steps, work_on
+from twoclocks.sweep.job import Job
+from twoclocks.sweep.options import RunOptions
+from twoclocks.sweep.plan import make_plan
+from twoclocks.sweep.spec import SweepSpec
 
 LIKED = "zqx"
 """The local judge passes a reply that holds this word."""
@@ -131,21 +144,24 @@ def theirs(config: Path) -> list[bool]:
     return [one["success"] for one in sorted(results, key=lambda one: (one["testIdx"], one["promptIdx"]))]
 
 
+async def run_engine(sweep: Path, ledger: Path) -> None:
+    """What `twoclocks sweep` runs, without the start of a Prefect server for each config."""
+    plan = make_plan(SweepSpec.model_validate(read_yaml(sweep).data), sweep.parent)
+    job = Job(plan, RunOptions(), Origin(command="benchmark", ledger=None, submitted=False))
+    async with calling(
+        open_store(ledger), Lease(Clock(), math.inf, 0), label="local", concurrency=8
+    ) as caller:
+        await work_on(job, caller, Steps())
+
+
 def ours(config: Path) -> dict[tuple[str, str], bool]:
-    for words in (
-        ["import", config.name, "--output", "ours.yaml"],
-        ["sweep", "ours.yaml", "--ledger", "ours-ledger", "--csv", "ours.csv"],
-    ):
-        command = [sys.executable, "-m", "twoclocks", *words]
-        done = subprocess.run(command, cwd=config.parent, capture_output=True, text=True, timeout=600)
-        if done.returncode not in (0, 3):
-            raise BadInput(f"twoclocks exits {done.returncode}: {done.stderr[-300:]}")
-    with (config.parent / "ours.csv").open(encoding="utf-8-sig", newline="") as file:
-        passed = {
-            (row["case_id"], row["variant"]): row["outcome"] == "passed" for row in csv.DictReader(file)
-        }
-    converted = convert(config)
-    return {(c["id"], v): passed[c["id"], v] for c in converted.cases for v in converted.sweep["variants"]}
+    converted, sweep, ledger = convert(config), config.with_name("ours.yaml"), config.with_name("ours-ledger")
+    sweep.write_text(sweep_text(converted, config.name, "ours.jsonl"), encoding="utf-8")
+    config.with_name("ours.jsonl").write_text(cases_text(converted), encoding="utf-8")
+    asyncio.run(run_engine(sweep, ledger))
+    units = read_units(converted.sweep["name"], ledger).set_index(["case_id", "variant"])["passed"]
+    order = [(case["id"], variant) for case in converted.cases for variant in converted.sweep["variants"]]
+    return {unit: bool(units.fillna(False)[unit]) for unit in order}
 
 
 def compare(config: Path, server: ThreadingHTTPServer) -> Counter:
