@@ -99,6 +99,14 @@ class Endpoint(BaseHTTPRequestHandler):
         pass
 
 
+def with_grader(value: object, grader: dict) -> object:
+    if isinstance(value, dict):
+        return {
+            key: grader if key == "provider" else with_grader(item, grader) for key, item in value.items()
+        }
+    return [with_grader(item, grader) for item in value] if isinstance(value, list) else value
+
+
 def local_copy(config: Path, folder: Path, url: str) -> Path:
     def provider(model: str) -> dict:
         return {"id": f"openai:chat:{model}", "label": model, "config": {"apiBaseUrl": url, "apiKey": "none"}}
@@ -107,6 +115,7 @@ def local_copy(config: Path, folder: Path, url: str) -> Path:
     data = {
         k: v for k, v in file_data(config).items() if k in ("prompts", "tests", "defaultTest", "scenarios")
     }
+    data = with_grader(data, provider("judge"))
     data["providers"] = list(map(provider, MODELS))
     default = data.get("defaultTest") or {}
     default = file_data(folder / default.removeprefix("file://")) if isinstance(default, str) else default

@@ -142,7 +142,7 @@ def test_what_is_not_converted_is_listed_is_not_run_and_is_no_pass(tmp_path, sta
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("q;__expected\na;b\n", "not separated by commas"),
+        ("sep=;\nq;__expected\na;b\n", "Delete the sep= line"),
         ("Title,\nq,__expected\na,b\n", "looks like the column names"),
         ("q,__expected\na,b,c\n", "line 2: this row has 3 cells"),
         ("q,__Expected\na,b\n", "lower case"),
@@ -152,6 +152,15 @@ def test_a_table_that_would_be_misread_is_refused(tmp_path, table, message):
     (tmp_path / "t.csv").write_text(table)
     with pytest.raises(BadInput, match=message):
         converted(tmp_path, tests="file://t.csv")
+
+
+def test_a_table_with_semicolons_gives_the_same_cases(tmp_path):
+    def cases(separator):
+        (tmp_path / "t.csv").write_text("\ufeffq,__expected\r\na,b\r\n".replace(",", separator), "utf-8")
+        return converted(tmp_path, tests="file://t.csv").cases
+
+    assert cases(";") == cases(",")
+    assert cases(";")[0]["checks"][0]["value"] == "b"
 
 
 def test_sweep_points_to_import_which_overwrites_nothing_unasked(tmp_path):

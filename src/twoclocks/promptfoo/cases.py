@@ -14,6 +14,7 @@ from twoclocks.promptfoo.prompts import Prompt, as_messages
 from twoclocks.promptfoo.rows import Row
 from twoclocks.settings.validation import validated
 from twoclocks.sweep.make_variant import make_variant
+from twoclocks.sweep.promptfiles import with_prompt_files
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.variants.model import ModelVariant
 
@@ -83,7 +84,9 @@ def _sends(prompting: dict[str, Any], records: list[dict[str, Any]], wanted: lis
         "variants": {"v": {"model": "m", **prompting}},
     }
     try:
-        variant = make_variant(validated(SweepSpec, settings, "The prompt"), "v", Path(), None)
+        variant = make_variant(
+            validated(SweepSpec, with_prompt_files(settings, Path()), "The prompt"), "v", Path(), None
+        )
         assert isinstance(variant, ModelVariant)
         return [variant.request(case).body["messages"] for case in cases_from_rows(records)] == wanted
     except BadInput:

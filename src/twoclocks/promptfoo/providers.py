@@ -91,10 +91,12 @@ class Providers:
             entry = files.as_mapping(settings, "it") | {"id": name}
         family, _, rest = str(entry.get("id")).partition(":")
         model = re.sub(r"^(chat|messages|responses|completion):", "", rest)
-        if family not in _NAMES or not model or _NOT_CHAT.match(rest) or "{{" in model:
+        if family not in _NAMES or not model or _NOT_CHAT.match(rest):
             raise NotConvertible(
                 f"`{family}` names no chat model that is known here; write its variant by hand"
             )
+        if "{{" in model:
+            raise NotConvertible("its model is named by a variable; write the name itself")
         if family == "huggingface" and not rest.startswith("chat:"):
             raise NotConvertible("only `huggingface:chat` models are called as chat models")
         if entry.get("transform"):

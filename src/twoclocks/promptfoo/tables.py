@@ -27,7 +27,9 @@ _DEFAULT_THRESHOLD = 0.75
 
 def csv_tests(path: Path) -> list[dict[str, Any]]:
     csv.field_size_limit(max(csv.field_size_limit(), files.MAX_FILE_BYTES))
-    reader = csv.reader(io.StringIO(files.file_text(path), newline=""), strict=True)
+    text = files.file_text(path)
+    separator = next((one for one in ",;\t" if one in text.lstrip().partition("\n")[0]), ",")
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
     try:
         header, *rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))] or [(1, [])]
     except csv.Error:
@@ -35,10 +37,8 @@ def csv_tests(path: Path) -> list[dict[str, Any]]:
             f"{path}, line {reader.line_num}: a quote is out of place or unclosed. Mend it."
         ) from None
     names = [name.strip() for name in header[1]]
-    if len(names) == 1 and re.search(r"[;\t|]|^sep=", names[0]):
-        raise BadInput(
-            f"{path}: its cells are not separated by commas, as promptfoo needs. Save it with commas."
-        )
+    if names and names[0].startswith("sep="):
+        raise BadInput(f"{path}: its first line must hold the column names. Delete the sep= line.")
     if len(set(filter(None, names))) < len(list(filter(None, names))):
         raise BadInput(f"{path}: two columns have one name. Rename one, as in __expected1 and __expected2.")
     for line, row in rows:
