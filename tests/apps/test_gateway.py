@@ -369,3 +369,16 @@ def test_the_plan_counts_an_apps_calls_by_its_earlier_answers(model):
     sweep(plan(5))
     found = asyncio.run(feasibility())
     assert (found.paths[0].calls, found.paths[0].calls_today, found.days) == (220, 80, 3)
+
+
+def test_a_loop_is_wrong_in_each_named_part_too(model):
+    async def loops_on_one(client, question):
+        while "What is 0" in question:
+            await client.say(question)
+        return await client.say(question)
+
+    def in_parts(case, output):
+        return {"passed": True, "parts": {"polite": True}}
+
+    summary = sweep(app_plan(model.url, loops_on_one, 2, {"scorer": in_parts}, max_calls=3))
+    assert [one["pass_rate"] for one in summary["variants"]["app"]["scorers"].values()] == [0.5, 0.5]

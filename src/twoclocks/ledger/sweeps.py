@@ -16,6 +16,9 @@ from twoclocks.text import excerpt
 IDLE_MARKS = "control/idle"
 """Holds `NAME.N` for a sweep that had nothing to resume after N commits, so that it is read only once."""
 
+EVERY_PART = ""
+"""In the `parts` of a unit that was stopped, this stands for each that its scorer gives elsewhere."""
+
 
 class State(StrEnum):
     """The kinds of record, as the column `state` names them."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from twoclocks.ledger.sweeps import Error, ScorerDetail, State
+from twoclocks.ledger.sweeps import EVERY_PART, Error, ScorerDetail, State
 from twoclocks.results.table import SweepTable, add_outcomes, to_list
 
 PARTS_REPORTED = 50
@@ -120,14 +120,18 @@ def _parts(whole: ScoreTable, table: SweepTable) -> Iterator[ScoreTable]:
     if whole.units["parts"].isna().all():
         return
     stored = to_list(whole.units["parts"])
-    parsed: dict[str | None, dict[str, Any]] = {text: json.loads(text) if text else {} for text in set(stored)}
+    parsed: dict[str | None, dict[str, Any]] = {
+        text: json.loads(text) if text else {} for text in set(stored)
+    }
     rows = [parsed[text] for text in stored]
-    times = Counter(name for row in rows for name in row)
+    times = Counter(name for row in rows for name in row if name != EVERY_PART)
     reported = dict(times.most_common(PARTS_REPORTED))
     scored = whole.units["passed"].notna()
     for name in (name for name in times if name in reported):
         measures = pd.DataFrame(
-            [row.get(name, {}) for row in rows], whole.units.index, columns=list(_MEASURES)
+            [row.get(name) or row.get(EVERY_PART, {}) for row in rows],
+            whole.units.index,
+            columns=list(_MEASURES),
         )
         units = whole.units.assign(own=False)
         units[list(_MEASURES)] = measures.astype(_MEASURES)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import Deferral
+from twoclocks.ledger.sweeps import EVERY_PART
 from twoclocks.masking import in_each_text, mask, mask_message, unmask
 from twoclocks.providers.exchange import Ask
 from twoclocks.scoring.base import Score, Scorer
@@ -23,7 +24,8 @@ async def masked_score(
     A judge and a generated program get the markers instead. `baseline` is for a scorer that needs it.
     """
     if transcript.stopped and not baseline:
-        return Score(False, transcript.stopped)
+        wrong = Score(False, transcript.stopped)
+        return replace(wrong, parts={EVERY_PART: wrong}) if scorer.may_have_parts else wrong
     secrets = _Secrets()
     if scorer.type not in _PASS_THE_ANSWER_ON:
         transcript, baseline = secrets.restored(transcript), baseline and secrets.restored(baseline)
