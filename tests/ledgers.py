@@ -16,6 +16,8 @@ def commit_rows(files, rows):
     number = len(files.listing().sizes) + 1
     rows = [{name: storable(v) if isinstance(v, str) else v for name, v in row.items()} for row in rows]
     batch = pa.RecordBatch.from_pylist([row | {"commit": number} for row in rows], files.layout.schema)
+    if parquet.FORMAT_VERSION == 1:
+        batch = batch.select([name for name in batch.schema.names if name != "reservation"])
     assert files.store.create(files.commit_path(number), parquet.encode([batch]))
 
 

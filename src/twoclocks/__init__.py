@@ -12,9 +12,11 @@ PROCESS_START = time.monotonic()
 if TYPE_CHECKING:
     from twoclocks.api import (
         SweepResult,
+        compare_sweeps,
         read_records,
         read_summary,
         read_transcripts,
+        read_trend,
         read_units,
         run_sweep,
         write_label_sheet,
@@ -27,9 +29,11 @@ __all__ = [
     "Superseded",
     "SweepResult",
     "client_settings",
+    "compare_sweeps",
     "read_records",
     "read_summary",
     "read_transcripts",
+    "read_trend",
     "read_units",
     "run_sweep",
     "write_label_sheet",

@@ -17,12 +17,15 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from twoclocks.errors import BadInput, CheckFailed, Deferral, Exit, Reason
+from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.store import open_store
 from twoclocks.ledger.sweeps import Origin, existing_sweep
 from twoclocks.margins import parse_margin
 from twoclocks.report.label_sheet import write_sample
 from twoclocks.report.text import render
 from twoclocks.report.wording import failures
+from twoclocks.results import trend
+from twoclocks.results.across import SweepPair, pair_sweeps
 from twoclocks.results.costs import read_costs
 from twoclocks.results.gate_settings import NOT_WORSE, check_gates, rate, read_gates
 from twoclocks.results.gates import gated
@@ -56,13 +59,13 @@ class SweepResult:
         return self.summary["complete"]
 
     def records(self) -> pd.DataFrame:
-        return read_records(self.summary["sweep"], self.ledger)
+        return _records(self._files())
 
     def units(self) -> pd.DataFrame:
-        return read_units(self.summary["sweep"], self.ledger)
+        return _units(self._files())
 
     def transcripts(self, case_id: str | None = None) -> dict[tuple[str, str, int], Transcript]:
-        return read_transcripts(self.summary["sweep"], self.ledger, case_id=case_id)
+        return _transcripts(self._files(), case_id)
 
     def check(
         self,
@@ -84,13 +87,46 @@ class SweepResult:
         minimum = None if min_pass_rate is None else rate(min_pass_rate, "min_pass_rate")
         summary = self.summary
         if no_worse_than is not None:
-            summary = read_summary(summary["sweep"], self.ledger, no_worse_than=no_worse_than)
+            summary = self._with_margin(parse_margin(no_worse_than, "no_worse_than"))
         summary = gated(summary, min_pass_rate=minimum, fail_if_worse=fail_if_worse, gates=wanted)
         if lines := failures(summary):
             raise CheckFailed("\n".join(lines))
 
     def __repr__(self) -> str:
         return render(self.summary)
+
+    def _files(self) -> LogFiles:
+        return existing_sweep(open_store(self.ledger), self.summary["sweep"])
+
+    def _with_margin(self, margin: float) -> Summary:
+        return summarize(self._files(), margin=margin)
+
+
+@dataclass(frozen=True, repr=False)
+class _ComparisonResult(SweepResult):
+    pair: SweepPair
+
+    def _files(self) -> LogFiles:
+        return self.pair.files
+
+    def _with_margin(self, margin: float) -> Summary:
+        return self.pair.summary(margin)
+
+
+def compare_sweeps(
+    baseline: str, candidate: str, ledger: Ledger = None, *, no_worse_than: float | str | None = None
+) -> SweepResult:
+    """What `twoclocks compare` gives. Its variants are named `SWEEP/VARIANT`, and its units are the paired ones."""
+    margin = None if no_worse_than is None else parse_margin(no_worse_than, "no_worse_than")
+    store = open_store(ledger)
+    pair = pair_sweeps(existing_sweep(store, baseline), existing_sweep(store, candidate))
+    summary = pair.summary(margin)
+    return _ComparisonResult(summary, gated_status(summary), store.address, pair)
+
+
+def read_trend(pattern: str, ledger: Ledger = None) -> trend.Trend:
+    """What `twoclocks trend --json` prints."""
+    return trend.read_trend(open_store(ledger), [pattern])
 
 
 def read_summary(
@@ -119,7 +155,11 @@ def write_label_sheet(
 
 def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:
     """Every record of the sweep's log, in order."""
-    records = to_frame(existing_sweep(open_store(ledger), name).table())
+    return _records(existing_sweep(open_store(ledger), name))
+
+
+def _records(files: LogFiles) -> pd.DataFrame:
+    records = to_frame(files.table())
     return records.assign(
         **{column: pd.to_datetime(records[column], unit="s", utc=True) for column in ("at", "not_before")}
     )
@@ -127,7 +167,11 @@ def read_records(name: str, ledger: Ledger = None) -> pd.DataFrame:
 
 def read_units(name: str, ledger: Ledger = None) -> pd.DataFrame:
     """One row for each unit of the latest revision, with its last record. Unscored units are there too."""
-    table = read_table(existing_sweep(open_store(ledger), name))
+    return _units(existing_sweep(open_store(ledger), name))
+
+
+def _units(files: LogFiles) -> pd.DataFrame:
+    table = read_table(files)
     cases = table.read(_CASE_COLUMNS, table.units["scheduled_record"]).set_axis(table.units.index)
     units = cases.join(table.read(_RESULT_COLUMNS, table.units.index)).assign(unit=table.units["unit"])
     units = read_costs(table).added_to(units).drop(columns="unit")
@@ -141,14 +185,18 @@ def read_transcripts(
     name: str, ledger: Ledger = None, *, case_id: str | None = None
 ) -> dict[tuple[str, str, int], Transcript]:
     """By case id, variant and repeat, each unit of the latest revision that has an answer or has made a call."""
+    return _transcripts(existing_sweep(open_store(ledger), name), case_id)
+
+
+def _transcripts(files: LogFiles, case_id: str | None) -> dict[tuple[str, str, int], Transcript]:
     from twoclocks.sweep import transcripts
 
-    table = read_table(existing_sweep(open_store(ledger), name))
+    table = read_table(files)
     scheduled = table.units["scheduled_record"]
     if case_id is not None:
         scheduled = scheduled[table.read(["case_id"], scheduled)["case_id"].to_numpy() == str(case_id)]
         if scheduled.empty:
-            raise BadInput(f"The sweep {name} has no case {case_id!r}.")
+            raise BadInput(f"The sweep {files.name} has no case {case_id!r}.")
     found = transcripts.read_transcripts(table, scheduled.tolist())
     return {(unit.case_id, unit.variant, unit.repeat): transcript for unit, transcript in found}
 

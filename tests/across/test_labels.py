@@ -115,7 +115,7 @@ def test_text_stays_text_and_ids_are_known_again_after_a_spreadsheet(witness):
     assert {row["case_id"] for row in rows} == {f"'{name}" for name in ids[:-2]} | {"12", "é"}
     assert {(r["variant"], r["expected"], r["output"]) for r in rows} == {("'3.10", "'1/2", "'=HYPERLINK(1)")}
     as_written = [(row["case_id"], row["variant"], "no") for row in rows]
-    as_numbers = [(name, "3.1", 0) for name in ["7", "100000", *ids[2:]]]
+    as_numbers = [(name, "3.1", 0) for name in ["7", "100000", *map(str.upper, ids[2:6]), *ids[6:]]]
     for marks in (as_written, as_numbers):
         assert checked(marks, name="s")["variants"]["3.10"]["corrected"]["labels"] == len(ids)
 

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     summary = summarize(files, baseline=args.baseline, margin=margin)
     if args.labels is not None:
         summary = with_labels(summary, files, Path(args.labels).expanduser(), args.labels_for)
-    check_gates(_gates(args)["gates"], summary["scorers"], len(summary["variants"]))
+    check_gate_names(args, summary)
     return report(files, summary, args)
 
 
@@ -101,6 +101,11 @@ def check_report_arguments(args: argparse.Namespace, variants: int | None = None
 def check_gate_flags(args: argparse.Namespace, spec: "SweepSpec") -> None:
     """Refuse a gate on a scorer that the sweep does not have, before any call."""
     spec.check_gates(_gates(args)["gates"])
+
+
+def check_gate_names(args: argparse.Namespace, summary: "Summary") -> None:
+    """The same for results that are already there."""
+    check_gates(_gates(args)["gates"], summary["scorers"], len(summary["variants"]))
 
 
 def report(files: "LogFiles", summary: "Summary", args: argparse.Namespace) -> int:

@@ -66,6 +66,8 @@ class ScorerDetail(TypedDict):
     score_range: list[float] | None
     pairwise: bool
     is_copy: bool
+    digest: NotRequired[str]
+    version: NotRequired[int]
 
 
 class PlanDetail(Origin):

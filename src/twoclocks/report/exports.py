@@ -93,7 +93,7 @@ def write_junit(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         file.write(f"<{_tag('testsuite', name=summary['sweep'], **_counts(own))}>\n")
         file.writelines(_test(summary["sweep"], name, kind, message) for name, kind, message in checks)
         file.write("</testsuite>\n")
-    said = [*wording.old_answers(summary), *map(printable, race_finding(summary))]
+    said = [*wording.caveats(summary), *map(printable, race_finding(summary))]
     rows = (row for part in texts.parts(units) for row in to_rows(part[_JUNIT_COLUMNS]))
     for variant in summary["variants"]:
         counts = _counts(list(kinds[units["variant"] == variant]))

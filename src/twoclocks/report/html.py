@@ -68,11 +68,21 @@ def write_html(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         cost_notes=cost_notes(summary, judges=False),
         label_lines=label_lines(summary),
         label_tables=label_tables(summary),
+        baselines=_baselines(summary),
         spend=_spend(summary, list(runs.values())),
         cases=_cases(texts, summary, runs),
         calls=page_calls(texts),
     )
     file.writelines(page)
+
+
+def _baselines(summary: Summary) -> list[int]:
+    """For each variant, the place of the one that it is compared with. A baseline has its own."""
+    names, baselines = (
+        list(summary["variants"]),
+        {c["candidate"]: c["baseline"] for c in summary["comparisons"]},
+    )
+    return [names.index(baselines.get(name, name)) for name in names]
 
 
 def _fate_label(kind: str) -> str:

@@ -16,7 +16,7 @@ _LINK = re.compile(r"(?<=:)(?=//)|(?<=@)|(?<=\bwww)(?=\.)", re.IGNORECASE)
 
 
 def render(summary: Summary) -> str:
-    blocks = [f"## {_plain(wording.headline(summary))}", *map(_plain, wording.old_answers(summary))]
+    blocks = [f"## {_plain(wording.headline(summary))}", *map(_plain, wording.caveats(summary))]
     for what, command in wording.next_steps(summary):
         blocks.append(f"{what}:\n\n    " + printable(command).replace("\n", "\n    "))
     blocks += [f"**{_plain(line)}**" for line in wording.gate_lines(summary)]

@@ -14,7 +14,7 @@ def render(summary: Summary) -> str:
     paragraphs = [
         [
             wording.headline(summary),
-            *wording.old_answers(summary),
+            *wording.caveats(summary),
             *(f"{what}: {command}" for what, command in wording.next_steps(summary)),
         ],
         [f"  {line}" if number else f"{line}." for number, line in enumerate(race_finding(summary))],

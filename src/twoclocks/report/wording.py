@@ -75,6 +75,12 @@ def headline(summary: Summary) -> str:
     return f"{name} is complete: {', '.join(parts)}."
 
 
+def caveats(summary: Summary) -> list[str]:
+    """What to know before the figures: that the answers are old, or how two compared sweeps differ."""
+    differences = summary["compared"]["differences"] if "compared" in summary else []
+    return [*old_answers(summary), *(difference["message"] for difference in differences)]
+
+
 def old_answers(summary: Summary) -> list[str]:
     """A line that keeps stored answers from being taken for new ones, if the latest run made no call."""
     if not (summary["made_no_call"] and summary["answered_at"]):

@@ -41,9 +41,11 @@ def case_cells(table: SweepTable) -> pd.DataFrame:
     """
     left_out, rows = beside_the_question(table.plan["spec"]), {}
     records = table.units.drop_duplicates("position")["scheduled_record"]
-    for part in read_in_parts(table, ["case_id", "case", "expected"], records):
-        for case_id, case, expected in part.itertuples(index=False):
+    for part in read_in_parts(table, ["case_id", "case", "expected", "images"], records):
+        for case_id, case, expected, images in part.itertuples(index=False):
             cells = {variable(name): as_text(cell) for name, cell in json.loads(case).items()}
+            if isinstance(images, str):  # Their hashes: another picture may have the same file name.
+                cells["image contents"] = images
             row = {name: short_digest(text) for name, text in cells.items() if text and name not in left_out}
             rows[case_id] = row | {
                 EXPECTED: short_digest(json.dumps(sorted(map(as_text, json.loads(expected)))))

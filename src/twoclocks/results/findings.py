@@ -41,8 +41,12 @@ def read_findings(
     own_margin = parse_margin(given, "no_worse_than") if (given := spec.get("no_worse_than")) else None
     baseline, margin = names[0] if baseline is None else baseline, margin or own_margin
     _check(names, scorers, baseline, margin)
-    units = comparable(leader.units, names, anytime=stop != "at_end", pairwise=leader.pairwise)
-    compared = _Compared(table, units, anytime=stop != "at_end", numeric=leader.numeric)
+    if pairs := table.plan.get("pairs"):  # Two sweeps side by side, which have each stopped for themselves.
+        paired = [
+            c for pair in pairs for c in _Compared(table, leader, pair).against(pair[0], margin, len(pairs))
+        ]
+        return Findings(margin, paired, set(), None, set(table.plan["decided"]))
+    compared = _Compared(table, leader, names)
     comparisons, best, decided = compared.against(baseline, margin), None, set[str]()
     if stop == "when_best":
         tolerance = parse_margin(spec.get("tolerance", DEFAULT_TOLERANCE), "tolerance", zero_too=True)
@@ -82,18 +86,19 @@ def _race_results(units: pd.DataFrame, names: list[str]) -> dict[str, Observatio
 class _Compared:
     """The variants' observations of the same questions."""
 
-    def __init__(self, table: SweepTable, units: pd.DataFrame, *, anytime: bool, numeric: bool) -> None:
-        self._records, self._units, self._anytime, self._numeric = table.records, units, anytime, numeric
-        self._names = list(table.plan["spec"]["variants"])
-        self._results = paired_observations(units, self._names, anytime=anytime)
+    def __init__(self, table: SweepTable, leader: ScoreTable, names: list[str]) -> None:
+        self._records, self._names, self._numeric = table.records, names, leader.numeric
+        self._anytime = table.plan["spec"].get("stop", "at_end") != "at_end"
+        self._units = comparable(leader.units, names, anytime=self._anytime, pairwise=leader.pairwise)
+        self._results = paired_observations(self._units, names, anytime=self._anytime)
 
-    def against(self, baseline: str, margin: float | None) -> list[Comparison]:
+    def against(self, baseline: str, margin: float | None, family: int = 1) -> list[Comparison]:
         if self._units.empty:
             return []
         results = {baseline: self._results[baseline]} | self._results
         if not self._anytime:
-            return compare_at_end(results, numeric=self._numeric, margin=margin)
-        comparisons = compare_anytime(results, self._at_stop, margin=margin)
+            return compare_at_end(results, numeric=self._numeric, family=family, margin=margin)
+        comparisons = compare_anytime(results, self._at_stop, family=family, margin=margin)
         last_cases = self._units.groupby("cluster")["position"].max().to_numpy()
         for comparison in comparisons:
             if seen := comparison["decided_after"]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -28,7 +29,7 @@ def match_marks(rows: list[Mark], answered: pd.DataFrame, samples: list[Sample])
     answers: dict[Unit, str] = {
         tuple(unit): answer for *unit, answer in answered[[*UNIT, "answer"]].to_numpy().tolist()
     }
-    known = [*answers, *(unit for sample in samples for unit in sample["units"])]
+    known = [*answers, *(unit[:3] for sample in samples for unit in sample["units"])]
     ids, variants = _Names(unit[0] for unit in known), _Names(unit[1] for unit in known)
     rows = [replace(row, case_id=ids.meant(row.case_id), variant=variants.meant(row.variant)) for row in rows]
     if not (marks := [row for row in rows if row.passed is not None]):
@@ -69,18 +70,22 @@ def match_marks(rows: list[Mark], answered: pd.DataFrame, samples: list[Sample])
 
 
 class _Names:
-    """Finds the case id or variant that a cell meant, although a spreadsheet may have made a number of it."""
+    """Finds the case id or variant that a cell meant, though a spreadsheet has made it a number or capitalised it."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._names, self._by_number = set(names), defaultdict(list)
+        self._names, self._alike = set(names), defaultdict(list)
         for name in self._names:
-            self._by_number[_number(name)].append(name)
+            self._alike[_loosely(name)].append(name)
 
     def meant(self, cell: str) -> str:
         if (name := cell if cell in self._names else cell.removeprefix("'")) in self._names:
             return name
-        same = [] if (number := _number(name)) is None else self._by_number.get(number, [])
-        return same[0] if len(same) == 1 else cell
+        alike = self._alike.get(_loosely(name), [])
+        return alike[0] if len(alike) == 1 else cell
+
+
+def _loosely(name: str) -> float | str:
+    return normalize("NFKC", name).casefold() if (number := _number(name)) is None else number
 
 
 def _number(text: str) -> float | None:

@@ -42,7 +42,11 @@ def answered_units(table: SweepTable) -> pd.DataFrame:
         for part in read_in_parts(table, ["case_id", "output"], table.units.index.to_series())
         for case_id, output in zip(part["case_id"], to_list(part["output"]), strict=True)
     ]
-    units = table.named(table.units).assign(answer=answers).astype({"variant": str})
+    units = (
+        table.named(table.units)
+        .assign(answer=pd.Series(answers, table.units.index, object))
+        .astype({"variant": str})
+    )
     return units[units["answer"].notna()]
 
 

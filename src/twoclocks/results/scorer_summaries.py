@@ -46,20 +46,20 @@ def add_scorers(summary: Summary, tables: Mapping[str, ScoreTable]) -> None:
                 decided=name in stopped,
             )
     by_candidate = {comparison["candidate"]: comparison for comparison in summary["comparisons"]}
+    by_baseline: dict[str, list[str]] = {}  # Only a comparison of two sweeps has several.
+    for candidate, comparison in by_candidate.items():
+        by_baseline.setdefault(comparison["baseline"], []).append(candidate)
     for table in others:
-        for one in (
-            corrected_comparisons(
+        for baseline, candidates in by_baseline.items():
+            for one in corrected_comparisons(
                 table.units,
-                list(dict.fromkeys([*(c["baseline"] for c in summary["comparisons"]), *by_candidate])),
+                [baseline, *candidates],
                 anytime=anytime,
                 numeric=table.numeric,
                 pairwise=table.pairwise,
-                family=len(others),
-            )
-            if by_candidate
-            else ()
-        ):
-            by_candidate[one["candidate"]]["scorers"][table.name] = one
+                family=len(others) * len(by_baseline),
+            ):
+                by_candidate[one["candidate"]]["scorers"][table.name] = one
         summary["warnings"] += (f"{table.name}: {warning}" for warning in _warnings(table))
     for table in tables.values():
         if sum(name.startswith(f"{table.name}.") for name in tables) == PARTS_REPORTED:

@@ -121,6 +121,20 @@ class Gate(TypedDict):
     checks: list[Check]
 
 
+class Difference(TypedDict):
+    """One way in which two sweeps differ. `name` is the scorer's or the variant's."""
+
+    kind: Literal["cases", "scorer", "variant", "settings"]
+    name: str | None
+    message: str
+
+
+class Compared(TypedDict):
+    baseline: str
+    candidate: str
+    differences: list[Difference]
+
+
 class Summary(TypedDict):
     sweep: str
     complete: bool
@@ -164,3 +178,4 @@ class Summary(TypedDict):
     resolve_command: str | None
     gate: NotRequired[Gate]
     labels: NotRequired[LabelCheck]
+    compared: NotRequired[Compared]

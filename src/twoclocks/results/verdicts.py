@@ -40,6 +40,7 @@ class Comparison(TypedDict):
     losses_needed: int
     verdict: Verdict
     corrected: NotRequired[CorrectedDifference]
+    variant: NotRequired[str]
     margin: NotRequired[float]
     no_worse: NotRequired[bool | None]
     more_cases_needed: NotRequired[int | None]

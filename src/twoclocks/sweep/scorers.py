@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from twoclocks.cases.values import variable
+from twoclocks.keys import digest
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import ScorerDetail
 from twoclocks.scoring.base import QuestionReader, Scorer
@@ -32,6 +33,8 @@ class NamedScorer:
             score_range=list(ends) if ends else None,
             pairwise=self.scorer.needs_baseline,
             is_copy=self.is_copy,
+            digest=digest(self.settings)[:16],
+            version=self.scorer.version,
         )
 
 

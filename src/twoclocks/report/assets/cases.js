@@ -3,7 +3,7 @@
 
 const PAGE_SIZE = 25;
 const byId = (id) => document.getElementById(id);
-const { names, cases } = JSON.parse(byId("data").textContent);
+const { names, baselines, cases } = JSON.parse(byId("data").textContent);
 const number = (value) => value.toLocaleString("en-US");
 const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const isScored = (unit) => ["passed", "wrong", "cut_off"].includes(unit.outcome);
@@ -22,7 +22,7 @@ function element(tag, className, ...children) {
 
 // As in the summary: a mean over the scored repeats, and no difference (NaN) unless both sides have one.
 function difference(item, variant) {
-  return mean(item.variants[variant]) - mean(item.variants[0]);
+  return mean(item.variants[variant]) - mean(item.variants[baselines[variant]]);
 }
 
 // With several scorers, a unit's `scores` has the name, outcome, score and message of each after the first.

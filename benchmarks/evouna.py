@@ -1,0 +1,143 @@
+"""The corrected rate against EVOUNA's labels: `python benchmarks/evouna.py NQ.json [SAMPLES]`.
+
+NQ.json is EVOUNA/NQ.json of wangcunxiang/QA-Eval. Its published answers are served over HTTP and graded by `contains`,
+and its annotators' labels mark each sheet. The first samples go through the commands, and all through the correction
+itself. If ppi-python can be imported, it is given the same samples.
+"""
+
+import csv
+import importlib.util
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import twoclocks
+from twoclocks.ledger.store import open_store
+from twoclocks.ledger.sweeps import sweep_files
+from twoclocks.results.correction import corrected_mean
+from twoclocks.results.fixed_sample import mean_interval
+from twoclocks.results.label_sample import answered_units, draw_sample
+from twoclocks.results.table import read_table
+from witness import Witness
+
+SYSTEMS = ["fid", "gpt35", "chatgpt", "gpt4", "newbing"]
+LABELS, THROUGH_COMMANDS = 200, 5
+
+
+def usable(row: dict) -> bool:
+    labelled = all(isinstance(row[f"judge_{name}"], bool) and row[f"answer_{name}"] for name in SYSTEMS)
+    return labelled and not row["improper"] and any(map(str.isalnum, row["golden_answer"]))
+
+
+def command(folder: Path, *words: object) -> dict:
+    words = (Path(sys.executable).with_name("twoclocks"), *words, "--ledger", "ledger", "--json")
+    return json.loads(
+        subprocess.run(list(map(str, words)), cwd=folder, stdout=subprocess.PIPE, check=True).stdout
+    )
+
+
+def run_sweep(folder: Path, rows: dict[str, dict]) -> None:
+    published = {row["question"]: row for row in rows.values()}
+    witness = Witness(
+        answer=lambda model, prompt: published.get(prompt, {}).get(f"answer_{model}", "ready")
+    ).start()
+    cases = [
+        {
+            "id": name,
+            "input": row["question"],
+            "expected": [a for a in row["golden_answer"].split("/") if a.strip()],
+        }
+        for name, row in rows.items()
+    ]
+    (folder / "nq.json").write_text(json.dumps(cases))
+    models = [word for name in SYSTEMS for word in ("--model", name)]
+    command(
+        folder,
+        "sweep",
+        "nq.json",
+        "--url",
+        witness.url,
+        *models,
+        "--scorer",
+        "contains",
+        "--cases-per-task",
+        100,
+    )
+    witness.stop()
+
+
+def through_commands(folder: Path, truth: pd.DataFrame, seed: int) -> dict:
+    command(folder, "label", "nq", "--sample", LABELS, "--seed", seed, "--csv", sheet := f"{seed}.csv")
+    marks = pd.read_csv(folder / sheet, quoting=csv.QUOTE_ALL)[["case_id", "variant"]]
+    marks["passed"] = [int(truth.loc[case, variant]) for case, variant in marks.to_numpy()]
+    marks.to_csv(folder / sheet, index=False)
+    return command(folder, "summary", "nq", "--labels", sheet)
+
+
+def one_sample(grades: pd.Series, truth: pd.Series, drawn: list[str], least: float) -> dict[str, float]:
+    sampled = grades.index.isin(drawn)
+    cases = {
+        "cluster": range(len(grades)),
+        "grade": grades,
+        "labelled_grade": grades,
+        "label": truth.where(sampled),
+    }
+    ours = corrected_mean(pd.DataFrame(cases), least)
+    low, high = ours.interval
+    alone = np.ptp(mean_interval((truth[sampled].to_numpy() - least) / (1 - least))) * (1 - least)
+    figures = {"estimate": ours.estimate, "covered": low <= truth.mean() <= high, "width": high - low}
+    figures |= {
+        "off": abs(ours.estimate - truth.mean()),
+        "worth_labels": LABELS * (alone / (high - low)) ** 2,
+    }
+    if importlib.util.find_spec("ppi_py"):
+        from ppi_py import ppi_mean_ci
+
+        ends = np.ravel(
+            ppi_mean_ci(*(s.to_numpy() for s in (truth[sampled], grades[sampled], grades[~sampled])), 0.05)
+        )
+        figures |= {"ppi_covered": ends[0] <= truth.mean() <= ends[1], "ppi_width": np.ptp(ends)}
+        figures["from_ppi"] = abs(ours.estimate - ends.mean())
+    return figures
+
+
+def main(path: Path, samples: int) -> None:
+    rows = {f"q{number}": row for number, row in enumerate(json.loads(path.read_text())) if usable(row)}
+    truth = pd.DataFrame(
+        {name: {q: float(row[f"judge_{name}"]) for q, row in rows.items()} for name in SYSTEMS}
+    )
+    with tempfile.TemporaryDirectory() as name:
+        run_sweep(folder := Path(name), rows)
+        units = twoclocks.read_units("nq", folder / "ledger").astype({"passed": float})
+        answered = answered_units(read_table(sweep_files(open_store(folder / "ledger"), "nq")))
+        summaries = [through_commands(folder, truth, seed) for seed in range(THROUGH_COMMANDS)]
+    grades = units.pivot(index="case_id", columns="variant", values="passed").loc[truth.index]
+    for frame in (grades, truth):
+        for system in ("gpt35", "newbing"):
+            frame[f"{system} - fid"] = frame[system] - frame["fid"]
+    results = []
+    for seed in range(samples):
+        drawn = [unit[0] for unit in draw_sample(answered, LABELS, seed)["units"]]
+        for what in truth:
+            figures = one_sample(grades[what], truth[what], drawn, 0 if what in SYSTEMS else -1)
+            results.append({"what": what} | figures)
+            if seed < THROUGH_COMMANDS and what in SYSTEMS:
+                assert np.isclose(
+                    summaries[seed]["variants"][what]["corrected"]["pass_rate"], figures["estimate"]
+                )
+    table = pd.DataFrame(results).groupby("what", sort=False).mean()
+    print(f"{len(rows):,} questions, {samples:,} samples of {LABELS}; means over the samples:")
+    print(table.assign(annotators=truth.mean(), contains=grades.mean()).round(4).to_string())
+    print(
+        "The first sample's kappa:",
+        {name: v["kappa"] for name, v in summaries[0]["labels"]["variants"].items()},
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 500)
