@@ -158,7 +158,7 @@ def _call(given: Any) -> Message:
     function = (given.get("function") or given) if isinstance(given, dict) else None
     if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
         raise ValueError('write a tool call as {"name": "...", "arguments": {...}}')
-    arguments = next((function[key] for key in ("arguments", "args", "input") if function.get(key)), {})
+    arguments: Any = next((function[key] for key in ("arguments", "args", "input") if function.get(key)), {})
     if not isinstance(structure(arguments), dict):
         raise ValueError(f"the arguments of {excerpt(function['name'], 60)} are not a JSON object")
     return {

@@ -90,13 +90,15 @@ def _of_variant(run: SweepRun, name: str, variant: ModelVariant, calls: int) -> 
     tickets = [model.tokens.expect(asked) for unit in some for asked in variant.likely_requests(unit.case)]
     each = replace(tickets[0], prompt=fmean(ticket.prompt for ticket in tickets))
     basis: Basis = "earlier sweeps" if model.tokens.samples else "nothing"
+    spent, in_a_row = [tokens for _, tokens in run.state.samples[name]], 0
     if variant.scripted:
+        spent = [reply.tokens for replies in run.state.app_samples[name] for reply in replies]
         left = turns_left(run, name, variant)
-        return ModelDemand(sum(left), each, model.latency, basis, account, variant, name, in_a_row=max(left))
-    if measured := [tokens for _, tokens in run.state.samples[name] if tokens]:
+        calls, in_a_row = sum(left), max(left)
+    if measured := list(filter(None, spent)):
         each.prompt = min(each.prompt, fmean(measured))
         each.output, basis = fmean(measured) - each.prompt, "cases"
-    return ModelDemand(calls, each, model.latency, basis, account, variant, name)
+    return ModelDemand(calls, each, model.latency, basis, account, variant, name, in_a_row=in_a_row)
 
 
 def _of_judge(run: SweepRun, account: Account, judge: ModelVariant, calls: int, shown: float) -> ModelDemand:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
+from statistics import fmean
 from typing import Any, Self, TypeVar
 
 from twoclocks.calls.account import Account
@@ -117,8 +118,10 @@ class SweepRun:
                 latency = self.accounts[name].model(variant.model).latency
             elif route := self.plan.routes.get(name):
                 self.app_accounts[name] = [await self.caller.account(one) for one in route.endpoints]
-            if name not in self._conversation_slots:  # Its samples are not of single calls.
-                latency.real.extend(seconds for seconds, _ in self.state.samples[name])
+            # A conversation's time is that of all its turns, and a model's latency is that of one call.
+            answers = self.state.app_samples[name] if name in self._conversation_slots else ()
+            turns = max(fmean(map(len, answers)), 1) if answers else 1
+            latency.real.extend(seconds / turns for seconds, _ in self.state.samples[name])
         for scorer in self.scores_to_judge():
             assert scorer.judge is not None
             self.scores_left.accounts[scorer] = await self.caller.account(scorer.judge.endpoint)
