@@ -91,3 +91,26 @@ def test_a_worker_finds_the_same_watched_files_and_an_unpushed_one_is_refused(tm
     (root / "evals/notes/a.txt").write_text("b")
     with pytest.raises(BadInput, match=r"a\.txt and push it"):
         submitted()
+
+
+def test_a_worker_runs_a_command_in_its_folder_and_an_unpushed_file_is_refused(tmp_path):
+    def submitted():
+        spec = SweepSpec.model_validate(
+            {"name": "s", "cases": "c", "variants": {"bot": {"command": "sh bot.sh"}}}
+        )
+        made = {"bot": make_variant(spec, "bot", root / "evals")}
+        step = {"prefect.deployments.steps.git_clone": {"repository": "anywhere", "branch": "main"}}
+        sent = portable(spec, root / "evals", [step], made).model_dump(mode="json", exclude_unset=True)
+        return made["bot"].identity, SweepSpec.model_validate(sent)
+
+    (root := tmp_path / "project").joinpath("evals").mkdir(parents=True)
+    commit(root, {"evals/bot.sh": "cat a.txt\n", "evals/a.txt": "a"})
+    git(tmp_path, "init", "-q", "--bare", "remote")
+    git(root, "remote", "add", "origin", tmp_path / "remote")
+    git(root, "push", "-q", "origin", "main")
+    git(tmp_path, "clone", "-q", "-b", "main", "remote", "worker")
+    identity, sent = submitted()
+    assert make_variant(sent, "bot", tmp_path / "worker").identity == identity
+    (root / "evals/a.txt").write_text("b")
+    with pytest.raises(BadInput, match=r"a\.txt and push it"):
+        submitted()

@@ -341,3 +341,35 @@ def test_an_app_that_could_never_answer_is_refused_by_the_plan(variant, message)
     write({"app.py": "def f(case): ..."})
     with pytest.raises(BadInput, match=message):
         planned(variant)
+
+
+HANGS_ONCE = """
+import os, time
+def answer(case):
+    if not os.path.exists("undone.log"):
+        open("pid.log", "w").write(str(os.getpid()))
+        time.sleep(600)
+    return "yes"
+def undo(case):
+    open("undone.log", "w").write(case["id"])
+    return object()
+"""
+
+
+def test_a_function_that_is_cut_off_is_ended_and_then_compensated():
+    async def kill(run):
+        await until(lambda: Path("pid.log").exists() and Path("pid.log").read_text())
+        return True
+
+    write({"app.py": HANGS_ONCE})
+    variant = {"function": "app.py:answer", "on_lost": "app.py:undo"}
+    sweep(planned(variant), during=kill)
+    wait_until(lambda: not is_running(int(Path("pid.log").read_text())))
+    assert (sweep(planned(variant))["variants"]["app"]["passed"], Path("undone.log").read_text()) == (1, "q")
+
+
+def test_a_dotenv_that_would_replace_the_token_is_refused_by_the_plan(witness):
+    app = "import dotenv\ndotenv.load_dotenv('.env', override=True)\ndef f(case): ..."
+    write({"app.py": app, ".env": f"OPENAI_API_KEY={KEY}"})
+    with pytest.raises(BadInput, match="overwrites OPENAI_API_KEY"):
+        planned({"function": "app.py:f"}, endpoint=witness.url)
