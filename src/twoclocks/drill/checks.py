@@ -124,6 +124,11 @@ class Checker:
     def check_finished(self) -> None:
         for row in to_rows(self._units[self._units["state"] == State.DEFERRED]):
             self.breach("totality", f"is still deferred: {row['reason']}: {excerpt(row['message'])}", row)
+        for name, scorer in summarize(self._files)["scorers"].items():
+            for reason, cause in scorer["deferrals"].items():
+                self.breach(
+                    "totality", f"{count(cause['units'], 'score')} by {name} still deferred: {reason}"
+                )
 
     def check_caps(self, cap: int | None) -> None:
         """For a run with spend logs of its own."""
@@ -135,20 +140,23 @@ class Checker:
                 self.breach("caps", f"{endpoint} got {calls:,} calls under a cap of {cap:,}")
 
     def compare(self, clean: LogFiles, *, live: bool) -> float:
-        """Gives the largest drift of a variant's pass rate, in points. Live, drift is the model's own."""
+        """Gives the largest drift of a variant's pass rate by any scorer, in points. Live, drift is the model's own."""
         drifts, now = [0.0], summarize(self._files)["variants"]
         for name, was in summarize(clean)["variants"].items():
-            rate, clean_rate = now[name]["pass_rate"], was["pass_rate"]
             if (units := now[name]["scheduled"]) != was["scheduled"]:
                 self.breach("denominator_stability", f"{name} has {units:,} units, not {was['scheduled']:,}")
-            if rate is None or clean_rate is None:
-                drifts.append(0.0 if rate == clean_rate else 100.0)
-            else:
-                drifts.append(round(100 * (rate - clean_rate), 6))
-            if abs(drifts[-1]) > MOST_DRIFT_POINTS and not live:
-                problem = f"the pass rate of {name} moved by {drifts[-1]:+.1f} points"
-                self.breach("denominator_stability", problem)
-                self._name_changes(clean, name)
+            for scorer, figures in was["scorers"].items():
+                again = now[name]["scorers"].get(scorer)
+                rate, clean_rate = again["pass_rate"] if again else None, figures["pass_rate"]
+                if rate is None or clean_rate is None:
+                    drifts.append(0.0 if rate == clean_rate else 100.0)
+                else:
+                    drifts.append(round(100 * (rate - clean_rate), 6))
+                if abs(drifts[-1]) > MOST_DRIFT_POINTS and not live:
+                    whose = f"{name} on {scorer}" if len(was["scorers"]) > 1 else name
+                    problem = f"the pass rate of {whose} moved by {drifts[-1]:+.1f} points"
+                    self.breach("denominator_stability", problem)
+                    self._name_changes(clean, name)
         return max(drifts, key=abs)
 
     def _name_changes(self, clean: LogFiles, variant: str) -> None:
