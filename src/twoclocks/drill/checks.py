@@ -72,7 +72,9 @@ class Checker:
         table = read_table(self._files)
         self._units, moves = table.named(table.units), table.named(table.of(*MOVES))
         self._latest_run = table.of(State.CLAIM)["run"].tail(1).tolist()
-        self.deferrals = Counter(table.of(State.DEFERRED).dropna(subset="run")["reason"])
+        self.deferrals = Counter(
+            table.of(State.DEFERRED, State.SCORE_DEFERRED).dropna(subset="run")["reason"]
+        )
         self.calls += calls
         self._check_calls(moves, calls)
         self._check_recorded_calls(table, calls)
