@@ -63,6 +63,11 @@ class DeclaredRate:
         """Whether another run has a booking that has not ended."""
         return any(other.until + offset > self._clock.monotonic() for other, offset in self._others())
 
+    @property
+    def _stands(self) -> bool:
+        """False once a newer run has taken this one for dead, and ended its booking."""
+        return self._booking is self._state.bookings.get((self._scope, self._run))
+
     def wait_s(self, tokens: int) -> float:
         """How long a call that is expected to use these tokens must wait, as far as the log has been read."""
         now = self._clock.monotonic()
@@ -71,8 +76,10 @@ class DeclaredRate:
     def covers(self, tokens: int) -> bool:
         """Whether this run's booking still has room for such a call."""
         slot_ends = max(self._clock.monotonic(), self._next_slot) + _interval_s(self._state, self._scope)
-        return slot_ends <= self._booked_until and (
-            tokens <= self._booked_tokens or not self._tokens_per_minute
+        return (
+            self._stands
+            and slot_ends <= self._booked_until
+            and (tokens <= self._booked_tokens or not self._tokens_per_minute)
         )
 
     def send(self, tokens: int) -> Sent:
@@ -111,7 +118,7 @@ class DeclaredRate:
         """A booking that came after ours has left room for ours, so only what it reports as sent counts."""
         own = (
             self._booking
-            if self._booked_until > self._clock.monotonic() and self._booked_tokens > 0
+            if self._stands and self._booked_until > self._clock.monotonic() and self._booked_tokens > 0
             else None
         )
         for other, offset in self._others():
