@@ -69,6 +69,7 @@ def test_runs_that_get_no_result_come_ever_more_rarely():
 def scorer_ref(root, function, pull_steps):
     settings = {"name": "s", "cases": "c", "endpoint": "groq", "variants": {"m": "m"}}
     spec = SweepSpec.model_validate(settings | {"scorer": {"type": "python", "function": function}})
+    spec.scorer.function.load(root)
     return portable(spec, root, pull_steps).scorer.function.ref
 
 

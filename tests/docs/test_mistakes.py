@@ -90,6 +90,6 @@ def test_a_function_gets_no_reference_answer_and_never_the_id_alone(planned):
     )
     Path("d.yaml").write_text(function + "cases: {file: sums.csv, derive: a + b}")
     plan = planned("sweep j.yaml")
-    assert plan.variants["f"].argument(plan.units[0].case) == {"input": "q"}
+    assert plan.variants["f"].visible.of(plan.units[0].case) == {"input": "q"}
     with pytest.raises(BadInput, match="would get none"):
         planned("sweep d.yaml")

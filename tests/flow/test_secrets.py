@@ -22,10 +22,9 @@ SECRETS = {
 HARMLESS = {"KEY": "yes", "TOKENIZERS_PARALLELISM": "false", "MAX_TOKENS": "1024", "SORT_KEY": "created_at"}
 REPORTS = [word for kind in ("html", "markdown", "junit", "csv") for word in (f"--{kind}", f"report.{kind}")]
 APP = """
-import json, os, urllib.parse
-from prefect import get_run_logger
+import json, logging, os, urllib.parse
 
-KEY, TOKEN = os.environ["MODEL_ACCESS"], os.environ["SHOP_TOKEN"]
+KEY, TOKEN = open("key.txt").read(), os.environ["SHOP_TOKEN"]
 SAID = {
     "header": f"Illegal header value {('Bearer ' + KEY).encode()!r}",
     "spellings": f"{TOKEN} {TOKEN!r} {json.dumps(TOKEN)} {urllib.parse.quote_plus(TOKEN)} {TOKEN.encode()}",
@@ -44,10 +43,13 @@ def answer(case):
         try:
             raise ValueError(KEY)
         except ValueError:
-            get_run_logger().exception("It went wrong")
+            logging.exception("It went wrong")
     return {"text": f"{KEY} it is", "object": {"token": TOKEN}}.get(case["input"], case["input"])
 
 def score(case, output):
+    if output == "logs":
+        from prefect import get_run_logger
+        get_run_logger().error("It went wrong", exc_info=ValueError(KEY))
     if output == "scorer raises":
         raise KeyError(TOKEN)
     if output == "scorer says":
@@ -89,6 +91,9 @@ def test_what_a_function_or_scorer_says_is_masked_everywhere(cli):
         plain,
     ]
     (cli.folder / "app.py").write_text(APP)
+    (cli.folder / "key.txt").write_text(
+        SECRETS["MODEL_ACCESS"]
+    )  # A metered app's variable holds only a token.
     name = write(
         cli,
         [
@@ -118,7 +123,7 @@ def test_what_a_function_or_scorer_says_is_masked_everywhere(cli):
 
 
 def test_an_error_at_import_is_masked(cli):
-    (cli.folder / "app.py").write_text("import os\nraise ValueError('x' * 192 + os.environ['MODEL_ACCESS'])")
+    (cli.folder / "app.py").write_text("import os\nraise ValueError('x' * 192 + os.environ['SHOP_TOKEN'])")
     endpoint = {"url": "http://127.0.0.1:1/v1", "api_key_env": "MODEL_ACCESS"}
     write(cli, [{"input": "a", "expected": "a"}], endpoint=endpoint, variants={"a": {"function": "app.py:f"}})
     refusal = cli("sweep", "sweep.yaml", "--json", status=2)

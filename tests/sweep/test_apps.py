@@ -197,7 +197,8 @@ def answer(case, word):
         case "raises": raise ValueError("no")
         case "later": raise twoclocks.Defer("busy", wait_s=3600)
         case "leaves": threading.Thread(target=lambda: time.sleep(600)).start()
-    return {"word": word, "sum": ask(), "pid": os.getpid(), "keys": [os.getenv("MY_KEY"), os.getenv("COPY")]}
+    tokens = [os.getenv(name) == KEY and KEY.startswith("twoclocks-") for name in ("MY_KEY", "COPY")]
+    return {"word": word, "sum": ask(), "pid": os.getpid(), "keys": tokens}
 """
 
 
@@ -214,7 +215,7 @@ def test_a_named_function_is_metered_in_processes_of_its_own(witness, monkeypatc
     found = ends()
     answers = {name: json.loads(found[name]["output"]) for name in ["leaves", *"abcd"]}
     assert {(one["word"], "2" in one["sum"], *one["keys"]) for one in answers.values()} == {
-        ("hi", True, None, None)
+        ("hi", True, True, True)
     }
     assert (found["a"]["structured"], found["a"]["stderr"]) == (True, "noise")
     pids = [answers[unit.case.id]["pid"] for unit in plan.units if unit.case.id in answers]

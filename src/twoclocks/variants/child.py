@@ -39,21 +39,14 @@ class AppEnvironment:
     keys: frozenset[str] = frozenset()
     to_nowhere: Access | None = None
 
-    def hint(self, failure: str) -> str:
-        """Why a metered app may fail to load, though it loads by itself."""
-        if withheld := [name for name in sorted(self.key_variables) if name in failure]:
-            return f" A metered app is not given {withheld[0]}: its client takes OPENAI_API_KEY or ANTHROPIC_API_KEY."
-        if "Connect" in failure:
-            return " A metered app can call a model only for a case, and not while it is imported."
-        return ""
-
     def given(self, access: Access | None) -> dict[str, str]:
         """This process's variables as the app gets them. With access to the gateway it gets no real key."""
         own = {name: value for name, value in os.environ.items() if name not in _OUR_SECRETS}
         if access is None:
             return own
         keys = {*self.keys, *(own.get(name, "").strip() for name in self.key_variables)} - {""}
-        kept = {name: value for name, value in own.items() if value.strip() not in keys}
+        # The token takes a key's place, so that `OpenAI(api_key=os.environ["MY_KEY"])` needs no change.
+        kept = {name: access.token if value.strip() in keys else value for name, value in own.items()}
         return kept | dict(access.environment)
 
 

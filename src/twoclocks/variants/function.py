@@ -10,6 +10,7 @@ from twoclocks.cases.case import Case
 from twoclocks.errors import Reason, RepeatableDeferral
 from twoclocks.ledger.sweeps import Error
 from twoclocks.scrub import without_secrets
+from twoclocks.text import excerpt
 from twoclocks.transcript import Transcript
 from twoclocks.variants.base import Access, AppCalls, NoAnswer
 from twoclocks.variants.returned import Deferred, Raised
@@ -29,7 +30,7 @@ class FunctionVariant(UsersApp):
     async def answer(self, case: Case, repeat: int, calls: AppCalls) -> Transcript:
         outcome, stderr = await self.runner.run(self.visible.of(case), unit_variables(case, repeat), calls)
         if isinstance(outcome, Raised):
-            raise NoAnswer(Error.FUNCTION_ERROR, without_secrets(outcome.message), stderr)
+            raise NoAnswer(Error.FUNCTION_ERROR, excerpt(without_secrets(outcome.message), 1000), stderr)
         if isinstance(outcome, Deferred):
             not_before = None if outcome.wait_s is None else time.time() + outcome.wait_s
             message = without_secrets(outcome.message) or "The function asked to be run later."

@@ -24,7 +24,7 @@ class Returned:
 
 @dataclass(frozen=True)
 class Raised:
-    """An exception, as one line."""
+    """An exception, as one line. It is cut short only later, where the sweep's keys are known too."""
 
     message: str
 
@@ -53,7 +53,7 @@ async def outcome_of(call: Awaitable[Any], *, keep_value: bool) -> Outcome:
     except Defer as defer:
         return Deferred(without_secrets(str(defer), 1000), defer.wait_s)
     except Exception as error:
-        return Raised(describe_error(error))
+        return Raised(describe_error(error, width=4000))
 
 
 def _plain(value: Any) -> Any:

@@ -126,7 +126,9 @@ class InOwnProcesses(Runner):
         try:
             await process.start(self._order, self._environment)
         except BadInput as error:
-            raise BadInput(f"{error}{self._environment.hint(str(error)) if access else ''}") from None
+            if access and "Connect" in str(error):
+                raise BadInput(f"{error} A metered app cannot call a model while it is imported.") from None
+            raise
         return process
 
     async def _start_as_planned(self, access: Access | None) -> FunctionProcess:

@@ -8,7 +8,8 @@ from twoclocks.cases.case import Case
 from twoclocks.ledger.sweeps import Error
 from twoclocks.masking import in_each_text, mask, mask_output
 from twoclocks.providers.thinking import split_thinking
-from twoclocks.text import storable
+from twoclocks.scrub import without_secrets
+from twoclocks.text import excerpt, storable
 from twoclocks.transcript import Transcript
 from twoclocks.variants.base import App, NoAnswer
 from twoclocks.variants.columns import VisibleColumns
@@ -36,7 +37,7 @@ class UsersApp(App):
         assert self.compensation is not None
         outcome, stderr = await self.compensation.run(self.visible.of(case), {}, None)
         if not isinstance(outcome, Returned):
-            raise NoAnswer(Error.FUNCTION_ERROR, outcome.message, stderr)
+            raise NoAnswer(Error.FUNCTION_ERROR, excerpt(without_secrets(outcome.message), 1000), stderr)
 
     async def close(self) -> None:
         if self.compensation:
