@@ -40,8 +40,13 @@ def test_commands_parse_and_links_lead_somewhere(page):
 def test_sweep_settings_are_valid(page):
     rest = {"name": "s", "cases": "c.csv", "endpoint": SAMPLE_URL, "variants": {"a": "a", "b": "b"}}
     for settings in map(yaml.safe_load, blocks(page, "yaml")):
-        if isinstance(settings, dict) and settings.keys() & (rest.keys() - {"name"} | {"scorer"}):
-            assert SweepSpec.model_validate(rest | settings).variants
+        if isinstance(settings, dict) and settings.keys() & (
+            rest.keys() - {"name"} | {"scorer", "stop", "matrix"}
+        ):
+            given = {
+                key: value for key, value in rest.items() if key != "variants" or "matrix" not in settings
+            }
+            assert SweepSpec.model_validate(given | settings).variants
 
 
 @pytest.mark.parametrize(

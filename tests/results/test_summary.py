@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from ledgers import Sweep
@@ -222,8 +223,10 @@ def test_pass_hat_k_is_the_share_of_draws_that_all_pass_with_bounds_for_what_is_
 def stopped(folder, base, cand):
     """Plays the marks as a live run would, and defers what follows the verdict."""
     rule, ranges = StoppingRule(1), {"0": (0, 0), "1": (1, 1), "d": (0, 1)}
-    for pair in zip(base, cand, strict=True):
-        rule.add(*(ranges[mark] for mark in pair))
+    (base_low, base_high), (low, high) = (
+        np.array([ranges[mark] for mark in marks]).T for marks in (base, cand)
+    )
+    rule.extend(low - base_high, high - base_low)
     sweep, cases = Sweep(folder, len(base), stop="when_decided"), rule.decided_after
     for variant, marks in (("base", base), ("cand", cand)):
         sweep.results(variant, marks[:cases])

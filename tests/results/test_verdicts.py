@@ -62,9 +62,8 @@ def test_candidates_share_the_five_percent():
     assert (first["p_value"], first["p_adjusted"]) == pytest.approx((2 / 64, 4 / 64))
     assert first["verdict"] == "no_difference_found"
     alone, shared = StoppingRule(1), StoppingRule(4)
-    for _ in range(20):
-        alone.add((0, 0), (1, 1))
-        shared.add((0, 0), (1, 1))
+    for rule in (alone, shared):
+        rule.extend(np.ones(20), np.ones(20))
     assert (alone.decided_after, shared.decided_after) == (8, 10)
 
 
@@ -78,7 +77,7 @@ def test_a_verdict_stays_and_is_the_same_case_by_case_or_at_once():
     differences = np.array([0.0] * 2040 + [-1 / 3] * 40 + [1.0] * 100)
     live, whole = StoppingRule(1), StoppingRule(1)
     for difference in differences:
-        live.add((max(-difference, 0),) * 2, (max(difference, 0),) * 2)
+        live.extend(*[np.array([difference])] * 2)
     whole.extend(differences, differences)
     assert (live.verdict, live.decided_after, live.p_value) == ("worse", whole.decided_after, whole.p_value)
     assert whole.verdict == "worse" and whole.decided_after > 2048

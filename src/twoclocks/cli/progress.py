@@ -16,13 +16,15 @@ from twoclocks.tasks.local import Watcher
 
 _LINE_EVERY_S = 10.0
 _WORDS = {Phase.OPEN: "in flight", Phase.ANSWERED: "in flight", Phase.WAITING: "deferred", Phase.HELD: "held"}
+_IDLE = (Phase.PENDING, Phase.WAITING)
 _RESULTS = {True: "passed", False: "wrong", None: "in error"}
-_ENDED = [*_RESULTS.values(), "not applicable"]
+_ENDED = [*_RESULTS.values(), "not applicable", "not needed"]
 
 
 def _word(run: SweepRun, status: UnitStatus) -> str:
     if status.phase is not Phase.DONE:
-        return _WORDS.get(status.phase, "pending")
+        needless = run.early_stop and status.variant in run.early_stop.decided and status.phase in _IDLE
+        return "not needed" if needless else _WORDS.get(status.phase, "pending")
     if status.score_keys and not run.state.is_finished(status):
         return "partly scored"
     return _RESULTS[status.passed] if status.applies else "not applicable"

@@ -136,6 +136,6 @@ class Race:
 
     def needed(self, leader: int) -> NDArray[np.bool_]:
         """The variants to go on calling: the leader and the rivals that it has yet to clear, if there are any."""
-        needed = ~self.cleared[leader]
+        needed: NDArray[np.bool_] = ~self.cleared[leader]
         needed[leader] = needed.any()
         return needed

@@ -10,6 +10,8 @@ from twoclocks.results import fixed_sample
 from twoclocks.results.pairing import Observations, pair
 from twoclocks.results.sequential import StoppingRule
 
+MOST_TESTED = 256
+"""Past this many variants there are too many pairs to test, so no places are told apart."""
 Ahead = set[tuple[str, str]]
 """The pairs of variants whose first is shown to be better than the second."""
 
@@ -25,6 +27,8 @@ class Place(TypedDict):
 
 def shown_ahead(results: Mapping[str, Observations], *, anytime: bool, numeric: bool) -> Ahead:
     """Every pair is tested, with its units in doubt at their worst. All pairs share one 5%."""
+    if len(results) > MOST_TESTED:
+        return set()
     return _ahead_anytime(results) if anytime else _ahead_at_end(results, numeric)
 
 

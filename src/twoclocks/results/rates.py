@@ -53,7 +53,7 @@ def observations(units: pd.DataFrame, *, anytime: bool, by: str = "cluster") -> 
         return Observations(earned, valued, lowest / size, highest / size)
     clusters = units[units["outcome"] != "not_applicable"].groupby("cluster")
     sizes, weight = (
-        clusters["position"].nunique().to_numpy(float),
+        clusters["position"].nunique().to_numpy().astype(float),
         clusters["cluster_weight"].first().to_numpy(),
     )
     return Observations(earned, valued, lowest / size, highest / size, sizes, weight)

@@ -51,10 +51,6 @@ class StoppingRule:
         self._log_wealth = np.zeros((2, len(_STAKES)))
         self._peaks = np.zeros(2)
 
-    def add(self, baseline: Range, candidate: Range) -> None:
-        """Take the next case: each variant's lowest and highest possible mean over its repeats."""
-        self.extend(np.array([candidate[0] - baseline[1]]), np.array([candidate[1] - baseline[0]]))
-
     def extend(self, lowest: Values, highest: Values, weight: Values | float = 1.0) -> None:
         """Take the next observations' lowest and highest possible differences, and their weights up to 1."""
         margin = self._margin

@@ -109,7 +109,8 @@ async def _check_feasibility(run: SweepRun, say: Callable[[str], None]) -> Defer
     if feasibility.ruled_out and not run.plan.spec.runs_partly(run.options):
         return Deferral(Reason.INFEASIBLE, feasibility.explain())
     if feasibility.notable:
-        say(feasibility.explain())
+        at_most = f"\nThat is the most that it can take, since it has `stop: {run.plan.spec.stop}`."
+        say(feasibility.explain() + (at_most if run.early_stop else ""))
     return None
 
 

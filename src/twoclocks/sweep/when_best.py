@@ -25,6 +25,7 @@ class WhenBest(EarlyStop):
     def __init__(self, plan: Plan, status: Callable[[Unit], UnitStatus], answered_to: int) -> None:
         super().__init__(plan, status, answered_to)
         self._race = Race(Results(*self._ranges(0, len(self._weight)), self._weight), plan.spec.tolerance)
+        self.leader = self._names[0]
         self._bets: dict[str, Bets] = {}
         """Against each variant that is being called."""
         self._choose()
