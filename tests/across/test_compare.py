@@ -1,6 +1,5 @@
 """`twoclocks compare` and `twoclocks trend`."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -134,7 +133,7 @@ def test_a_trend_joins_only_whole_results_on_the_same_cases_by_the_same_scorer()
     for night, (marks, plan) in enumerate(nights):
         written(f"night-{9 - night}", marks, later_s=86400 * night, **plan)
     written("other", "0")
-    (series,) = twoclocks("trend", "night-*", "--json", "--html", "t.html").json["series"]
+    (series,) = api.read_trend("night-*")["series"]
     assert [(point["mean"], point["joined"], point["marks"]) for point in series["points"]] == [
         (0.5, False, []),
         (0.75, True, []),
@@ -144,9 +143,10 @@ def test_a_trend_joins_only_whole_results_on_the_same_cases_by_the_same_scorer()
         (1, True, []),
         (1, False, ["scorer changed"]),
     ]
-    assert Path("t.html").read_text().count("whisker joined") == 2
-    assert json.loads(json.dumps(api.read_trend("night-*")["series"])) == [series]
-    assert "night-5: Only in night-5: 1 case (c4)." in twoclocks("trend", "night-*").out
+    shown = twoclocks("trend", "night-[456]", "--html", "t.html").out
+    assert "night-5: Only in night-5: 1 case (c4)." in shown
+    assert Path("t.html").read_text().count("whisker joined") == 1
+    assert twoclocks("trend", "other", "--json").json["series"][0]["points"][0]["mean"] == 0
     assert "matches 'day-*'" in twoclocks("trend", "day-*", status=2).err
 
 

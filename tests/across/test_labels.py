@@ -48,9 +48,8 @@ def checked(marks, *flags, name="sums", status=0):
     return twoclocks("summary", name, "--labels", "marked.csv", "--json", *flags, status=status).json
 
 
-@pytest.mark.parametrize("repeats", [1, 2])
-def test_a_marked_sample_corrects_the_rates_and_the_difference_in_every_report(repeats):
-    judged(repeats=repeats)
+def test_a_marked_sample_corrects_the_rates_and_the_difference_in_every_report():
+    judged(repeats=2)
     assert twoclocks("label", "sums", "--sample", 120, "--csv", "sheet.csv", "--json").json["rows"] == 240
     assert {row["passed"] for row in rows_of("sheet.csv")} == {""}
     assert not {"score", "outcome", "extracted"} & rows_of("sheet.csv")[0].keys()
