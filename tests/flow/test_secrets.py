@@ -54,7 +54,7 @@ def score(case, output):
         raise KeyError(TOKEN)
     if output == "scorer says":
         return {"passed": True, "why": KEY, "extracted": TOKEN, "details": {"sent": [{KEY: TOKEN}]}}
-    return {"passed": "Zq" not in output, "why": output[:9].lower()}
+    return {"passed": "Zq" not in str(output), "why": str(output)[:9].lower()}
 """
 
 
