@@ -1,8 +1,8 @@
 """The corrected rate against EVOUNA's labels: `python benchmarks/evouna.py NQ.json [SAMPLES]`.
 
 NQ.json is EVOUNA/NQ.json of wangcunxiang/QA-Eval. Its published answers are served over HTTP and graded by `contains`,
-and its annotators' labels mark each sheet. The first samples go through the commands, and all through the correction
-itself. If ppi-python can be imported, it is given the same samples.
+and its annotators' labels mark each sheet. A few samples go through the commands, which must agree with the
+correction itself, and the others only through that. If ppi-python can be imported, it is given the same samples.
 """
 
 import csv
@@ -17,12 +17,8 @@ import numpy as np
 import pandas as pd
 
 import twoclocks
-from twoclocks.ledger.store import open_store
-from twoclocks.ledger.sweeps import sweep_files
 from twoclocks.results.correction import corrected_mean
 from twoclocks.results.fixed_sample import mean_interval
-from twoclocks.results.label_sample import answered_units, draw_sample
-from twoclocks.results.table import read_table
 from witness import Witness
 
 SYSTEMS = ["fid", "gpt35", "chatgpt", "gpt4", "newbing"]
@@ -71,12 +67,12 @@ def run_sweep(folder: Path, rows: dict[str, dict]) -> None:
     witness.stop()
 
 
-def through_commands(folder: Path, truth: pd.DataFrame, seed: int) -> dict:
+def through_commands(folder: Path, truth: pd.DataFrame, seed: int) -> tuple[list[str], dict]:
     command(folder, "label", "nq", "--sample", LABELS, "--seed", seed, "--csv", sheet := f"{seed}.csv")
     marks = pd.read_csv(folder / sheet, quoting=csv.QUOTE_ALL)[["case_id", "variant"]]
     marks["passed"] = [int(truth.loc[case, variant]) for case, variant in marks.to_numpy()]
     marks.to_csv(folder / sheet, index=False)
-    return command(folder, "summary", "nq", "--labels", sheet)
+    return list(marks["case_id"]), command(folder, "summary", "nq", "--labels", sheet)
 
 
 def one_sample(grades: pd.Series, truth: pd.Series, drawn: list[str], least: float) -> dict[str, float]:
@@ -106,6 +102,20 @@ def one_sample(grades: pd.Series, truth: pd.Series, drawn: list[str], least: flo
     return figures
 
 
+def many_samples(grades: pd.DataFrame, truth: pd.DataFrame, samples: int) -> pd.DataFrame:
+    """The means of the figures over the samples, for each system's rate and for one difference."""
+    grades, truth = (frame.assign(difference=frame["newbing"] - frame["fid"]) for frame in (grades, truth))
+    random, results = np.random.default_rng(0), []
+    for _ in range(samples):
+        drawn = list(random.choice(truth.index, LABELS, replace=False))
+        for what in truth:
+            results.append(
+                {"what": what} | one_sample(grades[what], truth[what], drawn, 0 if what in SYSTEMS else -1)
+            )
+    table = pd.DataFrame(results).groupby("what", sort=False).mean()
+    return table.assign(annotators=truth.mean(), contains=grades.mean())
+
+
 def main(path: Path, samples: int) -> None:
     rows = {f"q{number}": row for number, row in enumerate(json.loads(path.read_text())) if usable(row)}
     truth = pd.DataFrame(
@@ -114,30 +124,15 @@ def main(path: Path, samples: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         run_sweep(folder := Path(name), rows)
         units = twoclocks.read_units("nq", folder / "ledger").astype({"passed": float})
-        answered = answered_units(read_table(sweep_files(open_store(folder / "ledger"), "nq")))
-        summaries = [through_commands(folder, truth, seed) for seed in range(THROUGH_COMMANDS)]
-    grades = units.pivot(index="case_id", columns="variant", values="passed").loc[truth.index]
-    for frame in (grades, truth):
-        for system in ("gpt35", "newbing"):
-            frame[f"{system} - fid"] = frame[system] - frame["fid"]
-    results = []
-    for seed in range(samples):
-        drawn = [unit[0] for unit in draw_sample(answered, LABELS, seed)["units"]]
-        for what in truth:
-            figures = one_sample(grades[what], truth[what], drawn, 0 if what in SYSTEMS else -1)
-            results.append({"what": what} | figures)
-            if seed < THROUGH_COMMANDS and what in SYSTEMS:
-                assert np.isclose(
-                    summaries[seed]["variants"][what]["corrected"]["pass_rate"], figures["estimate"]
-                )
-    table = pd.DataFrame(results).groupby("what", sort=False).mean()
-    print(f"{len(rows):,} questions, {samples:,} samples of {LABELS}; means over the samples:")
-    print(table.assign(annotators=truth.mean(), contains=grades.mean()).round(4).to_string())
-    print(
-        "The first sample's kappa:",
-        {name: v["kappa"] for name, v in summaries[0]["labels"]["variants"].items()},
-    )
+        grades = units.pivot(index="case_id", columns="variant", values="passed").loc[truth.index]
+        for seed in range(THROUGH_COMMANDS):
+            drawn, summary = through_commands(folder, truth, seed)
+            for system, variant in summary["variants"].items():
+                figures = one_sample(grades[system], truth[system], drawn, 0)
+                assert np.isclose(variant["corrected"]["pass_rate"], figures["estimate"])
+    print(f"{len(rows):,} questions, {samples:,} samples of {LABELS}; the difference is newbing's from fid:")
+    print(many_samples(grades, truth, samples).round(4).to_string())
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 500)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 300)
