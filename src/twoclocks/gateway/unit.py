@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from twoclocks.calls.due import while_due
 from twoclocks.calls.recorded import RecordedCalls
@@ -87,6 +88,9 @@ class UnitCalls:
         if not self.ended.done():
             self.ended.set_result(why)
 
+    async def until_done_or_ended(self, task: asyncio.Future[Any]) -> None:
+        await asyncio.wait([task, self.ended], return_when=asyncio.FIRST_COMPLETED)
+
     def misconfigured(self, message: str) -> None:
         self.end(why := Deferral(Reason.MISCONFIGURED, message))
         self._app.halt = self._app.halt or why
@@ -108,7 +112,7 @@ class UnitCalls:
         if call:
             call.waiting_since.append(began := self.clock.monotonic())
             try:
-                await asyncio.wait([call.task, self.ended], return_when=asyncio.FIRST_COMPLETED)
+                await self.until_done_or_ended(call.task)
             finally:
                 call.waiting_since.remove(began)
                 call.longest_wait_s = max(call.longest_wait_s, self.clock.monotonic() - began)

@@ -133,7 +133,7 @@ async def _watched(
             else:
                 with contextlib.suppress(TimeoutError):
                     async with deadline(min(max(own_s, _LEAST_WAIT_S), lease_s)):
-                        await asyncio.wait([answer, calls.ended], return_when=asyncio.FIRST_COMPLETED)
+                        await calls.until_done_or_ended(answer)
                 continue
             answer.cancel()
         if not answer.done():
