@@ -92,7 +92,7 @@ def variant_summary(
     by_passes = units.assign(value=units["passed"].astype(float))
     outcomes, terminal = units["outcome"].value_counts().to_dict(), units["state"] == State.TERMINAL
     deferrals = tally(units["reason"][units["state"] == State.DEFERRED])
-    return VariantSummary(  # type: ignore[typeddict-item]
+    return VariantSummary(
         **scorer_rate(units, anytime=anytime, numeric=numeric, decided=decided),
         cases=units["position"].nunique(),
         terminal=int(terminal.sum()),
@@ -107,7 +107,7 @@ def variant_summary(
         default_cap=default_cap,
         served_models=tally(units["served_model"]),
         tokens=tokens,
-        **costs,
+        **costs,  # type: ignore[typeddict-item]
         pass_at_k=_by_k(by_passes, fixed_sample.pass_at_k, _USUAL_K),
         pass_hat_k=_by_k(by_passes, fixed_sample.pass_hat_k, _USUAL_HAT_K),
         tags=_by_tag(_terms(units).groupby(units["tags"]).sum()),
