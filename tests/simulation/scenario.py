@@ -66,14 +66,15 @@ def scenario_of(seed):
     models = ("small", "large") if one_in(3) and not on_lost else ("small",)
     if (money := random.Random(f"dollars {seed}")).randrange(6) == 0:
         limits["dollars_per_day"] = money.randint(900, 1500) / 1e6
+    race = random.Random(f"race {seed}").randrange(2) == 0
     return Scenario(
         sweeps=("one", "two") if one_in(5) else ("one",),
         cases=13 if early else rng.randint(2, 6),
-        models=("weak", "strong") if early else models,
+        models=("weak", "strong", *["small"] * race) if early else models,
         repeats=2 if one_in(8) and not (on_lost or early) else 1,
         on_lost=on_lost,
         judge=one_in(5) and not early,
-        stop="when_decided" if early else "at_end",
+        stop=("when_best" if race else "when_decided") if early else "at_end",
         edits=one_in(3),
         limits=tuple((name, value) for name, value in limits.items() if value),
         limiter=limiter if hidden else (),

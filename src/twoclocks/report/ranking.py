@@ -22,10 +22,10 @@ def race_finding(summary: Summary) -> list[str]:
     scored = sum(variant["scored"] for variant in variants.values())
     lines = [f"The race has scored {percent(scored / summary['scheduled'])} of the units."]
     if any(variant["not_needed"] for variant in variants.values()):
-        lines.append(
-            "Each rate is over the cases that its variant ran before it stopped. Those differ in number, and a "
-            "variant tends to be dropped on an unlucky stretch: quote the intervals."
-        )
+        lines += [
+            "Each rate is over the cases that its variant ran, often up to an unlucky stretch: quote the intervals.",
+            "A race buys only enough to name a winner, so it tells few of the other places apart, or none.",
+        ]
     if best["certified"]:
         within = f", or within {tolerance} of it," if best["tolerance"] else ""
         return [
@@ -64,6 +64,9 @@ def ranking_tables(summary: Summary) -> list[Table]:
             row.append(_STANDINGS.get(standing, standing).format(format_margin(best["tolerance"])))
         rows.append(row)
     header += [costs.title] if costs else []
+    if best and all(place["places"] == [1, len(rows)] for place in summary["ranking"]):
+        for row in (header, *rows):
+            del row[2]
     return [
         Table("Ranking, with the places that are not told apart at 95%", header + ["race"] * bool(best), rows)
     ]
@@ -78,7 +81,7 @@ class _Costs:
 
     @property
     def title(self) -> str:
-        return "1,000 answers" if self.in_dollars else "tokens an answer"
+        return "cost of 1,000" if self.in_dollars else "tokens an answer"
 
     def shown(self, cost: float) -> str:
         return format_dollars(cost) if self.in_dollars else f"{cost:,.0f}" if cost >= 10 else f"{cost:.2g}"

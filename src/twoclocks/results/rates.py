@@ -146,8 +146,9 @@ def _rate(totals: Any) -> Rate:
 
 def _by_k(units: pd.DataFrame, chance: Callable[..., Any], usual: tuple[int, ...]) -> dict[str, PassAtK]:
     """pass@k or pass^k, as `chance` gives it for each case."""
+    if (repeats := len(units) // units["position"].nunique()) == 1:
+        return {}
     cases = observations(units, anytime=False, by="position")
-    repeats = len(units) // units["position"].nunique()
 
     def one(k: int) -> PassAtK:
         enough, every = cases.scored >= k, np.full(len(cases.scored), float(repeats))
@@ -156,7 +157,7 @@ def _by_k(units: pd.DataFrame, chance: Callable[..., Any], usual: tuple[int, ...
         bounds = [float(chance(passed, every, k).mean()) for passed in extremes] if len(every) else [0.0, 1.0]
         return PassAtK(cases=len(seen), rate=float(seen.mean()) if len(seen) else None, bounds=bounds)
 
-    return {str(k): one(k) for k in sorted({*usual, repeats}) if k <= repeats and repeats > 1}
+    return {str(k): one(k) for k in sorted({*usual, repeats}) if k <= repeats}
 
 
 def _by_tag(by_list: pd.DataFrame) -> dict[str, Rate]:
