@@ -89,7 +89,7 @@ class OfflineRace:
         return rule.leader, int(sent.sum()) + len(models)  # Each model has a preflight call too.
 
 
-def ucb_e(correct: pd.DataFrame, calls: int, exploration: float = 1.0) -> np.ndarray:
+def ucb_e(correct: pd.DataFrame, calls: int, exploration: float) -> np.ndarray:
     """The model that each of many runs of UCB-E picks with this many calls.
 
     Each call goes to the model with the highest mean + sqrt(exploration / its calls), on a question that it has not
@@ -125,7 +125,9 @@ def best(correct: pd.DataFrame, seeds: range, offline: bool) -> None:
     print(
         f"{correct.shape[1]} models: a median of {calls:,} calls ({calls / correct.size:.2%}), {wrong} wrong"
     )
-    print(f"UCB-E with as many: {np.mean(behind.to_numpy()[ucb_e(correct, calls)] > TOLERANCE):.1%} wrong")
+    for exploration in (1, 4):
+        missed = np.mean(behind.to_numpy()[ucb_e(correct, calls, exploration)] > TOLERANCE)
+        print(f"UCB-E with as many, and an exploration of {exploration}: {missed:.1%} wrong")
 
 
 def no_worse(correct: pd.DataFrame, seeds: range, offline: bool) -> None:

@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from engine import case_calls, failure, on_cases, plan_of, sweep
+from engine import case_calls, failure, files, on_cases, plan_of, sweep
 from inprocess import twoclocks
 from twoclocks import read_summary
 from twoclocks.cases.source import cases_from_rows
 from twoclocks.errors import BadInput
 from twoclocks.sweep.plan import make_plan
 from twoclocks.sweep.promptfiles import with_prompt_files
+from twoclocks.sweep.schedule import stored_sweep
 from twoclocks.sweep.spec import SweepSpec
 from witness import SUM, arithmetic_cases
 
@@ -200,6 +201,18 @@ def test_a_sweep_stops_on_whole_clusters(models, stop):
     )
     assert summary["complete"] and summary["variants"]["m05"]["not_needed"]
     assert summary["comparisons"][0]["pairs"] >= 6
+
+
+def test_a_worker_makes_the_same_plan_from_the_ledger(models):
+    settings = {"stop": "when_best", "tolerance": "30%", "no_worse_than": 0.025, "limit": 9}
+    plan = clustered(models, "m05 m95", documents([2, 3, 4, 5]), **settings)
+    sweep(plan)
+    spec, cases = stored_sweep(files())
+    again = make_plan(spec, Path.cwd(), cases)
+    assert (spec.tolerance, spec.no_worse_than) == (0.3, 0.025)
+    assert [(u.key, u.position, u.cluster) for u in again.units] == [
+        (u.key, u.position, u.cluster) for u in plan.units
+    ]
 
 
 def test_a_case_with_no_cluster_is_refused(witness):

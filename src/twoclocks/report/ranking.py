@@ -125,6 +125,10 @@ class CostPlot:
     score_ticks: list[str]
     left_out: list[str]
 
+    @property
+    def numbered(self) -> bool:
+        return len(self.points) > _NAMED_ON_THE_PLOT
+
 
 def cost_plot(summary: Summary) -> CostPlot | None:
     """None unless two variants have both a score and a cost."""
