@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, get_args, get_type_hints
@@ -44,6 +45,7 @@ class Layout:
         self.from_format_1 = from_format_1
         self._types = {str(kind.KIND): kind for kind in types}
         self._fields = {kind: _field_types(kind) for kind in types}
+        self._values = {kind: operator.attrgetter(*fields) for kind, fields in self._fields.items()}
         columns = {"commit": pa.int64(), kind_column: pa.string()}
         for fields in self._fields.values():
             columns |= {name: arrow_type or pa.string() for name, arrow_type in fields.items()}
@@ -52,10 +54,11 @@ class Layout:
 
     def batches(self, records: Sequence[Record], *, every_column: bool) -> Iterator[pa.RecordBatch]:
         """The records as Arrow rows. Unless `every_column`, there are only the columns that some of them fill."""
-        kinds = {type(record) for record in records}
-        names = {name for kind in kinds for name in self._fields[kind]}
-        filled = {name for name in names if any(getattr(r, name, None) is not None for r in records)}
-        filled.add(self.kind_column)
+        kinds, filled = {type(record) for record in records}, {self.kind_column}
+        for kind in kinds:
+            rows = [self._values[kind](record) for record in records if type(record) is kind]
+            by_field = zip(self._fields[kind], zip(*rows, strict=True), strict=True)
+            filled |= {name for name, values in by_field if values.count(None) < len(values)}
         schema = pa.schema(field for name, field in self._columns.items() if every_column or name in filled)
         as_json = {name for kind in kinds for name, arrow in self._fields[kind].items() if arrow is None}
         for start in range(0, len(records), _ROWS_PER_BATCH):

@@ -120,6 +120,8 @@ def numerals(sentence: str, reply: str = "") -> list[Numeral]:
 
 
 def _value(number: re.Match[str], reply: str) -> Fraction | None:
+    if number[0].isdecimal():
+        return Fraction(int(number[0]))
     if number["whole"]:
         part, of = int(number["part"]), int(number["of"])
         return int(number["whole"]) + Fraction(part, of) if part < of else None
