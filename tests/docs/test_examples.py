@@ -117,10 +117,18 @@ def test_how_numbers_are_read(swept, witness):
 def test_verdicts(swept, witness):
     write_cases([{"input": f"Case {number}", "expected": "a-b"} for number in range(200)])
     witness.answer = lambda model, prompt: model
-    (example,) = blocks(DOCS / "verdicts.md", "yaml")
+    _, example = blocks(DOCS / "verdicts.md", "yaml")
     summary = swept(example)
     assert (summary["complete"], summary["comparisons"][0]["verdict"]) == (True, "better")
     assert summary["variants"]["candidate"]["deferrals"]["decided"]
+
+
+def test_choosing(swept, witness):
+    write_cases([{"input": f"Case {number}", "expected": "a-b"} for number in range(40)])
+    witness.answer = lambda model, prompt: model
+    _, race, margin = blocks(DOCS / "choosing.md", "yaml")
+    assert swept(race)["best"]["standings"]["candidate"] == "best"
+    assert swept(margin)["comparisons"][0]["no_worse"]
 
 
 def test_reports(swept):
