@@ -33,13 +33,17 @@ def chromium():
 def page(chromium):
     """`page.problems` gathers script errors, policy violations and requests for anything but a file.
 
-    The test fails if any are left in it.
+    The test fails if any are left in it. Set `page.server` to an address that may be asked too.
     """
     page = chromium.new_page(viewport={"width": 1200, "height": 900})
     page.problems = problems = []
+    page.server = "file:"
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("request", lambda request: request.url.startswith("file:") or problems.append(request.url))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("file:", page.server)) or problems.append(request.url),
+    )
     yield page
     page.close()
     assert problems == []

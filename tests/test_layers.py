@@ -9,11 +9,13 @@ from pathlib import Path
 # A package imports only those on later lines. The first lines may use Prefect.
 WITH_PREFECT = ["cli", "api", "control", "flows", "tasks", "blocks", "control.internals"]
 LOGIC = """
-    drill patch promptfoo
-    sweep probe
+    drill patch promptfoo view
+    probe
+    report
+    sweep
     gateway
     scoring variants
-    triage report replay
+    triage replay
     results calls usercode sandbox
     cases providers ledger
     settings

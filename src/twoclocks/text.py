@@ -23,6 +23,13 @@ def excerpt(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def short_name(name: str, width: int) -> str:
+    """As `excerpt`, but it keeps the end too, which is often all that tells two names apart."""
+    if len(line := printable(" ".join(name.split()))) <= width:
+        return line
+    return f"{line[: (width - 1) // 2]}…{line[-(width // 2) :]}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

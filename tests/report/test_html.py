@@ -93,7 +93,7 @@ def test_markup_stays_text_and_fits_a_narrow_screen(page, tmp_path, scheme):
     show(page, sweep, tmp_path)
     page.locator(".case > summary").first.click()
     assert page.locator(".side pre").first.inner_text() == f"{text}\\x00\\ud83e"
-    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 4)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     red = page.evaluate("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))")
     assert (red < 128) == (scheme == "dark")
@@ -112,8 +112,8 @@ def test_scores_details_and_a_judges_calls_are_shown_as_what_they_are(page, tmp_
         )
     sweep.result(1, "cand", None, reason="function_error", output=None)
     for call, reason in (("j1", "throttled"), ("j2", None)):
-        sweep.add("call", attempt_id=call, **sweep.unit(0, "base"))
-        sweep.add("reply", attempt_id=call, reason=reason, tokens=7, **sweep.unit(0, "base"))
+        sweep.add("call", attempt_id=call, purpose="judge", **sweep.unit(0, "base"))
+        sweep.add("reply", attempt_id=call, purpose="judge", reason=reason, tokens=7, **sweep.unit(0, "base"))
     show(page, sweep, tmp_path)
     calls = page.locator("#runs .legend li").all_inner_texts()
     assert calls == ["3 answered", "1 raised", "1 answered (judge)", "1 throttled (judge)"]

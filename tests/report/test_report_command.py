@@ -41,7 +41,7 @@ def test_an_unfinished_sweep_says_so_first(tmp_path):
         "Resume with: twoclocks sweep sums.yaml",
         "",
         "Undecided: cand against base.",
-        "  +71.4 points (95% interval -3.5 to +96.3) over 7 pairs: 5 won, 0 lost.",
+        "  -3.5 to +96.3 points (95% interval; +71.4 seen) over 7 pairs: 5 won, 0 lost.",
         "  p = 0.0625 (exact McNemar).",
         "  Unscored or cut-off units could change the answer: the difference could end at +30.0 to +60.0 points.",
         "",

@@ -15,9 +15,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.store import open_store
     from twoclocks.ledger.sweeps import sweep_files, sweep_names
+    from twoclocks.report.wording import brief_rates
     from twoclocks.results.saved import saved_or_new_summary
     from twoclocks.tables import aligned
-    from twoclocks.text import percent
 
     store = open_store(args.ledger)
     sweeps: list[dict[str, Any]] = []
@@ -35,12 +35,7 @@ def run(args: argparse.Namespace) -> int:
             say(str(error))
             continue
         sweeps.append(dict(summary))
-        rates = ", ".join(
-            f"{n} mean {percent(v['mean'])}"
-            if summary["score_range"]
-            else f"{n} {v['passed']:,}/{v['scored']:,}"
-            for n, v in summary["variants"].items()
-        )
+        rates = brief_rates(summary)
         state = "complete" if summary["complete"] else "unfinished"
         dates = format_minute(summary["started_at"]), format_minute(summary["updated_at"])
         table.append([name, state, *dates, f"{summary['scheduled']:,}", f"{summary['unfinished']:,}", rates])

@@ -60,13 +60,16 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _add_calls(table: "SweepTable", units: list[dict[str, Any]], *, as_json: bool) -> None:
-    from twoclocks.sweep.transcripts import read_transcripts
+    from twoclocks.sweep.transcripts import plain_requests, read_transcripts
     from twoclocks.transcript_json import call_json
 
-    found = read_transcripts(table, [unit.pop("scheduled_record") for unit in units])
-    calls = {planned.key: transcript.calls for planned, transcript in found}
-    for unit in units:
+    scheduled = [unit.pop("scheduled_record") for unit in units]
+    calls = {planned.key: transcript.calls for planned, transcript in read_transcripts(table, scheduled)}
+    requests = {} if as_json else plain_requests(table, scheduled)
+    for unit, number in zip(units, table.records["unit"].loc[scheduled], strict=True):
         unit["calls"] = [call_json(call) if as_json else call for call in calls.get(unit["key"], ())]
+        if not unit["calls"] and any(record["state"] == "intent" for record in unit["records"]):
+            unit["calls"] = requests.get(number, [])  # It was sent, and got no answer.
 
 
 def _sweep_lines(history: dict[str, Any], everything: bool) -> Iterator[str]:

@@ -11,7 +11,7 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import Store, checked_name, subfolders
 from twoclocks.process import Process
-from twoclocks.text import excerpt
+from twoclocks.text import short_name
 
 IDLE_MARKS = "control/idle"
 """Holds `NAME.N` for a sweep that had nothing to resume after N commits, so that it is read only once."""
@@ -308,7 +308,9 @@ LAYOUT = Layout(
 
 
 def unit_name(case_id: str, variant: str, repeat: int) -> str:
-    return f"{excerpt(case_id, 100)} · {excerpt(variant, 60)}{f' · repeat {repeat + 1}' if repeat else ''}"
+    return (
+        f"{short_name(case_id, 100)} · {short_name(variant, 60)}{f' · repeat {repeat + 1}' if repeat else ''}"
+    )
 
 
 def sweep_files(store: Store, name: str) -> LogFiles:

@@ -122,7 +122,7 @@ def history_text(boxes: list[Box]) -> str:
     return "\n\n".join(map("\n".join, paragraphs)) or "No probe has run yet. Run `twoclocks probe`."
 
 
-def history_page(boxes: list[Box]) -> str:
+def history_page(boxes: list[Box], **shell: Any) -> str:
     source = (files("twoclocks.probe") / "history.html").read_text(encoding="utf-8")
     parts: dict[str, Any] = {
         "latency_plot": _latency_plot,
@@ -134,7 +134,7 @@ def history_page(boxes: list[Box]) -> str:
         "minute": _minute,
         "ms": ms,
     }
-    return "".join(render_page(source, boxes=boxes, caveat=CAVEAT, **parts))
+    return "".join(render_page(source, boxes=boxes, caveat=CAVEAT, **parts, **shell))
 
 
 def _minute(entry: Entry) -> str:

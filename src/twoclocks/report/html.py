@@ -1,31 +1,27 @@
-"""The one-file HTML report. Everything but the case browser is drawn here, and needs no script."""
+"""The HTML report. Everything but the case browser is drawn here, and needs no script."""
 
-import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
-from twoclocks.cases.values import as_text
-from twoclocks.ledger.files import Row
 from twoclocks.ledger.sweeps import State
 from twoclocks.report import wording
+from twoclocks.report.cases import Cases
 from twoclocks.report.costs import cost_notes, costs_table
 from twoclocks.report.labels import label_lines, label_tables
 from twoclocks.report.page import asset, render_page
 from twoclocks.report.page_calls import page_calls
 from twoclocks.report.ranking import cost_plot, race_finding, ranking_tables
 from twoclocks.report.rate_tables import rates_table
-from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Timeline, read_timelines
-from twoclocks.report.units import UnitTexts, clipped, converted, listed
-from twoclocks.results.score_columns import score_rows
+from twoclocks.report.setup import read_setup
+from twoclocks.report.timeline import JUDGE, KINDS, PREFLIGHT, SLOTS, Timeline
+from twoclocks.report.units import UnitTexts
 from twoclocks.results.summary_types import Summary
-from twoclocks.results.table import tally, to_list, to_rows
-from twoclocks.text import percent, printable, span
+from twoclocks.results.table import tally
+from twoclocks.text import percent, span
 
 PAGE_TEXT_CHARACTERS = 16_000_000
 SHORTEST_CLIP = 120
@@ -42,15 +38,23 @@ _SHARES = (
     "uncommitted",
     "pending",
 )
-_HISTORY = ["at", "state", "attempt", "reason", "tokens", "latency_s", "run", "message"]
 
 
 def write_html(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
-    runs = read_timelines(texts.table)
-    ends = [abs(end) for c in summary["comparisons"] for end in c["interval"] or []]
-    page = render_page(
+    """The report as one file, which holds every case."""
+    cases = Cases(texts, summary)
+    held = {"cases": cases.described(texts.units, _text_limit(texts)), "calls": page_calls(texts)}
+    file.writelines(render_report(cases, script=asset("case.js") + asset("cases.js"), held=held))
+
+
+def render_report(cases: Cases, *, held: dict[str, Any] | None = None, **shell: Any) -> Iterator[str]:
+    """The page. Unless it has `held` cases and calls, it asks its server for them. `shell` is for `render_page`."""
+    texts, summary, runs = cases.texts, cases.summary, cases.runs
+    ends = [abs(end) for c in summary["comparisons"] for end in (*(c["interval"] or []), *c["bounds"])]
+    return render_page(
         asset("sweep.html"),
-        script=asset("cases.js"),
+        **shell,
+        setup=read_setup(texts.table.plan),
         summary=summary,
         words=wording,
         percent=percent,
@@ -68,21 +72,10 @@ def write_html(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
         cost_notes=cost_notes(summary, judges=False),
         label_lines=label_lines(summary),
         label_tables=label_tables(summary),
-        baselines=_baselines(summary),
         spend=_spend(summary, list(runs.values())),
-        cases=_cases(texts, summary, runs),
-        calls=page_calls(texts),
+        controls=cases.controls(),
+        held=held,
     )
-    file.writelines(page)
-
-
-def _baselines(summary: Summary) -> list[int]:
-    """For each variant, the place of the one that it is compared with. A baseline has its own."""
-    names, baselines = (
-        list(summary["variants"]),
-        {c["candidate"]: c["baseline"] for c in summary["comparisons"]},
-    )
-    return [names.index(baselines.get(name, name)) for name in names]
 
 
 def _fate_label(kind: str) -> str:
@@ -127,82 +120,3 @@ def _text_limit(texts: UnitTexts) -> int:
     while limit > SHORTEST_CLIP and np.minimum(lengths, limit).sum() > PAGE_TEXT_CHARACTERS:
         limit = limit * 4 // 5
     return limit
-
-
-def _cases(texts: UnitTexts, summary: Summary, runs: dict[str, Timeline]) -> Iterator[Markup]:
-    """Each case as JSON that cannot end its script element. cases.js reads it."""
-    limit, records = _text_limit(texts), texts.table.records
-    # A variant's own calls are shown with their messages, so only one that failed is listed here.
-    own_call = records["purpose"] == "case"
-    listed_here = ~records["state"].isin([State.SCHEDULED, State.SCORE]) & ~(
-        own_call & records["reason"].isna()
-    )
-    records = records.loc[listed_here, ["unit", *_HISTORY]]
-    records["state"] = records["state"].cat.add_categories("own_reply").mask(own_call, "own_reply")
-    records["run"] = converted(records["run"], {name: run.number for name, run in runs.items()}.get)
-    records["message"] = records["message"].mask(records.index.isin(texts.units.index))
-
-    def shown(text: str) -> str:
-        return printable(clipped(text, limit).replace("\r\n", "\n"))
-
-    def later_scores(scores: dict[str, Row]) -> list[list[str | None]]:
-        """The name, outcome, score and message of each scorer after the first."""
-        return [
-            [
-                name,
-                "scored"
-                if summary["scorers"][name]["score_range"] and row["outcome"] in ("passed", "wrong")
-                else row["outcome"],
-                None if row["score"] is None else f"{row['score']:.3g}",
-                shown(": ".join(filter(None, (row["reason"], row["message"])))),
-            ]
-            for name, row in list(scores.items())[1:]
-        ]
-
-    def described(units: pd.DataFrame) -> Iterator[tuple[Row, Row]]:
-        """Each unit's case, and what the page says of the unit."""
-        own, histories = records[records["unit"].isin(units["unit"])], defaultdict(list)
-        own["message"] = converted(own["message"], shown)
-        for unit, *record in zip(*(to_list(own[name]) for name in own), strict=True):
-            histories[unit].append(record)
-        by_score = bool(summary["score_range"]) & ~units["pass_decides"].fillna(False)
-        facts = {
-            name: converted(units[name], shown)
-            for name in ("output", "thinking", "stderr", "extracted", "served_model")
-        }
-        facts |= {
-            "number": units["unit"],
-            "outcome": units["outcome"],
-            "reason": units["reason"],
-            "message": converted(units["message"], shown),
-            "detail": converted(units["detail"], lambda detail: shown(as_text(json.loads(detail)))),
-            "score": converted(units["score"], "{:.3g}".format),
-            "value": units["score"].where(by_score),
-            "passed": units["passed"].where(units["outcome"] == "cut_off"),
-            "history": converted(units["unit"], histories.__getitem__),
-            "truncated": units["truncated"].where(units["truncated"].fillna(False)),
-        }
-        if texts.scores:
-            facts["scores"] = pd.Series(
-                list(map(later_scores, score_rows(texts.scores, units.index))), units.index
-            )
-        known = ({n: v for n, v in row.items() if v is not None} for row in to_rows(pd.DataFrame(facts)))
-        return zip(to_rows(units[["case_id", "variant", "case", "expected", "tags"]]), known, strict=True)
-
-    pairs = (pair for part in texts.parts(texts.units) for pair in described(part))
-    for case_id, group in groupby(pairs, lambda pair: pair[0]["case_id"]):
-        variants: dict[str, list[Row]] = {name: [] for name in summary["variants"]}
-        for row, unit in group:
-            variants[row["variant"]].append(unit)
-        case = {
-            "id": printable(case_id),
-            "fields": [
-                [printable(name), shown(as_text(value))]
-                for name, value in json.loads(row["case"]).items()
-                if name not in ("id", "expected", "tags")
-            ],
-            "expected": list(map(shown, listed(row["expected"]))),
-            "tags": list(map(printable, listed(row["tags"]))),
-            "variants": list(variants.values()),
-        }
-        yield Markup(json.dumps(case, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"))

@@ -7,7 +7,7 @@ from twoclocks.cost import format_dollars
 from twoclocks.margins import format_margin
 from twoclocks.report.wording import Table
 from twoclocks.results.summary_types import Summary
-from twoclocks.text import count, excerpt, percent, span
+from twoclocks.text import count, excerpt, percent, short_name, span
 
 _STANDINGS = {"best": "won", "beaten": "dropped: beaten", "cleared": "dropped: no better by more than {}"}
 _NAMED_ON_THE_PLOT = 10
@@ -151,7 +151,7 @@ def cost_plot(summary: Summary) -> CostPlot | None:
     top = math.ceil(max(ends[1] for _, _, ends in seen.values()) * 10) / 10
     points = [
         Point(
-            label=excerpt(name, 30) if len(seen) <= _NAMED_ON_THE_PLOT else str(places.get(name, "")),
+            label=short_name(name, 30) if len(seen) <= _NAMED_ON_THE_PLOT else str(places.get(name, "")),
             about=f"{name}: {percent(mean)} ({span(ends)}), {costs.shown(cost)}",
             x=((math.log(cost) if by_ratio else cost) - left) / (right - left),
             y=(top - mean) / (top - bottom),

@@ -80,7 +80,7 @@ def render_text(trend: Trend) -> str:
     return printable("\n\n".join("\n".join(lines) for lines in [*paragraphs, [_KEY, *notes(trend)]]))
 
 
-def render_html(trend: Trend) -> Iterator[str]:
+def render_html(trend: Trend, **shell: Any) -> Iterator[str]:
     places = {sweep["sweep"]: (n + 0.5) / len(trend["sweeps"]) for n, sweep in enumerate(trend["sweeps"])}
 
     def plot(series: Series) -> dict[str, Any]:
@@ -94,5 +94,5 @@ def render_html(trend: Trend) -> Iterator[str]:
 
     plots = list(map(plot, trend["series"]))
     return render_page(
-        asset("trend.html"), names=list(places), plots=plots, notes=notes(trend), percent=percent
+        asset("trend.html"), names=list(places), plots=plots, notes=notes(trend), percent=percent, **shell
     )

@@ -19,6 +19,7 @@ from twoclocks.results.calls import sent_calls
 from twoclocks.results.costs import read_costs
 from twoclocks.results.score_columns import each_score
 from twoclocks.results.table import MOVES, SweepTable, picked, to_frame, to_list
+from twoclocks.text import printable
 
 _TEXTS = {
     "scheduled_record": ["case", "expected"],
@@ -127,3 +128,8 @@ def clipped(text: str, limit: int) -> str:
         return text
     note = f"[… {len(text) - limit:,} more characters are in the ledger …]"
     return f"{text[: limit // 2]}\n{note}\n{text[limit // 2 - limit :]}"
+
+
+def page_text(text: str, limit: int | None) -> str:
+    """A text as a page shows it: printable, and clipped if there is a `limit`."""
+    return printable((text if limit is None else clipped(text, limit)).replace("\r\n", "\n"))

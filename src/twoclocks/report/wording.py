@@ -11,7 +11,7 @@ from twoclocks.results.margin_gate import margin_finding
 from twoclocks.results.scorer_summaries import has_errors
 from twoclocks.results.summary_types import Cause, Rate, Summary
 from twoclocks.results.verdicts import Comparison
-from twoclocks.text import count, excerpt, percent
+from twoclocks.text import count, excerpt, percent, short_name
 
 TAGS_SHOWN = 30
 _TESTS = {
@@ -75,6 +75,16 @@ def headline(summary: Summary) -> str:
     return f"{name} is complete: {', '.join(parts)}."
 
 
+def brief_rates(summary: Summary) -> str:
+    """Each variant's result, for a list of sweeps."""
+    return ", ".join(
+        f"{name} mean {percent(v['mean'])}"
+        if summary["score_range"]
+        else f"{name} {v['passed']:,}/{v['scored']:,}"
+        for name, v in summary["variants"].items()
+    )
+
+
 def caveats(summary: Summary) -> list[str]:
     """What to know before the figures: that the answers are old, or how two compared sweeps differ."""
     differences = summary["compared"]["differences"] if "compared" in summary else []
@@ -123,9 +133,9 @@ def tone(comparison: Comparison) -> str:
 
 
 def verdict(comparison: Comparison) -> str:
+    """The leading scorer's, which is named if there are others."""
     if "margin" in comparison:
         return margin_finding(comparison)
-    """The leading scorer's, which is named if there are others."""
     leader, *others = comparison.get("scorers") or [""]
     return _VERDICTS[comparison["verdict"]].format_map(comparison) + (f" on {leader}" if others else "")
 
@@ -154,9 +164,14 @@ def evidence(comparison: Comparison) -> list[str]:
         return ["No case has been scored for both yet."]
     p_value, adjusted = _p(c["p_value"]), _p(c["p_adjusted"] or 0)
     corrected = f"; {adjusted} corrected for the number of candidates" if adjusted != p_value else ""
+    size = _difference(c["difference"], c["interval"])
+    if c["verdict"] == "undecided" or c["test"] == "anytime":
+        # An estimate from part of the cases may move, and one that stopped a sweep tends to be too large.
+        size = (
+            f"{' to '.join(map(points, c['interval']))} points (95% interval; {points(c['difference'])} seen)"
+        )
     lines = [
-        f"{_difference(c['difference'], c['interval'])} over "
-        f"{count(c['pairs'], 'pair')}: {c['wins']:,} won, {c['losses']:,} lost.",
+        f"{size} over {count(c['pairs'], 'pair')}: {c['wins']:,} won, {c['losses']:,} lost.",
         f"{p_value} ({_TESTS[c['test']]}){corrected}.",
     ]
     if "margin" in c and c["verdict"] in ("better", "worse"):
@@ -225,7 +240,7 @@ def breakdowns(summary: Summary) -> list[Table]:
 
     tags = sorted(first["tags"], key=lambda tag: -first["tags"][tag]["scheduled"])[:TAGS_SHOWN]
     tagged = [
-        [excerpt(tag, 40), f"{first['tags'][tag]['scheduled']:,}"]
+        [short_name(tag, 40), f"{first['tags'][tag]['scheduled']:,}"]
         + [_seen(summary, v["tags"][tag]) for v in variants.values()]
         for tag in tags
     ]

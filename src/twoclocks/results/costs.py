@@ -53,6 +53,11 @@ class Costs:
         return units.assign(latency_s=rows["latency_s"].fillna(units["latency_s"])).join(rows[UNIT_COLUMNS])
 
 
+def model_variants(spec: dict[str, Any]) -> list[str]:
+    """The names of the variants that are plain models, not apps."""
+    return [name for name, variant in spec["variants"].items() if not any(map(variant.get, _APPS))]
+
+
 def read_costs(table: SweepTable) -> Costs:
     spec, units, results = table.plan["spec"], table.units, table.of(State.ANSWER, State.TERMINAL)
     has_output = results["reason"].isna() | (results["reason"] == Error.SCORER_ERROR)
@@ -62,7 +67,7 @@ def read_costs(table: SweepTable) -> Costs:
     stored = _read_stored(table, {"cost": answers.index, "judge_cost": scores.index})
 
     # Format 1 kept only an answer's time and a total of tokens. A model or a judge had made one call for it.
-    models = [name for name, variant in spec["variants"].items() if not any(map(variant.get, _APPS))]
+    models = model_variants(spec)
     first_times = answers["unit"].map(outputs.groupby("unit")["latency_s"].last())
     answered = _by_unit(answers, stored["cost"], spec, first_times, answers["variant"].isin(models))
     columns = [name for name, variant in spec["variants"].items() if variant.get("column")]

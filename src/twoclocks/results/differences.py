@@ -14,7 +14,7 @@ from twoclocks.results.table import SweepTable
 from twoclocks.text import count, excerpt
 
 _SHARED_SETTINGS = ("endpoint", "prompt", "system", "messages", "turns", "tools", "params")
-_NOT_SENT = {"limits", "model_limits", "timeout", "api_key_env", "account", "reset_zone"}
+NOT_SENT = {"limits", "model_limits", "timeout", "api_key_env", "account", "reset_zone"}
 """An endpoint's settings that change no answer."""
 _EXAMPLES = 3
 
@@ -31,23 +31,32 @@ class Outline:
 
     @property
     def variants(self) -> dict[str, dict[str, Any]]:
-        """Each variant's settings, with those that it takes from its sweep."""
-        spec = self.plan["spec"]
-        shared = {name: spec[name] for name in _SHARED_SETTINGS if name in spec}
-        return {
-            name: shared | own | {"params": shared.get("params", {}) | own.get("params", {})}
-            for name, own in spec["variants"].items()
-        }
+        return variant_settings(self.plan)
 
     @property
     def scorers(self) -> dict[str, dict[str, Any]]:
-        """Each scorer's `ScorerDetail`, with its `settings`."""
-        spec = self.plan["spec"]
-        lone = spec.get("scorer", {"type": "exact"})
-        return {
-            detail["name"]: {**detail, "settings": (spec.get("scorers") or {}).get(detail["name"], lone)}
-            for detail in scorer_details(self.plan)
-        }
+        return scorer_settings(self.plan)
+
+
+def variant_settings(plan: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each variant's settings, with those that it takes from its sweep."""
+    spec = plan["spec"]
+    shared = {name: spec[name] for name in _SHARED_SETTINGS if name in spec}
+    return {
+        name: shared | own | {"params": shared.get("params", {}) | own.get("params", {})}
+        for name, own in spec["variants"].items()
+    }
+
+
+def scorer_settings(plan: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each scorer's `ScorerDetail`, with its `settings`."""
+    spec = plan["spec"]
+    lone = spec.get("scorer", {"type": "exact"})
+    lone = {"type": lone} if isinstance(lone, str) else lone
+    return {
+        detail["name"]: {**detail, "settings": (spec.get("scorers") or {}).get(detail["name"], lone)}
+        for detail in scorer_details(plan)
+    }
 
 
 def outline(table: SweepTable) -> Outline:
@@ -157,7 +166,7 @@ def _changed_settings(old: Mapping[str, Any], new: Mapping[str, Any], inside: st
     changes = []
     for name in {**old, **new}:
         values = old.get(name), new.get(name)
-        if digest(values[0]) == digest(values[1]) or (inside == "endpoint." and name in _NOT_SENT):
+        if digest(values[0]) == digest(values[1]) or (inside == "endpoint." and name in NOT_SENT):
             continue
         if all(isinstance(value, dict | None) for value in values):
             changes += _changed_settings(values[0] or {}, values[1] or {}, f"{inside}{name}.")

@@ -88,6 +88,7 @@ def _joined_plan(before: Side, after: Side, repeats: int) -> dict[str, Any]:
         "variants": variants,
         "cases": {"cluster": _cluster_column(before, after)},
         "scorer": scorers[0]["settings"],
+        "scorers": {scorer["name"]: scorer["settings"] for scorer in scorers},
         "repeats": repeats,
         # A sweep that may stop has chosen its size by its results, which only the anytime-valid test allows for.
         "stop": "when_decided" if before.may_have_stopped or after.may_have_stopped else "at_end",
@@ -100,6 +101,11 @@ def _joined_plan(before: Side, after: Side, repeats: int) -> dict[str, Any]:
         "score_range": scorers[0]["score_range"],
         "default_cap": capped,
         "pairs": [[side.label(name) for side, name in pair] for pair in pairs],
+        # What each variant's prompts are built from.
+        "own_specs": {
+            side.label(name): side.spec | {"variants": {side.label(name): side.spec["variants"][name]}}
+            for side, name in every
+        },
         "decided": [side.label(name) for side, name in every if side.summary["variants"][name]["not_needed"]],
         "command": None,
         "ledger": None,

@@ -45,6 +45,11 @@ def with_plain_call(answer: Transcript, request: Callable[[], Request]) -> Trans
     return replace(answer, calls=LazyCalls(build))
 
 
+def unanswered_call(request: Callable[[], Request]) -> LazyCalls:
+    """The same call without its reply."""
+    return LazyCalls(lambda: with_each_text(mask_output, [CallReader(content_hash).sent(request(), None)]))
+
+
 def _packed(exchanges: Sequence[Exchange]) -> StoredCalls:
     images: dict[str, bytes] = {}
 

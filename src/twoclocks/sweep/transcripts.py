@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 
 import pandas as pd
 
@@ -12,11 +13,11 @@ from twoclocks.ledger.sweeps import OutputRecord, ScheduledRecord, State
 from twoclocks.providers.exchange import Request
 from twoclocks.results.table import SweepTable
 from twoclocks.results.transcripts import calls_reader, calls_so_far, replies_of
-from twoclocks.sweep.answers import stored_transcript, with_plain_call
+from twoclocks.sweep.answers import stored_transcript, unanswered_call, with_plain_call
 from twoclocks.sweep.make_model import make_model
 from twoclocks.sweep.schedule import stored_case
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.transcript import Transcript
+from twoclocks.transcript import Call, Transcript
 from twoclocks.variants.model import ModelVariant
 from twoclocks.variants.prompting import Prompting
 
@@ -53,6 +54,22 @@ def read_transcripts(table: SweepTable, scheduled: Sequence[int]) -> list[tuple[
     return found
 
 
+def plain_requests(table: SweepTable, scheduled: Sequence[int]) -> dict[int, Sequence[Call]]:
+    """By `unit` number, what a model variant sends first for each of these `scheduled` records. An app has none."""
+    layout, prompts = table.files.layout, _Prompts(table)
+    units = table.records.loc[sorted(scheduled), ["revision", "variant"]]
+    numbers = pd.Index([number for number, *unit in units.itertuples() if prompts.model(*unit)])
+    if numbers.empty:
+        return {}
+    columns = ["state", *(field.name for field in fields(ScheduledRecord))]
+    records = layout.records(table.arrow(columns, numbers.to_numpy()))
+    return {
+        unit: unanswered_call(request)
+        for unit, planned in zip(table.records["unit"].loc[numbers].tolist(), records, strict=True)
+        if isinstance(planned, ScheduledRecord) and (request := prompts.request(planned))
+    }
+
+
 class _Prompts:
     """Builds a model variant's requests again, from the settings of their revision. Secrets stay masked."""
 
@@ -60,10 +77,10 @@ class _Prompts:
         plans = table.of(State.PLAN)
         self._plans = dict(zip(plans["revision"], plans["detail"], strict=True))
         self._blobs = Blobs(table.files)
-        self._model = functools.cache(self._make_model)
+        self.model = functools.cache(self._make_model)
 
     def request(self, unit: ScheduledRecord) -> Callable[[], Request] | None:
-        if (made := self._model(unit.revision, unit.variant)) is None:
+        if (made := self.model(unit.revision, unit.variant)) is None:
             return None
         spec, model = made
 
@@ -77,7 +94,8 @@ class _Prompts:
 
     def _make_model(self, revision: int, name: str) -> tuple[SweepSpec, ModelVariant] | None:
         """None for an app. Other variants and the scorers are left out, as they may name code that is not here."""
-        stored = json.loads(self._plans[revision])["spec"]
+        plan = json.loads(self._plans[revision])
+        stored = plan["own_specs"][name] if "own_specs" in plan else plan["spec"]
         settings = {key: stored[key] for key in ("name", "cases", *Prompting.model_fields) if key in stored}
         try:
             spec = SweepSpec.model_validate(settings | {"variants": {name: stored["variants"][name]}})

@@ -1,214 +1,174 @@
-"use strict";
-// The case browser. Text from cases and models only ever becomes text nodes.
 
-const PAGE_SIZE = 25;
-const byId = (id) => document.getElementById(id);
-const { names, baselines, cases } = JSON.parse(byId("data").textContent);
-const number = (value) => value.toLocaleString("en-US");
-const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-const isScored = (unit) => ["passed", "wrong", "cut_off"].includes(unit.outcome);
-const passes = (units) => units.filter((unit) => unit.outcome === "passed").length;
-// A unit has a value where verdicts go by scores, and otherwise counts as its pass.
-const hasValue = (unit) => unit.value !== undefined;
-const worth = (unit) => unit.value ?? Number(unit.passed ?? unit.outcome === "passed");
-const mean = (units) => units.reduce((sum, unit) => sum + worth(unit), 0) / units.filter(isScored).length;
-const calls = (unit) => unit.history.filter(([, state]) => state === "intent").length;
+// The list of cases. The address holds what is shown: q, show, variant, tag, page, each open case, and repeat.
 
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children.filter(Boolean));
-  return made;
+// A source has `page(wanted)`, which gives a page of cases, and `whole(item)`, which gives one with its calls.
+let source;
+
+function readAddress() {
+  const given = address();
+  const [search, open] = [given.get("q") ?? "", given.getAll("case")];
+  const words = [...search.toLowerCase().matchAll(/"([^"]+)"|\S+/g)].map(([word, phrase]) => phrase ?? word);
+  // A search or a link looks among all cases, unless the address says otherwise.
+  const usual = words.length || open.length ? controls.filters[0] : controls.firstFilter;
+  const known = (name, choices) => (choices.includes(given.get(name)) ? given.get(name) : "");
+  const [show, variant, tag] = [known("show", controls.filters) || usual, known("variant", controls.names), known("tag", controls.tags)];
+  return { search, words, show, variant, tag, open, page: Math.max(parseInt(given.get("page")) || 0, 0) };
 }
 
-// As in the summary: a mean over the scored repeats, and no difference (NaN) unless both sides have one.
-function difference(item, variant) {
-  return mean(item.variants[variant]) - mean(item.variants[baselines[variant]]);
-}
+const chosen = ({ variant }) => (variant ? [controls.names.indexOf(variant)] : [...controls.names.keys()]);
 
-// With several scorers, a unit's `scores` has the name, outcome, score and message of each after the first.
-const laterScorers = (cases[0].variants[0][0].scores ?? []).map(([name]) => name);
-const outcomes = (unit) => [unit.outcome, ...(unit.scores ?? []).map(([, outcome]) => outcome)];
-const WAITING = ["deferred", "decided", "uncommitted", "pending"];
-
-const flip = (test) => (item, variant) => test(difference(item, variant));
-const anyUnit = (test) => (item, variant) => item.variants[variant].some(test);
-const FLIPS = {
-  Flips: flip((change) => Math.abs(change) > 0),
-  Wins: flip((change) => change > 0),
-  Losses: flip((change) => change < 0),
-};
-const FILTERS = {
-  "All cases": () => true,
-  Scored: anyUnit(isScored),
-  ...(names.length > 1 ? FLIPS : {}),
-  Passed: anyUnit((unit) => unit.outcome === "passed"),
-  Wrong: anyUnit((unit) => unit.outcome === "wrong"),
-  ...Object.fromEntries(laterScorers.map((name, at) => [`Wrong by ${name}`, anyUnit(({ scores }) => scores[at][1] === "wrong")])),
-  Errors: anyUnit((unit) => outcomes(unit).includes("error")),
-  "No result": anyUnit((unit) => outcomes(unit).some((outcome) => WAITING.includes(outcome))),
-  "Cut off": anyUnit((unit) => unit.truncated),
-  "Re-dispatched": anyUnit((unit) => calls(unit) > 1),
-};
-
-function searchText(item) {
-  const said = item.variants.flat().flatMap((unit) => [unit.output, unit.thinking, unit.reason, unit.message]);
-  const asked = item.fields.map(([, value]) => value);
-  return [item.id, ...asked, ...item.expected, ...item.tags, ...said].join("\n").toLowerCase();
-}
-
-function mark(name, units) {
-  const { outcome } = units[0];
-  if (units.some(hasValue)) return element("span", "chip", `${name}: ${Number(mean(units).toPrecision(3))}`);
-  if (units.some((unit) => unit.outcome !== outcome)) {
-    return element("span", "chip", `${name}: ${passes(units)} of ${units.length} passed`);
+// The cases of a one-file report. view/search.py finds the same in a ledger.
+function heldCases() {
+  const { cases } = JSON.parse(byId("data").textContent);
+  let transcripts;
+  const said = (unit) => [unit.output, unit.thinking, unit.reason, unit.message, ...(unit.scores ?? []).map((score) => score[3])];
+  function holds(item, words, variants) {
+    const asked = [item.id, ...item.fields.map(([, value]) => value), ...item.expected, ...item.tags];
+    item.texts ??= item.variants.map((units) => [...asked, ...units.flatMap(said)].join("\n").toLowerCase());
+    return words.every((word) => variants.some((variant) => item.texts[variant].includes(word)));
   }
-  const sign = { passed: "✓", wrong: "✗" }[outcome];
-  const chip = element("span", `chip ${outcome}`, sign ? `${sign} ${name}` : `${name}: ${outcome}`);
-  return Object.assign(chip, { role: "img", ariaLabel: `${name}: ${outcome}` });
+  return {
+    page(wanted) {
+      const { words, tag, show, open } = wanted;
+      const [variants, size] = [chosen(wanted), controls.pageSize];
+      const matching = cases.filter((item) => (!tag || item.tags.includes(tag)) && (!words.length || holds(item, words, variants)));
+      const kept = controls.filters.map((_, at) => matching.filter((item) => variants.some((variant) => item.filters[variant].includes(at))));
+      const found = kept[controls.filters.indexOf(show)];
+      const pageOfOpen = Math.floor(found.findIndex((item) => item.id === open[0]) / size) + 1;
+      const page = Math.max(Math.min(pageOfOpen || wanted.page, Math.ceil(found.length / size)), 1);
+      return { counts: kept.map((some) => some.length), page, cases: found.slice((page - 1) * size, page * size) };
+    },
+    whole: (item) => ({ item, transcripts: (transcripts ??= JSON.parse(byId("calls").textContent)) }),
+  };
 }
 
-const block = (text) => Object.assign(element("pre", "", text), { dir: "auto", tabIndex: 0 });
-const folded = (label, ...content) => element("details", "", element("summary", "", label), ...content);
+// What the list shows: its address, its page's number, and what was wanted.
+let listed = {};
+let latestAsked = 0;
 
-// Parsed when the first case is opened. `units` holds numbers of `texts`, since many units send the same.
-let transcripts;
-
-function callView([heading, ...said]) {
-  const texts = said.map((numbers) => numbers.map((at) => transcripts.texts[at]));
-  const lines = texts.flatMap(([label, text]) => [element("small", "", label), block(text)]);
-  return element("div", "call", element("strong", "", heading), ...lines);
-}
-
-function callsView(unit) {
-  transcripts ??= JSON.parse(byId("calls").textContent);
-  const shown = transcripts.units[unit.number];
-  if (shown === undefined) return null;
-  if (shown === null) {
-    const command = element("code", "", `twoclocks show ${byId("calls").dataset.sweep} CASE`);
-    return element("small", "", "Its model calls did not fit this page. ", command, " gives them.");
+function changeAddress(changes, how = "pushState") {
+  const next = address();
+  for (const [name, values] of Object.entries(changes)) {
+    next.delete(name);
+    for (const value of [values].flat().filter(Boolean)) next.append(name, value);
   }
-  const [totals, made] = shown;
-  const view = folded(totals);
-  view.addEventListener("toggle", () => view.append(...made.map(callView)), { once: true });
-  return view;
+  history[how](null, "", `${location.pathname}${next.size ? "?" : ""}${next}`);
 }
 
-const RECORDS = {
-  answer: "answer stored",
-  terminal: "result",
-  call: "judge called",
-  score_deferred: "a score deferred",
-  reply: "judge's call ended",
-  own_reply: "a model call failed",
-};
-
-function record([at, state, attempt, reason, tokens, latency, run, message]) {
-  const facts = [
-    `${new Date(at * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`,
-    run && `run ${run}`,
-    state === "intent" ? `attempt ${attempt} sent` : (RECORDS[state] ?? state),
-    reason,
-    tokens && counted(tokens, "token"),
-    latency && `${latency.toFixed(2)} s`,
-    message,
-  ];
-  return element("li", "", facts.filter(Boolean).join(" · "));
+function goTo(changes, how) {
+  changeAddress({ page: null, case: null, repeat: null, ...changes }, how);
+  showCases();
 }
 
-function scoreView([name, outcome, score, message]) {
-  const chip = element("span", `chip ${outcome}`, `${name}: ${outcome.replace("_", " ")}`);
-  return element("small", "", chip, " ", [score && `score ${score}`, message].filter(Boolean).join(" · "));
+function noteOpen(id, isOpen) {
+  const before = address().getAll("case");
+  if (before.includes(id) === isOpen) return;
+  const { show, words } = listed.wanted;
+  const open = isOpen ? [...before, id] : before.filter((other) => other !== id);
+  const isUsual = show === controls.filters[0] && (words.length || show === controls.firstFilter);
+  changeAddress({ case: open, repeat: null, show: isUsual ? null : show, page: listed.page > 1 && listed.page });
+  listed.search = location.search;
 }
 
-function unitView(unit, index, units) {
-  const facts = [
-    units.length > 1 && `try ${index + 1}`,
-    unit.reason !== unit.outcome && unit.reason,
-    unit.truncated && "cut off at max_tokens",
-    unit.score && `score ${unit.score}`,
-    unit.served_model && `served by ${unit.served_model}`,
-  ];
-  const outcome = hasValue(unit) ? element("span", "chip", "scored") : element("span", `chip ${unit.outcome}`, unit.outcome);
-  return element(
-    "div",
-    "unit",
-    element("small", "", outcome, " ", facts.filter(Boolean).join(" · ")),
-    unit.output ? block(unit.output) : isScored(unit) && element("small", "", "The reply is empty."),
-    unit.extracted && element("small", "", "Extracted: ", element("code", "", unit.extracted)),
-    unit.message && element("small", "", unit.message),
-    unit.detail && element("small", "", "Scorer's detail: ", element("code", "", unit.detail)),
-    ...(unit.scores ?? []).map(scoreView),
-    unit.thinking && folded("Thinking", block(unit.thinking)),
-    callsView(unit),
-    unit.stderr && folded("Standard error", block(unit.stderr)),
-    unit.history.length && folded(counted(calls(unit), "attempt"), element("ul", "", ...unit.history.map(record))),
-  );
+async function fillCase(view) {
+  const { item, shown } = view;
+  if (view.filled === item) return;
+  view.filled = item;
+  try {
+    const whole = await source.whole(item);
+    if (view.filled !== item) return;
+    const given = address();
+    const isLinked = (variant, repeat) =>
+      given.get("case") === item.id && given.get("variant") === controls.names[variant] && (given.get("repeat") ?? "0") === String(repeat);
+    view.replaceChildren(view.firstChild, detailView(whole.item, shown, whole.transcripts, isLinked));
+  } catch (error) {
+    view.filled = null;
+    view.replaceChildren(view.firstChild, element("p", "detail", error.message));
+  }
 }
 
-function detailView(item, shown) {
-  const given = [...item.fields, ["expected", item.expected.join("\n")]].filter(([, value]) => value);
-  const side = (variant) =>
-    element("div", "side", element("h3", "", names[variant]), ...item.variants[variant].map(unitView));
-  return element(
-    "div",
-    "detail",
-    ...given.flatMap(([name, value]) => [element("small", "", name), block(value)]),
-    item.tags.length && element("small", "", `tags: ${item.tags.join(", ")}`),
-    element("div", "sides", ...shown.map(side)),
-  );
-}
-
+// A case that has not changed keeps its element, and so whatever the reader has unfolded or selected.
 function caseView(item, shown) {
-  const [, question = ""] = item.fields.find(([name]) => name === "input") ?? item.fields[0] ?? [];
-  const heading = element(
-    "summary",
-    "",
-    element("strong", "", item.id),
-    element("span", "question", question.slice(0, 200)),
-    element("span", "marks", ...shown.map((variant) => mark(names[variant], item.variants[variant]))),
-  );
-  const view = element("details", "case", heading);
-  view.addEventListener("toggle", () => view.append(detailView(item, shown)), { once: true });
-  return view;
-}
-
-let found = [];
-let first = 0;
-const chosen = () => (byId("variant").value ? [Number(byId("variant").value)] : [...names.keys()]);
-
-function turnTo(start) {
-  first = start;
-  const page = found.slice(first, first + PAGE_SIZE);
-  const shown = [...new Set([0, ...chosen()])];
-  byId("list").replaceChildren(...page.map((item) => caseView(item, shown)));
-  byId("found").textContent = found.length
-    ? `${number(first + 1)}–${number(first + page.length)} of ${counted(found.length, "case")}`
-    : "No case matches.";
-  byId("previous").disabled = first === 0;
-  byId("next").disabled = first + PAGE_SIZE >= found.length;
-}
-
-function filter() {
-  const [words, tag, variants] = [byId("search").value.trim().toLowerCase(), byId("tag").value, chosen()];
-  const matching = cases.filter(
-    (item) => (!tag || item.tags.includes(tag)) && (!words || (item.text ??= searchText(item)).includes(words)),
-  );
-  for (const option of byId("show").options) {
-    const kept = matching.filter((item) => variants.some((variant) => FILTERS[option.value](item, variant)));
-    option.textContent = `${option.value} (${number(kept.length)})`;
-    if (option.selected) found = kept;
+  const content = JSON.stringify([shown, item.variants.map((units) => units.map((unit) => ({ ...unit, number: 0 })))]);
+  let view = [...byId("list").children].find((other) => other.item.id === item.id);
+  if (view?.content === content) return view;
+  if (!view) {
+    view = element("details", "case", element("summary", ""));
+    view.addEventListener("toggle", () => {
+      if (!view.isConnected) return;
+      noteOpen(item.id, view.open);
+      if (view.open) fillCase(view);
+    });
   }
-  turnTo(0);
+  view.firstChild.replaceChildren(...headingView(item, shown));
+  return Object.assign(view, { item, shown, content });
 }
 
-for (const name of Object.keys(FILTERS)) byId("show").add(new Option(name, name));
-const tags = [...new Set(cases.flatMap((item) => item.tags))].sort();
-for (const tag of tags) byId("tag").add(new Option(tag, tag));
-byId("tag").parentElement.hidden = !tags.length;
-byId("variant").parentElement.hidden = names.length < 2;
-for (const id of ["search", "show", "variant", "tag"]) byId(id).addEventListener("input", filter);
-byId("previous").addEventListener("click", () => turnTo(first - PAGE_SIZE));
-byId("next").addEventListener("click", () => turnTo(first + PAGE_SIZE));
-// After an early stop, most cases have nothing to show.
-if (cases.some((item) => item.variants[0][0].outcome === "decided")) byId("show").value = "Scored";
-filter();
+// Options are changed in place, so that a menu which is open stays open.
+function showChoices(id, choices, value) {
+  const { options } = byId(id);
+  options.length = choices.length;
+  choices.forEach(([key, text], at) => {
+    if (options[at].value !== key || options[at].textContent !== text) Object.assign(options[at], { value: key, textContent: text });
+  });
+  if (byId(id).value !== value) byId(id).value = value;
+}
+
+function showControls(wanted, counts) {
+  const orAll = (names) => [["", "All"], ...names.map((name) => [name, name])];
+  showChoices("show", controls.filters.map((name, at) => [name, `${name} (${number(counts[at])})`]), wanted.show);
+  showChoices("variant", orAll(controls.names), wanted.variant);
+  showChoices("tag", orAll(controls.tags), wanted.tag);
+  byId("tag").parentElement.hidden = !controls.tags.length;
+  byId("variant").parentElement.hidden = controls.names.length < 2;
+  if (byId("search").value !== wanted.search) byId("search").value = wanted.search;
+}
+
+async function showCases() {
+  controls = JSON.parse(byId("controls").textContent);
+  const [wanted, asked, search] = [readAddress(), ++latestAsked, location.search];
+  let found;
+  byId("list").ariaBusy = String(search !== listed.search);
+  try {
+    found = await source.page(wanted);
+  } catch (error) {
+    if (asked === latestAsked) byId("found").textContent = error.message;
+    return;
+  }
+  if (asked !== latestAsked) return;
+  const { counts, page, cases } = found;
+  const { open } = readAddress();
+  listed = { search: location.search, page, wanted };
+  showControls(wanted, counts);
+  const variants = chosen(wanted);
+  const shown = [...new Set([...variants.map((variant) => controls.baselines[variant]), ...variants])].sort((a, b) => a - b);
+  const [list, views] = [byId("list"), cases.map((item) => caseView(item, shown))];
+  if (views.length !== list.children.length || views.some((view, at) => view !== list.children[at])) list.replaceChildren(...views);
+  list.ariaBusy = "false";
+  const [first, total] = [(page - 1) * controls.pageSize, counts[controls.filters.indexOf(wanted.show)]];
+  const missing = open.length && !cases.some((item) => open.includes(item.id)) ? `The case ${open[0]} is not among these. ` : "";
+  byId("found").textContent =
+    missing + (total ? `${number(first + 1)}–${number(first + cases.length)} of ${counted(total, "case")}` : "No case matches.");
+  byId("previous").disabled = page === 1;
+  byId("next").disabled = first + cases.length >= total;
+  for (const view of views) view.open = open.includes(view.item.id);
+  await Promise.all(views.filter((view) => view.open).map(fillCase));
+}
+
+async function browseCases(given) {
+  source = given;
+  // One search is one step of the history, however many keys it took.
+  byId("search").addEventListener("input", ({ target }) => goTo({ q: target.value }, address().has("q") ? "replaceState" : "pushState"));
+  for (const id of ["show", "variant", "tag"]) byId(id).addEventListener("input", ({ target }) => goTo({ [id]: target.value }));
+  const turn = (by) => goTo({ page: listed.page + by, show: listed.wanted.show });
+  byId("previous").addEventListener("click", () => turn(-1));
+  byId("next").addEventListener("click", () => turn(1));
+  addEventListener("popstate", () => location.search !== listed.search && showCases());
+  await showCases();
+  if (["q", "show", "variant", "tag", "page", "case"].some((name) => address().has(name)) && !location.hash) {
+    (document.querySelector(".case[open]") ?? byId("cases")).scrollIntoView();
+    document.querySelector(".linked > small")?.scrollIntoView({ block: "nearest" });
+  }
+}
+
+if (byId("data")) browseCases(heldCases());

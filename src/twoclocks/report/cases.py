@@ -1,0 +1,132 @@
+"""A sweep's cases as cases.js reads them, from a one-file report or from `twoclocks view`."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twoclocks.cases.values import as_text
+from twoclocks.ledger.files import Row
+from twoclocks.ledger.sweeps import State
+from twoclocks.report.case_filters import ALL, SCORED, baselines, case_filters
+from twoclocks.report.timeline import read_timelines
+from twoclocks.report.units import UnitTexts, converted, listed, page_text
+from twoclocks.results.differences import scorer_settings
+from twoclocks.results.score_columns import score_rows
+from twoclocks.results.summary_types import Summary
+from twoclocks.results.table import to_list, to_rows
+from twoclocks.text import printable
+
+PAGE_SIZE = 25
+_HISTORY = ["at", "state", "attempt", "reason", "tokens", "latency_s", "run", "message"]
+Shown = Callable[[str], str]
+
+
+def case_fields(stored: str) -> list[tuple[str, str]]:
+    """The name and text of each of a case's columns, but those that are shown apart."""
+    fields = json.loads(stored).items()
+    return [(name, as_text(value)) for name, value in fields if name not in ("id", "expected", "tags")]
+
+
+class Cases:
+    """The cases of a sweep at one commit."""
+
+    def __init__(self, texts: UnitTexts, summary: Summary) -> None:
+        self.texts, self.summary = texts, summary
+        self.runs = read_timelines(texts.table)
+        self.filters = case_filters(texts, summary)
+
+    def controls(self) -> dict[str, Any]:
+        """What the browser must know before it lists a case."""
+        variants, scorers = self.summary["variants"], scorer_settings(self.texts.table.plan)
+        tags = {tag for stored in self.texts.units["tags"].unique() for tag in listed(stored)}
+        return {
+            "names": list(variants),
+            "baselines": baselines(self.summary),
+            "scorers": list(self.summary["scorers"]),
+            "judges": [name for name, scorer in scorers.items() if scorer["settings"].get("type") == "judge"],
+            "filters": self.filters.names,
+            # After an early stop, most cases have nothing to show.
+            "firstFilter": SCORED if any(v["not_needed"] for v in variants.values()) else ALL,
+            "tags": sorted(map(printable, tags)),
+            "pageSize": PAGE_SIZE,
+        }
+
+    def described(self, units: pd.DataFrame, limit: int | None) -> Iterator[Row]:
+        """The cases of these of `texts.units`, with each text clipped to the `limit`, if there is one."""
+
+        def shown(text: str) -> str:
+            return page_text(text, limit)
+
+        history = self._history(units)
+        pairs = (pair for part in self.texts.parts(units) for pair in self._units(part, history, shown))
+        for case_id, group in groupby(pairs, lambda pair: pair[0]["case_id"]):
+            variants: dict[str, list[Row]] = {name: [] for name in self.summary["variants"]}
+            for row, unit in group:
+                variants[row["variant"]].append(unit)
+            keeps = self.filters.keeps[self.filters.case_ids.get_loc(case_id)]
+            yield {
+                "id": case_id,
+                "fields": [[printable(name), shown(text)] for name, text in case_fields(row["case"])],
+                "expected": list(map(shown, listed(row["expected"]))),
+                "tags": list(map(printable, listed(row["tags"]))),
+                "variants": list(variants.values()),
+                "filters": [np.flatnonzero(of_variant).tolist() for of_variant in keeps],
+            }
+
+    def _history(self, units: pd.DataFrame) -> pd.DataFrame:
+        """The units' records. A variant's own calls are shown with their messages, so only one that failed is here."""
+        records = self.texts.table.records
+        own_call = records["purpose"] == "case"
+        kept = records["unit"].isin(units["unit"]) & ~records["state"].isin([State.SCHEDULED, State.SCORE])
+        records = records.loc[kept & ~(own_call & records["reason"].isna()), ["unit", *_HISTORY]]
+        records["state"] = records["state"].cat.add_categories("own_reply").mask(own_call, "own_reply")
+        records["run"] = converted(records["run"], {name: run.number for name, run in self.runs.items()}.get)
+        records["message"] = records["message"].mask(records.index.isin(units.index))
+        return records
+
+    def _units(self, units: pd.DataFrame, history: pd.DataFrame, shown: Shown) -> Iterator[tuple[Row, Row]]:
+        """Each unit's case, and what the page says of the unit."""
+        own, histories = history[history["unit"].isin(units["unit"])], defaultdict(list)
+        own["message"] = converted(own["message"], shown)
+        for unit, *record in zip(*(to_list(own[name]) for name in own), strict=True):
+            histories[unit].append(record)
+        by_score = bool(self.summary["score_range"]) & ~units["pass_decides"].fillna(False)
+        facts = {
+            name: converted(units[name], shown)
+            for name in ("output", "thinking", "stderr", "extracted", "served_model", "message")
+        }
+        facts |= {
+            "number": units["unit"],
+            "outcome": units["outcome"],
+            "reason": units["reason"],
+            "detail": converted(units["detail"], lambda detail: shown(as_text(json.loads(detail)))),
+            "score": converted(units["score"], "{:.3g}".format),
+            "value": units["score"].where(by_score),
+            "passed": units["passed"].where(units["outcome"] == "cut_off"),
+            "history": converted(units["unit"], histories.__getitem__),
+            "truncated": units["truncated"].where(units["truncated"].fillna(False)),
+        }
+        if scores := self.texts.scores:
+            later = [self._later_scores(row, shown) for row in score_rows(scores, units.index)]
+            facts["scores"] = pd.Series(later, units.index)
+        known = ({n: v for n, v in row.items() if v is not None} for row in to_rows(pd.DataFrame(facts)))
+        return zip(to_rows(units[["case_id", "variant", "case", "expected", "tags"]]), known, strict=True)
+
+    def _later_scores(self, scores: dict[str, Row], shown: Shown) -> list[list[str | None]]:
+        """The name, outcome, score and message of each scorer after the first."""
+        return [
+            [
+                name,
+                "scored"
+                if self.summary["scorers"][name]["score_range"] and row["outcome"] in ("passed", "wrong")
+                else row["outcome"],
+                None if row["score"] is None else f"{row['score']:.3g}",
+                shown(": ".join(filter(None, (row["reason"], row["message"])))),
+            ]
+            for name, row in list(scores.items())[1:]
+        ]
