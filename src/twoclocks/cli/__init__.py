@@ -26,6 +26,7 @@ COMMANDS = {
     "summary": "counts, pass rates and verdicts of a sweep, and its reports",
     "label": "write a random sample of answers for a person to mark, to check the scorer",
     "list": "list the sweeps in the ledger",
+    "view": "browse the sweeps, live, down to each case's prompts and replies",
     "compare": "verdicts, gates and reports for one sweep against another",
     "trend": "show a series of sweeps over time, as a table and a plot",
     "delete": "delete sweeps with their cases and answers; what they spent still counts",

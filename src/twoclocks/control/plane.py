@@ -26,6 +26,7 @@ from twoclocks.ledger.service import RequireSecret, ledger_app
 from twoclocks.ledger.store import Store
 from twoclocks.replay import FIXED_ROUTES
 from twoclocks.signals import on_stop_signal
+from twoclocks.view.app import with_view
 
 # Prefect's own links to a run, under /runs, redirect to the UI under /v2.
 _PUBLIC = re.compile(r"/(api/health|ui-settings|v2|(v2|runs)/.*|[\w-]+\.(ico|svg))?")
@@ -43,7 +44,7 @@ def plane_app(store: Store, secret: str) -> ASGIApp:
         # A browser's websocket cannot send a header, so Prefect asks for the secret in its first message.
         await (prefect if page or scope["type"] != "http" else guarded)(scope, receive, send)
 
-    return app
+    return with_view(app, store, secret)
 
 
 def _not_a_hang_up(record: logging.LogRecord) -> bool:

@@ -1,0 +1,1 @@
+"""`twoclocks view`: the ledger in a browser, read-only."""
