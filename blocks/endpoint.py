@@ -6,7 +6,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from prefect.blocks.core import Block
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, ValidationError
 
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint, Limits
@@ -35,13 +35,27 @@ class EndpointBlock(Block):
     api: Literal["openai", "anthropic"] | None = Field(None, title="API")
     cap_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     reset_zone: str | None = Field(None, description="The time zone in which the provider's day begins.")
-    requests_per_minute: int | None = Field(None, gt=0)
-    tokens_per_minute: int | None = Field(None, gt=0)
-    requests_per_day: int | None = Field(None, gt=0)
-    tokens_per_day: int | None = Field(None, gt=0)
-    tokens_total: int | None = Field(None, gt=0, description="A one-off pool of tokens.")
-    dollars_per_day: float | None = Field(None, gt=0)
-    dollars_total: float | None = Field(None, gt=0, description="A one-off pool of dollars.")
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    requests_per_day: int | None = None
+    tokens_per_day: int | None = None
+    tokens_total: int | None = Field(None, description="A one-off pool of tokens.")
+    dollars_per_day: float | None = None
+    dollars_total: float | None = Field(None, description="A one-off pool of dollars.")
+
+
+async def _saved(name: str) -> EndpointBlock | None:
+    """The UI saves values that the block's own fields refuse."""
+    try:
+        block: EndpointBlock = await EndpointBlock.aload(name)
+    except (ValidationError, RuntimeError) as error:
+        if not isinstance(fault := error.__cause__ or error, ValidationError):
+            raise
+        field, why = fault.errors()[0]["loc"][0], fault.errors()[0]["msg"]
+        raise BadInput(f"The endpoint block {name!r}: {field}: {why}. Correct it under Blocks.") from None
+    except ValueError:
+        return None
+    return block
 
 
 async def resolve(endpoint: Endpoint) -> Endpoint:
@@ -51,19 +65,24 @@ async def resolve(endpoint: Endpoint) -> Endpoint:
     """
     if endpoint.block is None:
         return endpoint
-    try:
-        block = await EndpointBlock.aload(endpoint.block)
-    except ValueError:
+    if (block := await _saved(endpoint.block)) is None:
         raise BadInput(
             f"The endpoint {endpoint.block!r} is not a URL, a provider ({', '.join(PROVIDERS)}) or a saved "
             "block. Write a URL in full, with http:// or https://."
-        ) from None
-    saved = {name: value for name in EndpointBlock.model_fields if (value := getattr(block, name))}
-    limits = {name: saved.pop(name) for name in Limits.model_fields if name in saved}
+        )
+    limits = {name: getattr(block, name) for name in Limits.model_fields}
+    for name, limit in limits.items():
+        if limit is not None and limit <= 0:
+            raise BadInput(
+                f"The endpoint block {endpoint.block!r} sets {name} to {limit:g}, so no call can be made. "
+                "Under Blocks, raise it, or set it to None to lift it."
+            )
+    others = EndpointBlock.model_fields.keys() - limits.keys()
+    saved = {name: value for name in others if (value := getattr(block, name))}
     if not saved.keys() & {"url", "provider"}:
         raise BadInput(f"The endpoint block {endpoint.block!r} needs a URL or a provider.")
     own = endpoint.model_dump(exclude_unset=True, exclude={"url", "provider"})
-    merged = own | saved | {"limits": own.get("limits", {}) | limits}
+    merged = own | saved | {"block_limits": limits}
     merged["headers"] = endpoint.headers | saved.get("headers", {})
     return validated(Endpoint, merged, f"The endpoint block {endpoint.block!r}")
 
@@ -75,20 +94,21 @@ async def with_blocks(spec: SweepSpec) -> SweepSpec:
     return spec.with_endpoints(lambda endpoint: resolved[written.index(endpoint)])
 
 
-async def save_key(endpoint: Endpoint) -> Endpoint:
+async def save_key(endpoint: Endpoint, *, share: bool = True) -> Endpoint:
     """Save the endpoint's key where every worker can read it. Gives the endpoint, naming that block.
 
-    One with no key, or with a block of its own, is left as it is. Limits that were set in the UI stay.
+    With no key, or without `share`, the block holds none, and serves to set limits in the UI. Those stay.
+    An endpoint with a block of its own is left as it is.
     """
     readable = f"{endpoint.provider or urlsplit(endpoint.url).hostname}-{endpoint.api_key_env or ''}"
+    readable += "-on-worker" if endpoint.api_key_env and not share else ""
     digest = hashlib.sha256(endpoint.url.encode()).hexdigest()[:6]
     name = re.sub(r"[^a-z0-9]+", "-", f"{readable}-{digest}".lower()).strip("-")
-    if endpoint.block or (key := endpoint.key()) is None:
+    if endpoint.block:
         return endpoint
-    try:
-        block: EndpointBlock = await EndpointBlock.aload(name)
-    except ValueError:
-        block = EndpointBlock.model_validate({})
-    block.url, block.provider, block.api_key = endpoint.url, endpoint.provider, SecretStr(key)
+    key = endpoint.key() if share else None
+    block = await _saved(name) or EndpointBlock.model_validate({})
+    block.url, block.provider = endpoint.url, endpoint.provider
+    block.api_key = SecretStr(key) if key else block.api_key
     await block.asave(name, overwrite=True)
     return endpoint.model_copy(update={"block": name})

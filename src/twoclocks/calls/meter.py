@@ -13,10 +13,11 @@ from typing import Self
 
 from twoclocks.calls import format1
 from twoclocks.calls.caps import Caps, NoRoom
+from twoclocks.calls.declared import declare_limits
 from twoclocks.calls.pricing import Pricing
 from twoclocks.calls.rates import DeclaredRate, ended_bookings
 from twoclocks.calls.reservation import Hold, Reservation
-from twoclocks.calls.state import ALL_MODELS, CAPS, AccountState, Limit, Use, day_of, next_day
+from twoclocks.calls.state import CAPS, AccountState, Limit, Use, day_of, next_day
 from twoclocks.clock import Clock
 from twoclocks.cost import Prices
 from twoclocks.durations import format_time
@@ -65,10 +66,7 @@ class Meter:
         def changes() -> list[Record]:
             settings = self.state.settings.copy()
             settings.update({"endpoint": endpoint.identity, "name": endpoint.account})
-            limits = settings["limits"] = dict(settings["limits"])
-            for scope, declared in {ALL_MODELS: endpoint.limits, **endpoint.model_limits}.items():
-                merged = limits.get(scope, {}) | declared.model_dump(exclude_none=True)
-                limits[scope] = {name: value for name, value in merged.items() if value != "unlimited"}
+            declare_limits(settings, endpoint)
             if prices:
                 settings["prices"] = settings.get("prices", {}) | {m: dict(p) for m, p in prices.items()}
             if "reset_zone" in endpoint.model_fields_set:

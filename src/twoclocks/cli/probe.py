@@ -108,7 +108,7 @@ def _schedule(args: argparse.Namespace) -> int:
     endpoint = settings.endpoint
     what = f"{settings.model} at {endpoint.block or endpoint.url}" if endpoint else "the host alone"
     text = f"A worker will probe {what} at {cron!r}, next at {format_time(due)}."
-    if endpoint and (block := saved["endpoint"].get("block")) != endpoint.block:
+    if endpoint and (block := saved["endpoint"].get("block")) != endpoint.block and endpoint.key():
         text += f"\nThe model key is saved in the endpoint block {block}, where every worker can read it."
     emit_result(args.json, {"cron": cron, "next": due, "settings": saved}, text)
     return Exit.DONE

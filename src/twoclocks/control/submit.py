@@ -72,7 +72,7 @@ async def submit(
             existing_sweep(store, options.reuse)
         plan = make_plan(await with_blocks(spec), root, ledger=store)
         spec = portable(plan.spec, root, deployment.pull_steps or [], plan.variants)
-        spec = await _with_saved_keys(spec, say) if share_keys else spec
+        spec = await _with_saved_keys(spec, say) if share_keys else await _with_keyless_blocks(spec)
         needed = [name for v in spec.variants.values() if v.http for name in v.http.variables]
         if names := sorted(
             {*needed, *(name for endpoint in spec.endpoints() for name in endpoint.variables)}
@@ -100,10 +100,16 @@ async def _with_saved_keys(spec: SweepSpec, say: Callable[[str], None]) -> Sweep
     return spec.with_endpoints(lambda endpoint: saved[written.index(endpoint)])
 
 
+async def _with_keyless_blocks(spec: SweepSpec) -> SweepSpec:
+    written = spec.endpoints()
+    saved = [await save_key(endpoint, share=False) for endpoint in written]
+    return spec.with_endpoints(lambda endpoint: saved[written.index(endpoint)])
+
+
 async def save_keys(written: list[Endpoint], say: Callable[[str], None]) -> list[Endpoint]:
     """Save each endpoint's key for the workers, and say where. Gives the endpoints, naming those blocks."""
     saved = [await save_key(endpoint) for endpoint in written]
-    for name in {new.block for old, new in zip(written, saved, strict=True) if new.block != old.block}:
+    for name in {new.block for old, new in zip(written, saved, strict=True) if not old.block and old.key()}:
         say(f"The model key is saved in the endpoint block {name}, where every worker can read it.")
     return saved
 

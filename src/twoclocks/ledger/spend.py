@@ -15,7 +15,7 @@ class AccountDetail(TypedDict, total=False):
     """`limits` are by model, with `""` for all. `merged` names the format 1 logs that the account took over.
 
     `stated_caps` are the daily caps that replies to preflights have stated, by model. `prices` are the latest
-    that any sweep has declared.
+    that any sweep has declared. `block_limits` are those that each endpoint block has set, with what each replaced.
     """
 
     endpoint: str
@@ -25,6 +25,7 @@ class AccountDetail(TypedDict, total=False):
     prices: dict[str, dict[str, float]]
     merged: list[str]
     stated_caps: dict[str, dict[str, int]]
+    block_limits: dict[str, dict[str, list[float | None]]]
 
 
 @dataclass(kw_only=True, slots=True)

@@ -70,6 +70,8 @@ class Endpoint(Settings):
     timeout: Seconds = 180.0
     limits: Limits = Limits()
     model_limits: dict[str, Limits] = Field(default_factory=dict)
+    block_limits: Limits | None = Field(default=None, exclude=True)
+    """What its block sets just now. No sweep stores these, so they last only while the block has them."""
 
     @model_validator(mode="before")
     @classmethod

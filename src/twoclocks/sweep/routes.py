@@ -32,7 +32,11 @@ def make_routes(spec: SweepSpec) -> dict[str, Route]:
 
 def has_limits(endpoint: Endpoint) -> bool:
     """Whether the sweep declares a limit for it. `unlimited` is none."""
-    declared: list[Limits] = [endpoint.limits, *endpoint.model_limits.values()]
+    declared: list[Limits] = [
+        endpoint.limits,
+        endpoint.block_limits or Limits(),
+        *endpoint.model_limits.values(),
+    ]
     return any(value not in (None, "unlimited") for limits in declared for _, value in limits)
 
 

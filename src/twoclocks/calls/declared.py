@@ -1,0 +1,26 @@
+"""How an endpoint's limits change those that its account remembers. No I/O."""
+
+from twoclocks.calls.state import ALL_MODELS
+from twoclocks.ledger.spend import AccountDetail
+from twoclocks.providers.config import Endpoint
+
+
+def declare_limits(settings: AccountDetail, endpoint: Endpoint) -> None:
+    """Give `settings` the endpoint's limits. One that its block no longer sets goes back to what it replaced."""
+    limits = settings["limits"] = dict(settings["limits"])
+    by_block = dict(settings.get("block_limits", {}))
+    block = endpoint.block if endpoint.block_limits is not None else None
+    if block:
+        shared = limits[ALL_MODELS] = dict(limits.get(ALL_MODELS, {}))
+        for name, (value, replaced) in by_block.pop(block, {}).items():
+            if name in shared and shared[name] == value:  # Otherwise it has been declared anew since.
+                del shared[name]
+                shared |= {name: replaced} if replaced else {}
+    for scope, declared in {ALL_MODELS: endpoint.limits, **endpoint.model_limits}.items():
+        merged = limits.get(scope, {}) | declared.model_dump(exclude_none=True)
+        limits[scope] = {name: value for name, value in merged.items() if value != "unlimited"}
+    if block and endpoint.block_limits and (own := endpoint.block_limits.model_dump(exclude_none=True)):
+        by_block[block] = {name: [value, limits[ALL_MODELS].get(name)] for name, value in own.items()}
+        limits[ALL_MODELS] |= own
+    if by_block or "block_limits" in settings:
+        settings["block_limits"] = by_block
