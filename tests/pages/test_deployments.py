@@ -30,6 +30,10 @@ def test_only_what_the_file_changes_is_changed_on_the_server():
     assert times_after([NIGHTLY], **moved) == ["30 5 * * *", "0 9 * * *"]
     assert times_after([NIGHTLY | {"cron": "0 1 * * *"}], **moved) == ["0 1 * * *", "0 9 * * *"]
     assert times_after([], **moved) == ["0 9 * * *"]
+    deleted = {"applied": [NIGHTLY], "saved": []}
+    assert times_after([NIGHTLY], **deleted) == []
+    assert times_after([NIGHTLY | {"cron": "0 1 * * *"}], **deleted) == ["0 1 * * *"]
+    assert times_after([NIGHTLY], applied=[], saved=[]) == ["0 3 * * *"]
     hourly = {"interval": 3600}
     assert times_after([hourly], applied=[hourly], saved=[(None, hourly)]) == [3600]
 

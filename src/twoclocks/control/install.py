@@ -104,11 +104,13 @@ def _mark(schedule: dict[str, Any]) -> str:
 def merged_schedules(written: list[Any], old: DeploymentResponse | None, *, file_wins: bool) -> list[Any]:
     """Only what the file has added, edited or dropped changes. The rest stays as the UI or a command left it."""
     marks = str(old and old.version).split("-")
-    dropped = {mark.partition(".")[0] for mark in marks} - set(map(_identity, written))
+    in_file_before = {mark.partition(".")[0] for mark in marks}
+    dropped = in_file_before - set(map(_identity, written))
     saved = [
         each.schedule.model_dump(mode="json") | each.model_dump(include={"slug", "active", "parameters"})
         for each in (old.schedules if old else ())
     ]
     kept = [schedule for schedule in saved if _identity(schedule) not in dropped]
     edited = [schedule for schedule in written if file_wins and _mark(schedule) not in marks]
-    return list({_identity(schedule): schedule for schedule in (*written, *kept, *edited)}.values())
+    added = [schedule for schedule in written if _identity(schedule) not in in_file_before]
+    return list({_identity(schedule): schedule for schedule in (*added, *kept, *edited)}.values())
