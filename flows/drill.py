@@ -11,9 +11,11 @@ from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import drill as tasks
 from twoclocks.tasks.process import metered, open_ledger
 from twoclocks.tasks.steps import run_task
+from twoclocks.tasks.stopping import stoppable
 
 
 @flow(name="drill", flow_run_name="drill of {name}", retries=0, persist_result=False)
+@stoppable
 async def drill(
     name: str,
     runs: int = 20,
@@ -25,11 +27,11 @@ async def drill(
     """Run a copy of a sweep cleanly, then kill and resume it again and again, and check each ledger.
 
     Args:
-        name: A sweep that was submitted or has run before. Its own records are left as they are.
-        runs: How many kills.
-        kill_seed: The seed of the first kill. With one run, it repeats that kill.
+        name: The sweep to drill, which was submitted or has run before. Its own records are left as they are.
+        runs: How many times to kill and resume the copy.
+        kill_seed: Chooses where the first kill falls. To repeat a kill, give its seed and one run.
         limit: Only this many cases. 0 takes them all.
-        live: Call the endpoint in every run, rather than replay the clean run's answers.
+        live: Call the endpoint in every run, rather than replay the clean run's answers. It spends your allowance.
         ledger: The ledger's address. Left empty, it is the control plane's.
     """
     settings = validated(

@@ -10,9 +10,11 @@ from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import patch as tasks
 from twoclocks.tasks.process import metered, open_ledger
 from twoclocks.tasks.steps import run_task
+from twoclocks.tasks.stopping import stoppable
 
 
 @flow(name="patch", retries=0, persist_result=False)
+@stoppable
 async def patch(job: PatchJob, label: str | None = None, ledger: str | None = None) -> State[Any]:
     """Gate a model's patch, apply it to a scratch copy, commit a receipt, and run the suite.
 

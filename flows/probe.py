@@ -9,9 +9,11 @@ from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import probe as tasks
 from twoclocks.tasks.process import metered, open_ledger
 from twoclocks.tasks.steps import run_task
+from twoclocks.tasks.stopping import stoppable
 
 
 @flow(name="probe", retries=0, persist_result=False)
+@stoppable
 async def probe(
     endpoint: str | dict[str, Any] | None = None,
     model: str | None = None,

@@ -16,10 +16,12 @@ from twoclocks.tasks.deployed import deployed_job, sweep_name
 from twoclocks.tasks.local import LOCAL_RUN, LocalRun
 from twoclocks.tasks.parameters import options_from, with_run_options
 from twoclocks.tasks.process import metered, open_ledger
+from twoclocks.tasks.stopping import stoppable
 from twoclocks.tasks.sweep import PrefectSteps, final_state
 
 
 @flow(name="sweep", flow_run_name=sweep_name, retries=0, persist_result=False)
+@stoppable
 @with_run_options
 async def sweep(
     name: str,

@@ -10,18 +10,21 @@ from twoclocks.calls.due import while_due
 from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import triage as tasks
 from twoclocks.tasks.process import metered, open_ledger
+from twoclocks.tasks.stopping import stoppable
 from twoclocks.triage.run import TriageRun
 
 
 @flow(name="triage", flow_run_name="{name}", retries=0, persist_result=False)
+@stoppable
 async def triage(
     name: str, max_attempts: int = 5, label: str | None = None, ledger: str | None = None
 ) -> State[Any]:
     """Explain a failed log, from the cheapest model up, accepting only an answer whose citations are true.
 
     Args:
-        name: A triage whose scrubbed lines `twoclocks triage` has stored in the ledger.
-        max_attempts: How often this run may dispatch one question.
+        name: The triage to resume, as `twoclocks triage LOG --submit` printed it.
+            That command stores the log's scrubbed lines; this form takes no log.
+        max_attempts: How often one question may be sent, if it is throttled or times out.
         label: A word for this run's charges in `twoclocks spend`.
         ledger: The ledger's address. Left empty, it is the control plane's.
     """

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -13,7 +13,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events.schemas.automations import AutomationCore
 from prefect.runtime import flow_run
-from prefect.states import Crashed
+from prefect.states import Cancelled, Crashed
 
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, Deferral, LedgerDamaged, Reason
@@ -24,12 +24,17 @@ from twoclocks.sweep.reconcile import mark_lost
 from twoclocks.sweep.run import SweepRun
 from twoclocks.sweep.state import SweepState
 from twoclocks.tasks.steps import deferred
+from twoclocks.tasks.stopping import LONGEST_GRACE_S
 
 AUTOMATION = "twoclocks lease loss"
 HEARTBEAT_MISSED = "twoclocks.heartbeat.missed"
 SILENT_RUN = "The run stopped sending heartbeats, so its lease is taken to be lost."
 OPEN_STATES = ["PENDING", "RUNNING"]
 FLOWS = ["sweep", "resume", "probe", "triage", "patch", "drill"]
+NEVER_STOPPED = "The run was told to stop and did not answer, so its lease is taken to be lost."
+STOP_TAKES_S = 2 * LONGEST_GRACE_S
+"""A run that is alive has ended this long after it was told to stop."""
+_OPEN_TASK_RUNS = TaskRunFilter.model_validate({"state": {"type": {"any_": OPEN_STATES}}})
 
 
 async def our_runs(client: PrefectClient, *states: str, **where: Any) -> list[FlowRun]:
@@ -46,11 +51,12 @@ async def end_dead_runs(client: PrefectClient, ids: Sequence[UUID], why: str) ->
     """Crash those of the flow runs that are still open, and end their open task runs as `LeaseLost`."""
     for run in await our_runs(client, *OPEN_STATES, id={"any_": ids}):
         await client.set_flow_run_state(run.id, Crashed(message=why))
+    await _end_task_runs(client, {"id": {"any_": ids}, "state": {"type": {"any_": ["CRASHED"]}}}, why)
+
+
+async def _end_task_runs(client: PrefectClient, of_flow_runs: dict[str, Any], why: str) -> None:
     while left := await client.read_task_runs(
-        flow_run_filter=FlowRunFilter.model_validate(
-            {"id": {"any_": ids}, "state": {"type": {"any_": ["CRASHED"]}}}
-        ),
-        task_run_filter=TaskRunFilter.model_validate({"state": {"type": {"any_": OPEN_STATES}}}),
+        flow_run_filter=FlowRunFilter.model_validate(of_flow_runs), task_run_filter=_OPEN_TASK_RUNS
     ):
         for task_run in left:
             state = deferred(Deferral(Reason.LEASE_LOST, why), task_run.name)
@@ -85,6 +91,22 @@ async def close_crashed_runs(client: PrefectClient, store: Store) -> None:
             await end_dead_runs(client, [run.id], (run.state and run.state.message) or SILENT_RUN)
             await _defer_intents(store, run)
             await client.update_flow_run(run.id, tags=[*run.tags, tag])
+
+
+async def close_stopped_runs(client: PrefectClient, store: Store) -> None:
+    """The same for runs that were cancelled or paused, and were not there to end themselves."""
+    left_open = await client.read_flow_runs(
+        flow_filter=FlowFilter.model_validate({"name": {"any_": FLOWS}}),
+        flow_run_filter=FlowRunFilter.model_validate({"state": {"type": {"any_": ["CANCELLED", "PAUSED"]}}}),
+        task_run_filter=_OPEN_TASK_RUNS,
+    )
+    for run in [*await our_runs(client, "CANCELLING"), *left_open]:
+        if run.state and (datetime.now(UTC) - run.state.timestamp).total_seconds() > STOP_TAKES_S:
+            await _defer_intents(store, run)
+            await _end_task_runs(client, {"id": {"any_": [run.id]}}, NEVER_STOPPED)
+            if run.state.is_cancelling():
+                await client.set_flow_run_state(run.id, Cancelled(message=NEVER_STOPPED))
+            await client.update_flow_run(run.id, tags={*run.tags, "lease lost"})
 
 
 async def _defer_intents(store: Store, run: FlowRun) -> None:

@@ -21,6 +21,7 @@ from twoclocks.masking import mask_message
 from twoclocks.providers.exchange import Transport
 from twoclocks.signals import on_stop_signal
 from twoclocks.sweep.options import RunOptions
+from twoclocks.tasks.stopping import stop_when_told
 from twoclocks.text import printable
 
 LEASE_ENDS = "TWOCLOCKS_LEASE_ENDS"
@@ -38,9 +39,11 @@ async def open_ledger(ledger: str | None) -> Store:
 
 
 def _one_message(record: logging.LogRecord) -> bool:
-    """In the UI, as on the command line, bad input has no traceback, and a deferral is said once."""
+    """In the UI, bad input has no traceback, a deferral is said once, and a throttle warns."""
     if record.exc_info and isinstance(error := record.exc_info[1], TwoclocksError):
         record.msg, record.args, record.exc_info = printable(str(error)), (), None
+    if str(record.msg).startswith("Finished in state Throttled("):
+        record.levelno, record.levelname = logging.WARNING, "WARNING"
     return not str(record.msg).startswith("Task run failed with state")
 
 
@@ -65,14 +68,17 @@ async def metered(
     clock = Clock()
     ends = (started or clock.monotonic()) + (options.lease or math.inf)
     lease = Lease(clock, min(ends, float(os.environ.get(LEASE_ENDS, math.inf))), options.margin)
-    with _stop_on_signals(lease), _no_log_for_each_task():
-        async with calling(
-            store, lease, transport=transport, label=options.label, concurrency=options.concurrency
-        ) as caller:
+    with _stop_on_signals(lease, options.grace), _no_log_for_each_task():
+        async with (
+            stop_when_told(lease, options.grace, has_worker=LEASE_ENDS in os.environ),
+            calling(
+                store, lease, transport=transport, label=options.label, concurrency=options.concurrency
+            ) as caller,
+        ):
             yield caller
 
 
-def _stop_on_signals(lease: Lease) -> contextlib.AbstractContextManager[None]:
+def _stop_on_signals(lease: Lease, grace_s: float | None) -> contextlib.AbstractContextManager[None]:
     """The first signal lets calls in flight land. The second ends the process; the ledger needs no clean-up."""
     loop = asyncio.get_running_loop()
 
@@ -81,7 +87,7 @@ def _stop_on_signals(lease: Lease) -> contextlib.AbstractContextManager[None]:
         if again and LEASE_ENDS not in os.environ:
             os._exit(Exit.UNFINISHED)
         why = Deferral(Reason.INTERRUPTED, f"The run was stopped by {received.name}.")
-        loop.call_soon_threadsafe(lease.stop, why)
+        loop.call_soon_threadsafe(lease.stop, why, grace_s)
 
     return on_stop_signal(stop)
 

@@ -13,7 +13,7 @@ from twoclocks.ledger.sweeps import IDLE_MARKS, sweep_files, sweep_names
 from twoclocks.sweep.state import SweepState
 from twoclocks.sweep.submitted import due_shards, waiting_units
 from twoclocks.tasks.deployed import start_shard
-from twoclocks.tasks.lost import close_crashed_runs, our_runs
+from twoclocks.tasks.lost import close_crashed_runs, close_stopped_runs, our_runs
 from twoclocks.tasks.parameters import options_from
 
 
@@ -21,6 +21,7 @@ async def name_lost_leases(store: Store) -> None:
     """Name what crashed runs left open. `twoclocks up` does this at once. Any other server leaves it to this flow."""
     async with get_client() as client:
         await close_crashed_runs(client, store)
+        await close_stopped_runs(client, store)
 
 
 async def resume_due_sweeps(store: Store) -> tuple[list[str], list[str]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from twoclocks.calls.learner import Traffic
-from twoclocks.calls.lease import Lease
+from twoclocks.calls.lease import GAVE_UP, Lease
 from twoclocks.calls.limits import Ticket
 from twoclocks.calls.meter import Meter
 from twoclocks.calls.model import Model
@@ -103,11 +103,14 @@ class Account:
             ticket.at = self._clock.monotonic()
             reply = Reply(ReplyKind.TIMEOUT)  # As it stands if whoever waits for it gives up.
             try:
-                reply = await self._transport.send(call.endpoint, request, timeout_s)
+                async with self._lease.within_grace():
+                    reply = await self._transport.send(call.endpoint, request, timeout_s)
             finally:
                 used = self.meter.charge(hold, request, reply)
                 model.pacer.replied(ticket, self._clock.monotonic(), reply)
             charge = used.tokens, None if used.dollars is None else used.nanodollars
+            if reply.kind is ReplyKind.TIMEOUT and self._lease.gave_up:
+                return CallResult(reply, *charge, Deferral(Reason.INTERRUPTED, GAVE_UP))
             if reply.kind is ReplyKind.TIMEOUT and timeout_s < call.endpoint.timeout:
                 if call.purpose not in _TINY and not model.latency.real:
                     model.latency.real.append(timeout_s)  # All that is known of a case: it takes longer.

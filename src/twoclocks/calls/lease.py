@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+from collections.abc import AsyncIterator
 
 from twoclocks.calls.latency import Latency
 from twoclocks.clock import Clock
@@ -11,6 +12,7 @@ from twoclocks.errors import Deferral, Reason
 
 MARGIN_FLOOR_S = 2.0
 MARGIN_COMMITS = 10
+GAVE_UP = "The run was stopped, and the reply did not come within its grace."
 
 
 class Lease:
@@ -24,6 +26,9 @@ class Lease:
         self._commit_s = 0.0
         self._woken = asyncio.Event()
         self._length_s = self.usable_s
+        self._waits: set[asyncio.Timeout] = set()
+        self.gave_up = False
+        """Whether a stop's grace has run out."""
 
     @property
     def margin_s(self) -> float:
@@ -48,10 +53,34 @@ class Lease:
     def commit_took(self, seconds: float) -> None:
         self._commit_s += (seconds - self._commit_s) / 8
 
-    def stop(self, why: Deferral) -> None:
-        """Start nothing more, and wake whatever is waiting. Calls in flight may land."""
+    def stop(self, why: Deferral, grace_s: float | None = None) -> None:
+        """Start nothing more, and wake whatever is waiting. Calls in flight may land, within any `grace_s`."""
         self.stopped = self.stopped or why
         self._woken.set()
+        if grace_s is not None:
+            asyncio.get_running_loop().call_later(grace_s, self._give_up)
+
+    def _give_up(self) -> None:
+        self.gave_up = True
+        self.ends = min(self.ends, self.clock.monotonic())
+        while self._waits:
+            self._waits.pop().reschedule(0)
+
+    @contextlib.asynccontextmanager
+    async def within_grace(self) -> AsyncIterator[None]:
+        """Leave the block, with no error, when a stop's grace runs out."""
+        wait = asyncio.timeout(0 if self.gave_up else None)
+        try:
+            async with wait:
+                if not self.gave_up:
+                    self._waits.add(wait)
+                try:
+                    yield
+                finally:
+                    self._waits.discard(wait)
+        except TimeoutError:
+            if not wait.expired():
+                raise
 
     def refusal(self, needs_s: float = 0.0, wait_s: float = 0.0) -> Deferral | None:
         """Why work of this length may not start after this wait, if it may not."""

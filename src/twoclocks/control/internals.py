@@ -5,13 +5,16 @@ Every flow imports this module, so the slow parts of Prefect are imported by the
 
 import asyncio
 import concurrent.futures
+import contextlib
 import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from prefect._flow_run_suspension import FlowRunSuspensionRequest
 from prefect._internal.result_records import ResultRecord, ResultRecordMetadata
 from prefect.client.orchestration import PrefectClient
+from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.serializers import JSONSerializer
@@ -41,6 +44,13 @@ def send_queued(seconds_left: Callable[[], float]) -> bool:
     while pending and (waiting := sum(queue.qsize() for queue in queues)) < before - 10:
         before, pending = waiting, concurrent.futures.wait(pending, min(seconds_left(), 10.0)).not_done
     return not pending
+
+
+def without_suspension() -> contextlib.AbstractContextManager[object]:
+    """The current flow run's context, in which a Pause does not raise at the start or end of each task run."""
+    context = FlowRunContext.get()
+    assert context is not None
+    return context.model_copy(update={"flow_run_suspension_request": FlowRunSuspensionRequest()})
 
 
 def cached_result(key: str, value: Any) -> bytes:

@@ -41,7 +41,7 @@ def plan_alone(spec: SweepSpec, root: Path, ledger: Store) -> Plan:
 
 async def run_sweep_flow(local: LocalRun, ledger: str | None) -> RunResult:
     """An unfinished sweep is a result too, although its flow run fails."""
-    from prefect.exceptions import FailedRun
+    from prefect.exceptions import CancelledRun, FailedRun
 
     from twoclocks.flows.sweep import sweep
 
@@ -52,7 +52,7 @@ async def run_sweep_flow(local: LocalRun, ledger: str | None) -> RunResult:
     except Exception as error:
         if not results or isinstance(error, TwoclocksError):
             raise
-        if not isinstance(error, FailedRun):
+        if not isinstance(error, FailedRun | CancelledRun):
             local.watcher.say(
                 f"Prefect could not record the end of the run ({error!r}). The ledger is complete."
             )

@@ -14,12 +14,24 @@ from prefect.events.clients import get_events_client
 from twoclocks.control.live import embedded_runs
 from twoclocks.ledger.store import Store
 from twoclocks.tasks.deployed import drop_backlog
-from twoclocks.tasks.lost import HEARTBEAT_MISSED, OPEN_STATES, close_crashed_runs, our_runs
+from twoclocks.tasks.lost import (
+    HEARTBEAT_MISSED,
+    OPEN_STATES,
+    STOP_TAKES_S,
+    close_crashed_runs,
+    close_stopped_runs,
+    our_runs,
+)
 
 _FLOW_RUN = re.compile(r"prefect\.flow-run\.([0-9a-f-]{36})")
 _TICK_S, _ASLEEP_S, _ROUND_S = 1.0, 5.0, 60.0
 _START_S = 90.0
 """A run sends nothing until its process has started and its pull steps are done."""
+
+
+def _not_of_a_deleted_run(record: logging.LogRecord) -> bool:
+    """A run that is deleted takes a moment to stop, and each of its last events would print a warning."""
+    return not re.match(r"Dropping event .* flow run \S+ does not exist", record.getMessage())
 
 
 class HeartbeatWatch:
@@ -42,9 +54,11 @@ class HeartbeatWatch:
             self._next_round = min(self._next_round, time.monotonic() + 2)
 
     async def run(self) -> None:
+        logging.getLogger("prefect.server.services.task_run_recorder").addFilter(_not_of_a_deleted_run)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._every(_TICK_S, self._round))
             group.create_task(self._every(self._lost_after_s / 12, self._find_silent))
+            group.create_task(self._every(self._lost_after_s / 12, self._close_stopped))
             await self._notice_sleep()
 
     async def _notice_sleep(self) -> None:
@@ -81,6 +95,11 @@ class HeartbeatWatch:
                 resource = Resource({"prefect.resource.id": f"prefect.flow-run.{run}"})
                 async with get_events_client() as events:
                     await events.emit(Event(event=HEARTBEAT_MISSED, resource=resource))
+
+    async def _close_stopped(self) -> None:
+        self._allow_for_sleep()
+        if time.monotonic() - self._awake_since > STOP_TAKES_S:
+            await close_stopped_runs(self._client, self._store)
 
     async def _round(self) -> None:
         if time.monotonic() >= self._next_round:

@@ -24,6 +24,7 @@ from twoclocks.errors import BadInput
 from twoclocks.signals import on_stop_signal
 from twoclocks.tasks.deployed import POOL, drop_backlog
 from twoclocks.tasks.process import LEASE_ENDS
+from twoclocks.tasks.stopping import WORKER_PID
 
 POLL_S = 2.0
 SHORTEST_RUN_S = (10.0, 60.0)
@@ -136,6 +137,7 @@ class LeasedWorker(ProcessWorker):
         self, flow_run: FlowRun, configuration: ProcessJobConfiguration, task_status: Any = None
     ) -> ProcessWorkerResult:
         configuration.env[LEASE_ENDS] = str(self._ends)
+        configuration.env[WORKER_PID] = str(os.getpid())
         for level in ("HANDLERS_CONSOLE_LEVEL", "INTERNAL_LEVEL"):  # The UI has the run's logs.
             configuration.env.setdefault(f"PREFECT_LOGGING_{level}", "CRITICAL")
         self.taken += 1

@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Iterator
 from dataclasses import replace
 from typing import Any
 
+from twoclocks.calls.lease import GAVE_UP
 from twoclocks.cases.case import Case
 from twoclocks.deadline import deadline
 from twoclocks.errors import Deferral, EditedMeanwhile, Reason, RepeatableDeferral
@@ -126,13 +127,15 @@ async def _watched(
     try:
         while not (answer.done() or calls.ended.done()):
             own_s, lease_s = app.timeout_s - calls.time.elapsed_s, run.lease.usable_s
-            if lease_s <= 0:
+            if run.lease.gave_up:
+                calls.end(Deferral(Reason.INTERRUPTED, GAVE_UP))
+            elif lease_s <= 0:
                 calls.end(Deferral(Reason.LEASE_ENDING, "The lease ended before the app answered."))
             elif own_s <= 0:
                 calls.end(calls.timed_out())
             else:
                 with contextlib.suppress(TimeoutError):
-                    async with deadline(min(max(own_s, _LEAST_WAIT_S), lease_s)):
+                    async with deadline(min(max(own_s, _LEAST_WAIT_S), lease_s)), run.lease.within_grace():
                         await calls.until_done_or_ended(answer)
                 continue
             answer.cancel()

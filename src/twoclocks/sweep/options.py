@@ -51,6 +51,9 @@ class RunOptions:
     margin: float | None = _option(
         None, "Time kept free at the lease's end; unset, it follows the commits", "TIME"
     )
+    grace: float | None = _option(
+        None, "How long calls in flight may take to land once the run is told to stop", "TIME"
+    )
     shard: int = _option(0, "Which share of the cases this run takes, from 0", "N", 0, is_flag=False)
     shards: int = _option(1, "How many shares of the cases there are", "N", 1, 256, is_flag=False)
 
