@@ -1,5 +1,6 @@
 """`twoclocks view` as a real process, and the case browser that it shares with the one-file report, in Chromium."""
 
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -283,6 +284,19 @@ def test_alone_it_answers_only_reads_from_its_own_pages(site):
         assert {
             client.request(method, "/sweeps/sums").status_code for method in ("POST", "PUT", "DELETE")
         } == {405}
+
+
+def test_a_sweep_made_again_under_its_name_is_read_again(site):
+    def reply():
+        found = httpx.get(f"{site.url}/sweeps/again/case?case=c0", trust_env=False, timeout=60).json()
+        return found["item"]["variants"][0][0]["outcome"]
+
+    for passed, outcome in ((True, "passed"), (False, "wrong")):
+        sweep = Sweep(site.ledger, 1, ["base"], name="again")
+        sweep.result(0, "base", passed, output="same")
+        sweep.commit()
+        until(lambda: reply() == outcome, 30)  # noqa: B023
+        shutil.rmtree(site.ledger / "sweeps/again")
 
 
 def test_under_up_a_link_leads_through_the_login_to_its_case(site, page):

@@ -18,6 +18,8 @@ PAGE_CALL_CHARACTERS = 8_000_000
 LONGEST_TEXT = 4000
 _UNREAD_CHARACTERS = 1000
 """What a reply or a prompt counts as, before it is read."""
+_IMAGE_CHARACTERS = 40_000
+"""What a prompt's images count as. They are not shown, but must be read to build it."""
 
 
 def page_calls(texts: UnitTexts) -> dict[str, Any]:
@@ -45,8 +47,8 @@ def unit_calls(texts: UnitTexts, units: pd.DataFrame, room: float, limit: int | 
     was_sent = units["unit"].isin(table.of(State.INTENT, State.ANSWER, State.TERMINAL)["unit"])
     of_a_model = units["variant"].isin(model_variants(table.plan["spec"]))
     plain = units[was_sent & of_a_model & ~units["unit"].isin(stored.index)]
-    prompts = texts.lengths["case"][plain["scheduled_record"]].fillna(0).set_axis(plain["unit"])
-    sizes = pd.concat([stored, prompts + _UNREAD_CHARACTERS]).reindex(units["unit"]).dropna().astype(int)
+    prompts = _prompt_sizes(texts, plain)
+    sizes = pd.concat([stored, prompts]).reindex(units["unit"]).dropna().astype(int)
     chosen = sizes.index[sizes.cumsum() - sizes < room]
 
     calls: dict[int, Sequence[Call]] = {**calls_so_far(table, replies[replies.isin(chosen)])}
@@ -63,6 +65,14 @@ def unit_calls(texts: UnitTexts, units: pd.DataFrame, room: float, limit: int | 
         else:
             del shown[unit]
     return {"texts": list(page.texts), "units": shown}
+
+
+def _prompt_sizes(texts: UnitTexts, units: pd.DataFrame) -> "pd.Series[float]":
+    """By unit, what its prompt counts as before it is built."""
+    records = units["scheduled_record"]
+    has_images = texts.table.read(["images"], records)["images"].notna()
+    sizes = texts.lengths["case"][records].fillna(0) + _UNREAD_CHARACTERS + has_images * _IMAGE_CHARACTERS
+    return sizes.set_axis(units["unit"])
 
 
 class _Page:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from twoclocks.cases.values import as_text
+from twoclocks.masking import mask_message
 from twoclocks.report.units import page_text
 from twoclocks.results.differences import NOT_SENT, scorer_settings, variant_settings
 from twoclocks.text import excerpt
@@ -81,4 +82,4 @@ def _texts(settings: dict[str, Any]) -> Texts:
                 texts |= {f"{name}.{key}": text for key, text in _texts(others).items()}
             case _ if value != {}:
                 texts[name] = as_text(value)
-    return {name: page_text(text, LONGEST_SETTING) for name, text in texts.items()}
+    return {name: page_text(mask_message(text), LONGEST_SETTING) for name, text in texts.items()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from twoclocks.keys import digest
+from twoclocks.ledger.blobs import content_hash
 from twoclocks.ledger.files import LogFiles
 
 REST_PER_SECOND_READ = 4
@@ -34,7 +35,7 @@ class Readings(Generic[T]):
         key = tuple(log.folder for log in logs)
         kept = self._kept.pop(key, None)
         if kept is None or time.monotonic() >= kept.rests_until:
-            version = digest([log.listing().sizes for log in logs])
+            version = digest(*map(_version, logs))
             if kept is None or kept.version != version:
                 kept = None  # Its memory is free for the next.
                 began, value = time.monotonic(), read()
@@ -44,3 +45,10 @@ class Readings(Generic[T]):
         if len(self._kept) > self._most:
             del self._kept[next(iter(self._kept))]
         return kept
+
+
+def _version(log: LogFiles) -> str:
+    """Each commit holds a random mark, so one of them tells a sweep from an earlier one of the same name."""
+    if not (sizes := log.listing().sizes):
+        return ""
+    return digest(sizes, content_hash(log.get(log.commit_path(sizes.index(min(sizes)) + 1))))
