@@ -24,6 +24,16 @@ def spend_tables(spend: dict[str, Any]) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
+def by_endpoint(table: Table) -> list[Table]:
+    """One of `spend_tables` as narrow tables for a page: one for each day, endpoint and account, newest first."""
+    model, groups = table.header.index("model"), dict[str, list[list[str]]]()
+    for row in table.rows:
+        name = ", ".join(cell for cell in row[model : table.labels] if cell != "-")
+        groups.setdefault(" · ".join(row[:model]), []).append([name, *row[table.labels :]])
+    header = [f"model, {table.header[table.labels - 1]}", *table.header[table.labels :]]
+    return [Table(title, header, rows) for title, rows in reversed(groups.items())]
+
+
 def spend_notes(spend: dict[str, Any]) -> list[str]:
     return [
         f"{row['limit']} of {row['endpoint']} leaves out {row['unpriced']:,} tokens that had no price at the time."

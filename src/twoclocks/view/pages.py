@@ -21,7 +21,7 @@ from twoclocks.report.cases import Cases
 from twoclocks.report.html import render_report
 from twoclocks.report.page import Served, asset, render_page
 from twoclocks.report.ranking import race_finding
-from twoclocks.report.spend import spend_notes, spend_tables
+from twoclocks.report.spend import by_endpoint, spend_notes, spend_tables
 from twoclocks.report.units import UnitTexts
 from twoclocks.results.across import pair_sweeps
 from twoclocks.results.saved import saved_or_new_summary
@@ -103,7 +103,8 @@ class Pages:
 
     def spend(self) -> Page:
         spend = read_spend(self._store, time.time())
-        return self._own("spend.html", tables=spend_tables(spend), notes=spend_notes(spend))
+        sections = {table.title: by_endpoint(table) for table in reversed(spend_tables(spend))}
+        return self._own("spend.html", sections=sections, notes=spend_notes(spend))
 
     def probes(self) -> Page:
         boxes = history(asyncio.run(open_probes(self._store)).state, time.time(), PROBES_SHOWN)
