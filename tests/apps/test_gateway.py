@@ -2,14 +2,18 @@
 
 import asyncio
 import contextlib
+import functools
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import aiohttp
+import httpx
 import pytest
 
 from dialects import AgentWitness
 from engine import failure, files, plan_of, records, sweep, until
+from twoclocks import client_settings
 from twoclocks.calls.caller import calling
 from twoclocks.calls.lease import Lease
 from twoclocks.calls.spend import read_spend
@@ -334,6 +338,10 @@ def test_an_app_that_goes_round_the_gateway_is_not_metered_and_cannot_run_under_
         return "1"
 
     assert sweep(app_plan(model.url, direct, cases=30))["variants"]["app"]["calls"] is None
+    assert (
+        "nothing of that model"
+        in sweep(app_plan(model.url, direct, 2, {"name": "u"}, model="m"))["warnings"][0]
+    )
     capped = app_plan({"url": model.url, "limits": {"tokens_total": 1000}}, direct, 30, {"name": "t"})
     summary = sweep(capped, concurrency=1)
     assert summary["variants"]["app"]["deferrals"] == {"misconfigured": 20}
@@ -382,3 +390,70 @@ def test_a_loop_is_wrong_in_each_named_part_too(model):
 
     summary = sweep(app_plan(model.url, loops_on_one, 2, {"scorer": in_parts}, max_calls=3))
     assert [one["pass_rate"] for one in summary["variants"]["app"]["scorers"].values()] == [0.5, 0.5]
+
+
+def test_an_app_that_is_refused_its_list_of_models_is_not_graded(model):
+    async def looks_first(client, question):
+        headers = {"authorization": f"Bearer {client.environment['OPENAI_API_KEY']}"}
+        async with client.session.get(
+            f"{client.environment['OPENAI_BASE_URL']}/models", headers=headers
+        ) as reply:
+            return await client.say(question) if reply.ok else "Sorry"
+
+    assert "GET /models" in sweep(app_plan(model.url, looks_first))["deferrals"]["misconfigured"]["message"]
+
+
+def test_one_case_on_a_path_that_is_not_taken_stops_no_other(model):
+    async def program(client, question):
+        answer = await client.say(question)
+        return await client.post("/moderations", {}) if "What is 2" in question else answer
+
+    variant = sweep(app_plan(model.url, program, cases=6), concurrency=1)["variants"]["app"]
+    assert (variant["scored"], variant["deferrals"]) == (5, {"misconfigured": 1})
+
+
+def test_a_reply_that_our_cap_cut_off_is_bought_again_once_that_is_lifted(model):
+    model.output_tokens = 2000
+    sweep(app_plan({"url": model.url, "limits": {"tokens_total": 10**6}}))
+    lifted = app_plan({"url": model.url, "limits": {"tokens_total": "unlimited"}}, version="2")
+    assert sweep(lifted)["variants"]["app"]["bounds"] == [0.75, 0.75]
+
+
+def test_the_limits_of_a_judges_endpoint_never_seem_to_hold_for_an_app_elsewhere(model, monkeypatch):
+    endpoint, judged = (
+        {"url": model.url, "limits": {"tokens_total": 9000}},
+        {"scorer": {"type": "judge", "model": "j"}},
+    )
+    monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+    assert app_plan(endpoint, sweep_settings=judged).routes["app"].openai.limits.tokens_total == 9000
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/other")
+    with pytest.raises(BadInput, match="would not hold for them"):
+        app_plan(endpoint, sweep_settings=judged)
+
+
+def ask_in_this_process(settings, question):
+    body = {"model": "own", "messages": [{"role": "user", "content": question}]}
+    headers = {"authorization": f"Bearer {settings['api_key']}"}
+    reply = httpx.post(f"{settings['base_url']}/chat/completions", json=body, headers=headers)
+    return reply.json()["choices"][0]["message"]["content"] if reply.is_success else "Sorry"
+
+
+def test_an_apps_cache_does_not_pass_one_models_answers_for_anothers(model):
+    ask = functools.cache(lambda question: ask_in_this_process(client_settings(), question))
+    app = {"function": lambda case: ask(case["input"])}
+    variants = {name: app | {"model": name} for name in ("small", "large")}
+    found = sweep(plan_of(model.url, 2, variants=variants), concurrency=1)["variants"]
+    assert (found["small"]["scored"], found["large"]["scored"], found["large"]["errors"]) == (2, 0, 2)
+
+
+def test_a_callables_kept_client_or_stray_thread_is_not_graded(model):
+    kept = functools.cache(client_settings)
+
+    def on_a_thread(case):
+        with contextlib.suppress(RuntimeError), ThreadPoolExecutor() as pool:
+            return ask_in_this_process(pool.submit(client_settings).result(), case["input"])
+        return "Sorry"
+
+    variants = {"kept": lambda case: ask_in_this_process(kept(), case["input"]), "threads": on_a_thread}
+    found = sweep(plan_of(model.url, 2, variants=variants), concurrency=1)["variants"]
+    assert [(variant["scored"], variant["deferred"]) for variant in found.values()] == [(1, 1), (0, 2)]

@@ -48,7 +48,11 @@ def run(args: argparse.Namespace) -> int:
             # The lease is the sweep's, not this command's, so even a short one leaves time for the preflight.
             sweep_run.lease = Lease(lease.clock, PROCESS_START + (options.lease or math.inf), options.margin)
             so_far = saved_or_new_summary(sweep_run.log.files)["variants"] if sweep_run.state.plan else {}
-            return assess(sweep_run), estimate_cost(sweep_run, so_far), preflights.warnings()
+            return (
+                assess(sweep_run),
+                estimate_cost(sweep_run, so_far),
+                [*preflights.warnings(), *sweep_run.apps.outside_the_limits()],
+            )
 
     with users_output_to_stderr():
         plan = plan_alone(spec, root, open_store(args.ledger))

@@ -196,11 +196,17 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
     reach = {
         "prompt": [name for name, v in models.items() if v.prompt is None and not (v.messages or v.turns)],
         "system": [name for name in chats if models[name].system is None],
-        "max_tokens": chats,
+        "max_tokens": [*chats, *(name for name in routed if name not in models)],
         **dict.fromkeys(ENDPOINT_FLAGS, at_the_endpoint),
         "timeout": list(models),
         **{limit: [*models, *routed] for limit in LIMITS},
     }
+    accounts = {(endpoint.identity, endpoint.account) for endpoint in spec.endpoints()}
+    if len(accounts) > 1 and _given(args, "dollars_per_day", "dollars_total"):
+        raise BadInput(
+            f"This sweep calls {len(accounts)} accounts, and each would get the flag's whole amount of dollars. "
+            "Share it out under each endpoint's `limits` instead."
+        )
     for setting in _given(args, *reach):
         flag = f"--{setting.replace('_', '-')}"
         reaches_judge = (
@@ -218,10 +224,14 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
 
 
 def _with_caps(spec: "SweepSpec", flags: list[str]) -> "SweepSpec":
-    """Apply `N` to every chat model, and `MODEL=N` to the variant of that name, or those with that model."""
+    """Apply `N` to every chat model and app, and `MODEL=N` to the variant of that name, or those with that model."""
     from twoclocks.providers.params import CAP_FIELDS
 
-    chats = {name: v for name, v in spec.variants.items() if v.is_model and not v.rerank}
+    chats = {
+        name: v
+        for name, v in spec.variants.items()
+        if not v.rerank and (v.is_model or v.endpoint or (spec.endpoint and spec.takes_its_endpoint(v)))
+    }
     caps: dict[str, int] = {}
     for flag in flags:
         name, _, number = flag.rpartition("=")

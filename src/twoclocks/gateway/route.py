@@ -24,6 +24,9 @@ class Route:
     def endpoints(self) -> list[Endpoint]:
         return [endpoint for endpoint in (self.openai, self.anthropic) if endpoint]
 
+    def answers_otherwise_than(self, other: "Route | None") -> bool:
+        return other is not None and self.identity[:3] != other.identity[:3]
+
     def endpoint_for(self, path: str | None) -> Endpoint | None:
         return self.anthropic if path == "/messages" else self.openai
 

@@ -21,6 +21,13 @@ from twoclocks.variants.base import Access
 
 MAX_REQUEST_BYTES = 32 * 2**20
 _PREFIX = "twoclocks-"
+_OWN_KEY = (
+    "The app called the gateway with a key of its own, or with none. It must send the key that it finds in "
+    "OPENAI_API_KEY or ANTHROPIC_API_KEY when it starts."
+)
+_KEPT_CLIENT = (
+    "The function kept the client of an earlier case. Make a new one from client_settings() in each call."
+)
 _NAME_CHARS = 12
 """The start of a token names it in its base URL, so that a request with the wrong key can be traced to its unit."""
 
@@ -66,13 +73,14 @@ class Gateway:
             message = f"The gateway does not forward {http.method} {named}. It takes {', '.join(PATHS)}."
             if http.method == "POST":
                 calls.misconfigured(message)
+            calls.turned_away = message
             return _error(404, message)
         try:
             if (http.content_length or 0) > MAX_REQUEST_BYTES:
-                return _too_large()
+                return _too_large(calls)
             request = app_request(path, _body(await http.read()), http.headers, calls.route, endpoint)
         except web.HTTPRequestEntityTooLarge:
-            return _too_large()
+            return _too_large(calls)
         except (ValueError, RecursionError) as error:
             return _error(400, str(error))
         if request.body.get("background"):
@@ -89,9 +97,12 @@ class Gateway:
         keys = [headers.get("x-api-key"), headers.get("api-key"), headers.get("authorization", "")[7:]]
         if calls := next((self._units[key] for key in keys if key and key in self._units), None):
             return calls
-        if not any(key and key.startswith(_PREFIX) for key in keys):
-            for token, calls in self._units.items():
-                calls.wrong_key |= http.path.startswith(f"/{_name(token)}/")
+        is_stale = any(key and key.startswith(_PREFIX) for key in keys)
+        for token, calls in self._units.items():
+            if is_stale and calls.in_our_process:
+                calls.turned_away = _KEPT_CLIENT
+            elif not is_stale and http.path.startswith(f"/{_name(token)}/"):
+                calls.turned_away = _OWN_KEY
         return None
 
 
@@ -135,8 +146,9 @@ def _response(request: Request, reply: Reply) -> web.Response:
     )
 
 
-def _too_large() -> web.Response:
-    return _error(413, f"The request is larger than the gateway's limit of {MAX_REQUEST_BYTES >> 20} MiB.")
+def _too_large(calls: UnitCalls) -> web.Response:
+    calls.turned_away = f"The request is larger than the gateway's limit of {MAX_REQUEST_BYTES >> 20} MiB."
+    return _error(413, calls.turned_away)
 
 
 def _error(status: int, message: str) -> web.Response:

@@ -15,10 +15,12 @@ from twoclocks.gateway.differences import NewValues
 from twoclocks.gateway.requests import metered
 from twoclocks.gateway.route import Route
 from twoclocks.gateway.timing import AppTime
+from twoclocks.ledger.calls import ReplyRecord
 from twoclocks.providers.config import Endpoint
 from twoclocks.providers.exchange import Exchange, Reply, ReplyKind, Request
 from twoclocks.text import count
 
+_REFUSALS_TO_HALT = 8
 _NO_PATIENCE_S = 0.25
 """An app that hangs up sooner than this did not mean to wait for the reply."""
 
@@ -40,6 +42,10 @@ class AppStatus:
     checked: asyncio.Event = field(default_factory=asyncio.Event)
     halt: Deferral | None = None
     answers: int = 0
+    refused: int = 0
+    """How many units the gateway has found `misconfigured`."""
+    called: set[str] = field(default_factory=set)
+    """The keys of the units that have made a call."""
 
 
 @dataclass(eq=False)
@@ -68,7 +74,9 @@ class UnitCalls:
         self.route, self._app = route, app
         self.calls: list[AppCall] = []
         self.ended: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
-        self.wrong_key = False
+        self.in_our_process = False
+        self.turned_away: str | None = None
+        """Why the gateway refused a request. If the app makes no call at all, that is why, and it is not graded."""
         self._recorded, self._max_attempts, self._timeout_s = recorded, max_attempts, timeout_s
         self._lease = recorded.caller.lease
         self.clock = self._lease.clock
@@ -92,8 +100,13 @@ class UnitCalls:
         await asyncio.wait([task, self.ended], return_when=asyncio.FIRST_COMPLETED)
 
     def misconfigured(self, message: str) -> None:
-        self.end(why := Deferral(Reason.MISCONFIGURED, message))
-        self._app.halt = self._app.halt or why
+        """One odd case must not stop the others, so the app is halted only while nothing has gone right."""
+        if not self.ended.done():
+            self.end(why := Deferral(Reason.MISCONFIGURED, message))
+            app = self._app
+            app.refused += 1
+            if not app.checked.is_set() or (app.refused >= _REFUSALS_TO_HALT and not app.answers):
+                app.halt = app.halt or why
 
     def timed_out(self) -> Deferral:
         return Deferral(Reason.TIMEOUT, f"The app gave no answer in {format_duration(self._timeout_s)}.")
@@ -108,6 +121,7 @@ class UnitCalls:
             call = AppCall(self._recorded.next_key(fingerprint), endpoint, request)
             call.task = asyncio.create_task(self._get_reply(call, self.time.call_began()))
             same.append(call)
+            self._app.called.add(self._recorded.unit.get("key", ""))
             self.calls.append(call)
         if call:
             call.waiting_since.append(began := self.clock.monotonic())
@@ -136,7 +150,7 @@ class UnitCalls:
         try:
             new_values = self._new_values.of(call.request.body)
             record = await self._recorded.recall(call.key)
-            if record and (record.body or not call.request.verbatim):
+            if record and await self._still_stands(record, call):
                 # A replay is so quick that calls which were side by side may now come one after another.
                 began_s = min(began_s, began_s if record.began_s is None else record.began_s)
                 call.reply = recorded_reply(record)
@@ -147,6 +161,13 @@ class UnitCalls:
             self.end(error)
         finally:
             self.time.call_ended(began_s + (call.reply.latency_s if call.reply else 0.0))
+
+    async def _still_stands(self, record: ReplyRecord, call: AppCall) -> bool:
+        """Not if its body was withheld, or it was cut off by a cap of ours that would no longer be sent."""
+        if record.cut_by_our_cap:
+            account = await self._recorded.caller.account(call.endpoint)
+            return bool(record.body) and account.meter.caps_spend(call.request.model)
+        return bool(record.body) or not call.request.verbatim
 
     async def _buy(self, call: AppCall, **columns: object) -> None:
         """The app sees a throttle as a slow call. Each try is a call of its own in the ledger."""
@@ -195,11 +216,8 @@ class UnitCalls:
                 "reply is kept for the next attempt. A longer timeout in the app's client avoids this."
             )
             self.end(Deferral(Reason.THROTTLED, message, self.clock.wall()))
-        if self.wrong_key and not self.calls:
-            self.misconfigured(
-                "The app called the gateway with a key of its own, or with none. It must send the key that it "
-                "finds in OPENAI_API_KEY or ANTHROPIC_API_KEY when it starts."
-            )
+        if self.turned_away and not self.calls:
+            self.misconfigured(self.turned_away)
 
     def abandon(self) -> None:
         for call in self.calls:

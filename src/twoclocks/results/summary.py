@@ -52,7 +52,9 @@ def summarize_table(
             max_tokens=own_cap(params[variant]),
             default_cap=variant in plan.get("default_cap", []),
         )
-        warnings += variant_warnings(variant, variants[variant], params[variant])
+        warnings += variant_warnings(
+            variant, variants[variant], params[variant], plan["spec"]["variants"][variant]
+        )
     for variant, events in app_events(table):
         variants[variant].update({"stopped": events.stopped, "diverged": events.diverged})
         warnings += events.warnings

@@ -13,7 +13,9 @@ from twoclocks.text import count, excerpt
 _ROOMY_CAP = 4096
 
 
-def variant_warnings(name: str, variant: VariantSummary, params: dict[str, Any]) -> Iterator[str]:
+def variant_warnings(
+    name: str, variant: VariantSummary, params: dict[str, Any], settings: dict[str, Any]
+) -> Iterator[str]:
     own_cap, in_doubt = variant["max_tokens"], variant["cut_before_answer"]
     cap = f"max_tokens {own_cap}" if own_cap else "the default max_tokens"
     if in_doubt:
@@ -32,6 +34,12 @@ def variant_warnings(name: str, variant: VariantSummary, params: dict[str, Any])
             f"{name}: the format seems to be the trouble, rather than the model: {variant['no_answer']:,} replies "
             "have no answer in the form that the scorer reads. Ask for that form in the prompt, or choose "
             "another scorer, which calls no variant again."
+        )
+    model = settings.get("model") if settings.keys() & {"function", "command"} else None
+    if model and variant["calls"] is None and variant["answers"]:
+        yield (
+            f"{name}: no answer came through a call to {excerpt(model, 80)}, so these figures say nothing of that "
+            "model. The app may keep a cache, or name its provider's address itself."
         )
     if len(served := variant["served_models"]) > 1:
         models = ", ".join(f"{excerpt(model, 80)} ({units:,})" for model, units in list(served.items())[:5])

@@ -15,6 +15,7 @@ from twoclocks.gateway.route import Route
 from twoclocks.gateway.server import Gateway
 from twoclocks.gateway.timing import AppTime
 from twoclocks.gateway.unit import PastLimit, UnitCalls
+from twoclocks.ledger.sweeps import Error
 from twoclocks.providers.exchange import Ask, Exchange
 from twoclocks.sweep.answers import with_calls
 from twoclocks.sweep.plan import Unit
@@ -37,6 +38,9 @@ class _ThroughGateway:
     @property
     def exchanges(self) -> list[Exchange]:
         return self._calls.exchanges
+
+    def misconfigured(self, message: str) -> None:
+        self._calls.misconfigured(message)
 
     def new_access(self) -> Access | None:
         return self._gateway.new_access(self._calls.route) if self._gateway else None
@@ -89,7 +93,8 @@ async def _answer(run: SweepRun, unit: Unit, app: App, case: Case) -> Transcript
         [r.call_key for r in run.state.app_replies.get(unit.key, ())],
     )
     calls = UnitCalls(recorded, route or Route(None, None), run.options.max_attempts, app.timeout_s, status)
-    began = run.clock.monotonic()
+    function = run.plan.spec.variants[unit.variant].function
+    calls.in_our_process, began = bool(function and function.given), run.clock.monotonic()
     try:
         answer = await _watched(
             run, app, calls, app.answer(case, unit.repeat, _ThroughGateway(calls, gateway))
@@ -111,6 +116,12 @@ async def _answer(run: SweepRun, unit: Unit, app: App, case: Case) -> Transcript
         except NoAnswer as error:
             error.transcript = with_calls(Transcript(""), calls.exchanges, latency_s)
             raise
+        if not calls.calls and (other := run.apps.called_instead(unit)):
+            raise NoAnswer(
+                Error.FUNCTION_ERROR,
+                f"The app answered with no call, though it needed one for this case as {other}. It seems to have "
+                "kept that variant's answer. Turn its cache off, and run `twoclocks resolve NAME --errors`.",
+            )
     run.app_latency.real.append(run.clock.monotonic() - began)
     run.apps.answered(unit.variant)
     transcript = replace(

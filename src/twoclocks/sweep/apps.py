@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import math
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 from twoclocks.calls.lease import Lease
 from twoclocks.errors import BadInput, Deferral, Reason
 from twoclocks.gateway.route import Route
 from twoclocks.gateway.server import Gateway
 from twoclocks.gateway.unit import AppStatus
-from twoclocks.sweep.plan import Plan
+from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.routes import has_limits
 from twoclocks.sweep.state import SweepState
 from twoclocks.variants.base import App
@@ -38,6 +38,15 @@ class Apps:
                     "longer set, or a model or judge has taken the sweep's endpoint. Give the variant that "
                     "`endpoint` as its own, which keeps its answers. To run it with no meter, use a new --name."
                 )
+
+    def outside_the_limits(self) -> Iterator[str]:
+        """Says of each app that the sweep's endpoint has limits which do not hold for it."""
+        if not ((endpoint := self._plan.spec.endpoint) and has_limits(endpoint)):
+            return
+        for name, variant in self._plan.spec.variants.items():
+            route = self._plan.routes.get(name)
+            if variant.kind in ("function", "command") and not (route or variant.endpoint):
+                yield f"{name} is not metered, so no limit holds for it. To change that, give it an `endpoint`."
 
     async def gateway(self) -> Gateway:
         if not self._gateway:
@@ -89,6 +98,18 @@ class Apps:
                 "and limits hold nothing. Its client must take its address and key from OPENAI_BASE_URL and "
                 "OPENAI_API_KEY, or their Anthropic twins. If it seldom calls a model, run it again.",
             )
+
+    def called_instead(self, unit: Unit) -> str | None:
+        """A variant that runs the same app on another model, and has made calls for the unit's case."""
+        plan, own = self._plan, self._plan.spec.variants[unit.variant]
+        per_case = len(plan.variants) * plan.spec.repeats
+        for other in plan.units[unit.position * per_case : (unit.position + 1) * per_case]:
+            route, its = plan.routes.get(other.variant), plan.spec.variants[other.variant]
+            if route and route.answers_otherwise_than(plan.routes.get(unit.variant)) and its.is_same_app(own):
+                status = self._state.units.get(other.key)
+                if other.key in self.status[other.variant].called or (status and status.called):
+                    return other.variant
+        return None
 
     def _never_calls(self, name: str) -> bool:
         return self.status[name].answers >= _ANSWERS_WITH_NO_CALL and name not in self._state.calling_apps

@@ -76,6 +76,8 @@ async def _work(run: SweepRun, caller: Caller, steps: Steps) -> Deferral | None:
         )
     if note := reuse_note(run.options, run.stored, run.unfinished()):
         steps.say(note)
+    for warning in run.apps.outside_the_limits():
+        steps.say(warning)
     finished = [unit for unit in run.units if run.state.is_finished(run.status(unit))]
 
     preflights = await steps.run("preflight_probe", lambda: preflight(run))

@@ -47,6 +47,9 @@ def _route(spec: SweepSpec, name: str) -> Route | None:
         params = spec.params | variant.params
     else:
         endpoints, params = _from_environment(), variant.params
+        if spec.endpoint and any(endpoints):
+            openai, anthropic = (_beside(spec.endpoint, name, one) for one in endpoints)
+            endpoints = openai, anthropic
     if not any(endpoints):
         if given := [setting for setting in _NEED_A_ROUTE if getattr(variant, setting)]:
             raise BadInput(
@@ -58,6 +61,18 @@ def _route(spec: SweepSpec, name: str) -> Route | None:
     if changed := [field for field in _READ_BY_THE_APP if field in params]:
         raise BadInput(f"params: remove `{changed[0]}`; that is for the app of {name} to choose.")
     return Route(*endpoints, variant.model, params, variant.max_calls, variant.max_tokens_total)
+
+
+def _beside(sweeps: Endpoint, app: str, own: Endpoint | None) -> Endpoint | None:
+    """The sweep's endpoint, if the environment names the same. Its limits must not seem to hold for another."""
+    if own and own.url == sweeps.url:
+        return sweeps
+    if own and has_limits(sweeps):
+        raise BadInput(
+            f"The calls of {app} would go to {own.url}, as the environment says, and the limits of the sweep's "
+            "endpoint would not hold for them. Give the variant an `endpoint`, or a `model` to use the sweep's."
+        )
+    return own
 
 
 def _from_environment() -> tuple[Endpoint | None, Endpoint | None]:

@@ -69,6 +69,8 @@ class UnitStatus:
     not_before: float | None = None
     wait_s: float | None = None
     """From the deferral to `not_before`, which no later step of the wall clock changes."""
+    called: bool = False
+    """Whether its app has bought a reply."""
     failed_with: str | None = None
     """The reason of the last deferral that followed a call, under this key or the one before an edit."""
 
@@ -248,6 +250,7 @@ class SweepState(LogState):
                 self.replies[place] = record.commit
             if record.purpose == "case":
                 self.calling_apps.add(status.variant)
+                status.called = True
                 prompt = record.usage["prompt"] if record.usage else 0
                 self.app_replies[record.key].append(
                     AppReply(record.call_key, record.model, prompt, record.tokens)

@@ -39,6 +39,9 @@ class AppCalls(Protocol):
     def exchanges(self) -> list[Exchange]:
         """The calls that have had their replies so far."""
 
+    def misconfigured(self, message: str) -> None:
+        """The app's calls cannot be metered as it is written, so the unit is deferred whatever it answers."""
+
     def new_access(self) -> Access | None:
         """A token that no unit has had. None if the app is left alone, since its calls have nowhere to go."""
 

@@ -60,10 +60,15 @@ class InThisProcess(Runner):
     async def run(
         self, columns: dict[str, Any], variables: dict[str, str], calls: AppCalls | None
     ) -> tuple[Outcome, str]:
-        access = calls.new_access() if calls else None
+        access, loop = calls.new_access() if calls else None, asyncio.get_running_loop()
+
+        def astray(message: str) -> None:
+            if calls:
+                loop.call_soon_threadsafe(calls.misconfigured, message)
+
         with (
             calls.admit(access) if calls else contextlib.nullcontext(),
-            using(access.environment if access else None),
+            using(access.environment if access else {}, astray),
         ):
             call = self._code.call(copy.deepcopy(columns), **copy.deepcopy(self._args))
             return await outcome_of(call, keep_value=calls is not None), ""

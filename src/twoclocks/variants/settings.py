@@ -68,6 +68,12 @@ class VariantSettings(Prompting):
         """Whether it is a plain model. An app that names a `model` is not."""
         return self.kind == "model"
 
+    def is_same_app(self, other: Self) -> bool:
+        def program(variant: Self) -> object:
+            return variant.function and variant.function.ref, variant.args, variant.command, variant.folder
+
+        return program(self) == program(other)
+
     @model_validator(mode="before")
     @classmethod
     def _short_forms(cls, given: Any) -> Any:
