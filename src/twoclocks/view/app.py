@@ -98,7 +98,7 @@ def _wanted(request: Request) -> Wanted:
         variant=given.get("variant", ""),
         tag=given.get("tag", ""),
         page=int(page[:12]) if page.isdecimal() else 1,
-        case=given.get("case"),
+        case=given.get("case", ""),
     )
 
 

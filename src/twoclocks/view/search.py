@@ -35,7 +35,7 @@ class Wanted:
     variant: str
     tag: str
     page: int
-    case: str | None
+    case: str
 
 
 class CaseSearch:
@@ -43,7 +43,7 @@ class CaseSearch:
 
     def __init__(self, cases: Cases) -> None:
         self.cases, self._units, self._ids = cases, cases.texts.units, cases.filters.case_ids
-        self._case_of_unit = pd.Series(self._ids.get_indexer(self._units["case_id"]), self._units.index)
+        self._case_of_unit = self._units.groupby("case_id", sort=False).ngroup()
         self._found: dict[str, NDArray[np.bool_]] = {}
 
     def page(self, wanted: Wanted) -> dict[str, Any]:
