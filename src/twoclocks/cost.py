@@ -1,7 +1,7 @@
 """What one answer took, as first recorded."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar
 
@@ -102,3 +102,13 @@ def total(parts: Iterable[_Count | None]) -> _Count | None:
             return None
         known.append(part)
     return sum(known[1:], known[0]) if known else None
+
+
+def exact_dollars(amount: float) -> str:
+    return f"${amount:.12f}".rstrip("0").rstrip(".")
+
+
+def against_limit(amount: float, limit: float, shown: Callable[[float], str]) -> tuple[bool, str, str]:
+    """Whether the amount is within the limit, that in words, and the amount as it is `shown`."""
+    passed = round(amount, 12) <= limit  # A sum of prices may miss its limit by the last bit.
+    return passed, f"{shown(amount)}, {'within' if passed else 'over'} {shown(limit)}", shown(amount)

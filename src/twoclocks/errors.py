@@ -114,3 +114,7 @@ class RepeatableDeferral(Deferral):
 
 class LastingDeferral(Deferral):
     """One that the same call would only meet again, so it is not dispatched anew in this run."""
+
+
+NOT_CONVERTED = "this row has a check that was not converted"
+"""How a scorer's error begins if an import left a marker in the case, so that reopening the unit cannot help."""

@@ -230,7 +230,10 @@ def test_gates_in_the_file_and_in_python(witness):
         CheckFailed, match=r"even.small: b is below the minimum pass rate of 50%: 3 passed of 7"
     ):
         result.check()
-    result.check({"even.small": "40%"}, min_pass_rate=0.7)
+    with pytest.raises(CheckFailed, match="minimum pass rate of 50%"):
+        result.check({"even.small": "40%"})
+    own = SweepResult({name: value for name, value in summary.items() if name != "gate"}, 0, "")
+    own.check({"even.small": "40%"}, min_pass_rate=0.7)
     with pytest.raises(CheckFailed, match=r"even.absent: b has no unit with such a score"):
         result.check({"even.small": "40%", "even.absent": 1})
     with pytest.raises(BadInput, match="Choose from right, even"):

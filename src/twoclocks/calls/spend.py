@@ -25,7 +25,7 @@ def read_spend(store: Store, now: float) -> dict[str, Any]:
 
 
 def _amounts(use: Use) -> dict[str, Any]:
-    return {name: getattr(use, name) for name in ("requests", "tokens", "estimated", "dollars")}
+    return {name: getattr(use, name) for name in ("requests", "tokens", "estimated", "dollars", "unpriced")}
 
 
 def _standing(state: AccountState, limit: Limit, now: float) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def _standing(state: AccountState, limit: Limit, now: float) -> dict[str, Any]:
     if limit.in_dollars:
         amounts = {name: nanodollars / NANO for name, nanodollars in amounts.items()}
         amounts["unpriced"] = sum(
-            use.tokens - use.priced
+            use.unpriced
             for on, use in state.totals.items()
             if limit.scope in (ALL_MODELS, on.model) and (limit.for_all_time or on.day == today)
         )

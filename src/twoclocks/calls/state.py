@@ -69,8 +69,12 @@ class Use:
 
     @property
     def dollars(self) -> float | None:
-        """None if some of the tokens have no price."""
-        return self.nanodollars / NANO if self.priced >= self.tokens else None
+        """What the priced tokens cost, or None if there are only others."""
+        return self.nanodollars / NANO if self.priced or self.nanodollars or not self.tokens else None
+
+    @property
+    def unpriced(self) -> int:
+        return max(self.tokens - self.priced, 0)
 
 
 _counts = operator.attrgetter("requests", "tokens", "estimated", "nanodollars", "priced")

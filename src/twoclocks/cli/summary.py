@@ -70,6 +70,7 @@ def report_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{name}", metavar="FILE", help=purpose)
     group.add_argument(
         "--min-pass-rate",
+        action="append",
         metavar="RATE",
         help="exit 1 unless each candidate, or the only variant, surely reaches this rate or mean score (0.8 or 80%%)",
     )
@@ -140,5 +141,7 @@ def _gates(args: argparse.Namespace) -> dict[str, Any]:
         if not name:
             raise BadInput(f"--gate takes SCORER=RATE or SCORER={NOT_WORSE}, not {flag[:40]!r}.")
         wanted.setdefault(name, []).append(one)
-    minimum = None if args.min_pass_rate is None else rate(args.min_pass_rate, "--min-pass-rate")
+    minimum, *others = {rate(given, "--min-pass-rate") for given in args.min_pass_rate or ()} or [None]
+    if others:
+        raise BadInput("--min-pass-rate is given two rates. Keep one.")
     return {"min_pass_rate": minimum, "fail_if_worse": args.fail_if_worse, "gates": read_gates(wanted)}

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections import Counter
 from itertools import islice
 from typing import Any, TextIO
 from xml.sax.saxutils import escape, quoteattr
@@ -144,13 +145,16 @@ def _sweep_checks(summary: Summary) -> list[tuple[str, str | None, str]]:
     """A test for each gate, and an error if the sweep is unfinished, which skipped units alone would leave green."""
     kinds = {"passed": None, "failed": "failure", "open": "skipped"}
     several = len(summary["scorers"]) > 1
+    gates = summary["gate"]["checks"] if "gate" in summary else []
+    names = [f"{c['gate']}: {c['variant']}" + (f", {c['scorer']}" if several else "") for c in gates]
+    times = Counter(names)
     checks = [
         (
-            f"{check['gate']}: {check['variant']}" + (f", {check['scorer']}" if several else ""),
+            name + (f", {check.get('limit', 0) * 100:g}%" if times[name] > 1 else ""),
             kinds[check["status"]],
             check["message"],
         )
-        for check in (summary["gate"]["checks"] if "gate" in summary else [])
+        for name, check in zip(names, gates, strict=True)
     ]
     return checks if summary["complete"] else [("complete", "error", wording.headline(summary)), *checks]
 

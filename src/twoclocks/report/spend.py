@@ -13,8 +13,17 @@ def spend_tables(spend: dict[str, Any]) -> list[Table]:
     several_accounts = len(accounts) > len(dict(accounts))
     where = ["endpoint", "account", "model"] if several_accounts else ["endpoint", "model"]
     limits = [row | {"resets": row["resets"] and format_time(row["resets"])} for row in spend["limits"]]
-    use = [row | {"dollars": "unknown" if row["dollars"] is None else row["dollars"]} for row in spend["use"]]
+    use = [
+        row
+        | {
+            "dollars": "unknown" if row["dollars"] is None else row["dollars"],
+            "unpriced tokens": row["unpriced"],
+        }
+        for row in spend["use"]
+    ]
     dollars = ["dollars"] if any(row["tokens"] and row["dollars"] is not None for row in spend["use"]) else []
+    if dollars and any(row["unpriced"] for row in use):
+        dollars.append("unpriced tokens")
     tables = [
         _table(
             "Used", use, ["day", *where, "label", "purpose"], ["requests", "tokens", "estimated", *dollars]

@@ -58,7 +58,11 @@ class UnitTexts:
         totals = records[["unit", "tokens"]].assign(**counts).groupby("unit").sum()
         added = totals.join(moves.groupby("unit").last())
         units = units.drop(columns=added.columns, errors="ignore").join(added, on="unit")
-        units = read_costs(self.table).added_to(units)
+        costs = read_costs(self.table)
+        units = costs.added_to(units)
+        # A score that was carried over, or made from stored replies, has calls that were not sent for this unit.
+        behind_scores = units["unit"].map(costs.judges["calls"]).fillna(0).astype(int)
+        units["judge_calls"] = units["judge_calls"].clip(lower=behind_scores)
         units["last_record"] = units.index
         units["output_record"] = units["output_record"].fillna(units["last_record"]).astype(int)
         units["variant"] = units["variant"].cat.set_categories(list(self.table.plan["spec"]["variants"]))

@@ -97,7 +97,8 @@ def old_answers(summary: Summary) -> list[str]:
         return []
     oldest, newest = summary["answered_at"]
     ages = dict.fromkeys(format_duration(max(round(time.time() - at), 1)) for at in (newest, oldest))
-    made = "made no call to a variant" if summary["judge_calls"] else "made no call"
+    judged = summary["judge_calls"] or any(variant["judges"] for variant in summary["variants"].values())
+    made = "made no call to a variant" if judged else "made no call"
     return [
         f"The latest run {made}: these answers are {' to '.join(ages)} old, the newest from {format_time(newest)}."
         + (" --fresh calls again." if summary["complete"] else "")

@@ -1,10 +1,20 @@
 """One sweep against another: what can be paired, and the summary of those pairs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from twoclocks.errors import BadInput
 from twoclocks.ledger.files import LogFiles
-from twoclocks.results.differences import Outline, common_cases, differences, outline, paired_names
+from twoclocks.results.differences import (
+    PRICES,
+    Outline,
+    common_cases,
+    differences,
+    outline,
+    paired_names,
+    scorer_changes,
+)
+from twoclocks.results.gates import gated
 from twoclocks.results.joined import Side, joined_log
 from twoclocks.results.summary import summarize, summarize_table
 from twoclocks.results.summary_types import Compared, Difference, Summary
@@ -20,6 +30,7 @@ class SweepPair:
     after: Side
     files: LogFiles
     differences: list[Difference]
+    unlike_scorers: list[str]
 
     def summary(self, margin: float | None = None) -> Summary:
         """The joined log's, but for what only each sweep knows of itself: its runs, and how to go on."""
@@ -30,10 +41,13 @@ class SweepPair:
         lost = [run for one in own for run in one["lost_runs"]]
         resume = [one["command"] for one in own if one["command"] and not one["complete"]]
         resolve = [one["resolve_command"] for one in own if one["resolve_command"]]
-        return {
+        pair: Summary = {
             **summary,
             "compared": Compared(
-                baseline=own[0]["sweep"], candidate=own[1]["sweep"], differences=self.differences
+                baseline=own[0]["sweep"],
+                candidate=own[1]["sweep"],
+                unlike_scorers=self.unlike_scorers,
+                differences=self.differences,
             ),
             "ranking": [],
             "lost_runs": lost,
@@ -42,6 +56,7 @@ class SweepPair:
             "command": "; ".join(resume) or None,
             "resolve_command": summary["resolve_command"] and ("; ".join(resolve) or None),
         }
+        return gated(pair)  # The margin's check was made before it was known how the scorers differ.
 
 
 def pair_sweeps(baseline: LogFiles, candidate: LogFiles) -> SweepPair:
@@ -61,6 +76,13 @@ def pair_sweeps(baseline: LogFiles, candidate: LogFiles) -> SweepPair:
         if not len(shared):
             why = excerpt(" ".join(one["message"] for one in found if one["kind"] == kind), 600)
             raise BadInput(f"{old.name} and {new.name} have no {kind} in common. {why}")
+    changes = {name: scorer_changes(old, new, was, name) for was, name in scorers}
+    regraded = [
+        (was, name)
+        for was, name in scorers
+        if changes[name] == [PRICES] and new.scorers[name]["settings"]["type"] == "dollars"
+    ]
+    found = [_as_compared(one, new.name, dict(regraded).values()) for one in found]
     before, after = (
         Side(
             table,
@@ -68,11 +90,22 @@ def pair_sweeps(baseline: LogFiles, candidate: LogFiles) -> SweepPair:
             summarize_table(table),
             [names[at] for names in variants],
             [names[at] for names in scorers],
+            [names[at] for names in regraded],
         )
         for at, (table, one) in enumerate(zip(tables, (old, new), strict=True))
     )
     found += (Difference(kind="settings", name=None, message=said) for said in _of_settings(before, after))
-    return SweepPair(before, after, joined_log(before, after, common), found)
+    changed = [name for was, name in scorers if changes[name] and (was, name) not in regraded]
+    return SweepPair(before, after, joined_log(before, after, common), found, changed)
+
+
+def _as_compared(one: Difference, later: str, regraded: Collection[str]) -> Difference:
+    """The difference, with what a comparison does about it."""
+    if one["kind"] == "prices":
+        return one | {"message": f"{one['message']} Both sweeps get the same, {later}'s if it has them."}
+    if one["kind"] == "scorer" and one["name"] in regraded:
+        return one | {"message": f"The scorer {one['name']} grades both sweeps again, at the same prices."}
+    return one
 
 
 def _paired_scorers(old: Outline, new: Outline) -> tuple[list[tuple[str, str]], list[Difference]]:
@@ -98,11 +131,10 @@ def _of_settings(before: Side, after: Side) -> list[str]:
             f"The sweeps have {repeats[0]} and {repeats[1]} repeats, and each counts with its first "
             f"{count(min(repeats), 'repeat')}."
         )
-    old, new = (side.spec.get("prices", {}) for side in (before, after))
-    if models := [model for model in old | new if old.get(model) != new.get(model)]:
+    if after.spec.get("gates") or after.spec.get("no_worse_than"):
+        name = after.outline.name
         said.append(
-            f"The prices of {excerpt(', '.join(models))} differ. "
-            f"Both sweeps get the same, {after.outline.name}'s if it has them."
+            f"The gates in the file of {name} are not applied here: `twoclocks summary {name}` does that."
         )
     said += (
         f"{side.outline.name} may stop early, so the test is the anytime-valid one, "

@@ -1,6 +1,7 @@
 """From any scorer's table of units to the observations that verdicts are made from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ def paired_observations(
 ) -> dict[str, Observations]:
     """Each variant's observations of the same questions. The first variant is the baseline."""
     units = comparable(units, variants, anytime=anytime, pairwise=pairwise)
-    return {name: observations(units[units["variant"] == name], anytime=anytime) for name in variants}
+    results = {name: observations(units[units["variant"] == name], anytime=anytime) for name in variants}
+    return results | {variants[0]: replace(results[variants[0]], is_tie=pairwise)}
 
 
 def comparable(

@@ -58,8 +58,10 @@ def model_variants(spec: dict[str, Any]) -> list[str]:
     return [name for name, variant in spec["variants"].items() if not any(map(variant.get, _APPS))]
 
 
-def read_costs(table: SweepTable) -> Costs:
-    spec, units, results = table.plan["spec"], table.units, table.of(State.ANSWER, State.TERMINAL)
+def read_costs(table: SweepTable, prices: dict[str, Any] | None = None) -> Costs:
+    """Any `prices` take the place of the sweep's own."""
+    spec = table.plan["spec"] | ({"prices": prices} if prices else {})
+    units, results = table.units, table.of(State.ANSWER, State.TERMINAL)
     has_output = results["reason"].isna() | (results["reason"] == Error.SCORER_ERROR)
     outputs = results.loc[has_output & results["unit"].isin(units["unit"]), ["unit", "variant", "latency_s"]]
     answers = outputs.drop_duplicates("unit", keep="last")

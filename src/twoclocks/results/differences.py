@@ -8,6 +8,7 @@ import pandas as pd
 
 from twoclocks.keys import digest
 from twoclocks.results.case_cells import EXPECTED, case_cells
+from twoclocks.results.repriced import rests_on_prices
 from twoclocks.results.scores import scorer_details
 from twoclocks.results.summary_types import Difference
 from twoclocks.results.table import SweepTable
@@ -16,18 +17,27 @@ from twoclocks.text import count, excerpt
 _SHARED_SETTINGS = ("endpoint", "prompt", "system", "messages", "turns", "tools", "params")
 NOT_SENT = {"limits", "model_limits", "timeout", "api_key_env", "account", "reset_zone"}
 """An endpoint's settings that change no answer."""
+PRICES = "the prices that it goes by"
 _EXAMPLES = 3
 
 
 @dataclass(frozen=True)
 class Outline:
-    """What is needed of a sweep to tell it from another. `call_keys` are by variant and case id."""
+    """What is needed of a sweep to tell it from another. `call_keys` are by variant and case id.
+
+    `priced` names the scorers whose grades rest on prices.
+    """
 
     name: str
     plan: dict[str, Any]
     cells: pd.DataFrame
     call_keys: "pd.Series[str]"
     served: dict[str, set[str]]
+    priced: set[str]
+
+    @property
+    def prices(self) -> dict[str, Any]:
+        return self.plan["spec"].get("prices") or {}
 
     @property
     def variants(self) -> dict[str, dict[str, Any]]:
@@ -69,6 +79,11 @@ def outline(table: SweepTable) -> Outline:
         case_cells(table),
         keys[keys["repeat"] == 0].set_index(["variant", "case_id"])["call_key"].dropna(),
         {str(variant): set(rows["served_model"]) for variant, rows in served},
+        {
+            name
+            for name, one in scorer_settings(table.plan).items()
+            if rests_on_prices(table, one["settings"])
+        },
     )
 
 
@@ -100,7 +115,7 @@ def differences(before: Outline, after: Outline) -> list[Difference]:
         said |= {name: f"is only in {after.name}" for name in new if name not in dict(pairs).values()}
         for was, name in pairs:
             if kind == "scorer":
-                changes = _scorer_changes(old[was], new[name])
+                changes = scorer_changes(before, after, was, name)
             else:
                 changes = _variant_changes(before, after, (was, name), common)
             if changes := changes + [f"its name, which was {was}"] * (was != name):
@@ -109,6 +124,9 @@ def differences(before: Outline, after: Outline) -> list[Difference]:
             Difference(kind=kind, name=name, message=f"The {kind} {name} {words}.")  # type: ignore[typeddict-item]
             for name, words in said.items()
         ]
+    if models := [m for m in before.prices | after.prices if before.prices.get(m) != after.prices.get(m)]:
+        message = f"The prices of {excerpt(', '.join(models))} differ."
+        found.append(Difference(kind="prices", name=None, message=message))
     return found
 
 
@@ -127,13 +145,21 @@ def _of_cases(before: Outline, after: Outline, common: "pd.Index[str]") -> Itera
             yield f"Only the cases of {one.name} have the columns: {excerpt(', '.join(columns))}."
 
 
-def _scorer_changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    """Format 1 kept only a scorer's settings, and its scorers were all at version 1."""
+def scorer_changes(before: Outline, after: Outline, was: str, name: str) -> list[str]:
+    """How a pair of scorers differ. Format 1 kept only a scorer's settings, and its scorers were all at version 1."""
+    old, new = before.scorers[was], after.scorers[name]
     if "digest" in old and old["digest"] == new.get("digest"):
         return []
     changes = _changed_settings(old["settings"], new["settings"])
     if not changes and old.get("version", 1) != new.get("version", 1):
         return ["the release that graded with it"]
+    if before.prices != after.prices and new["settings"].get("type") in ("dollars", "checks"):
+        # Such a scorer's digest covers the prices, so it cannot show whether a judge's endpoint changed as well.
+        if "model" in new["settings"] and "endpoint" not in new["settings"]:
+            changes += _changed_settings(
+                *({"endpoint": one.plan["spec"].get("endpoint")} for one in (before, after))
+            )
+        return changes + [PRICES] * (name in after.priced)
     return changes or ["its code, its judge or the columns that it reads"] * (
         "digest" in old and "digest" in new
     )

@@ -1,6 +1,6 @@
 """What the leading scorer's results decide: the comparisons, the ranking, the race, and which variants may stop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -30,6 +30,8 @@ class Findings:
     ahead: Ahead
     best: Best | None
     decided: set[str]
+    at_own_margin: list[Comparison] = field(default_factory=list)
+    """The comparisons at the sweep's own margin, if another was asked for."""
 
 
 def read_findings(
@@ -59,7 +61,8 @@ def read_findings(
         )
         decided = {c["candidate"] for c in own if c["decided_after"]}
         decided |= {names[0]} if len(decided) == len(names) - 1 else set()
-    return Findings(margin, comparisons, compared.ahead(), best, decided)
+    at_own_margin = compared.against(baseline, own_margin) if own_margin and own_margin != margin else []
+    return Findings(margin, comparisons, compared.ahead(), best, decided, at_own_margin)
 
 
 def _check(names: list[str], scorers: list[ScoreTable], baseline: str, margin: float | None) -> None:
@@ -90,7 +93,10 @@ class _Compared:
         self._records, self._names, self._numeric = table.records, names, leader.numeric
         self._anytime = table.plan["spec"].get("stop", "at_end") != "at_end"
         self._units = comparable(leader.units, names, anytime=self._anytime, pairwise=leader.pairwise)
-        self._results = paired_observations(self._units, names, anytime=self._anytime)
+        self._pairwise = leader.pairwise
+        self._results = paired_observations(
+            self._units, names, anytime=self._anytime, pairwise=self._pairwise
+        )
 
     def against(self, baseline: str, margin: float | None, family: int = 1) -> list[Comparison]:
         if self._units.empty:
@@ -114,4 +120,4 @@ class _Compared:
         records, units = self._records, self._units
         stops = records.index[(records["variant"] == candidate) & (records["reason"] == Reason.DECIDED)]
         then = units.assign(value=units["value"].mask(units.index > stops.min()))
-        return paired_observations(then, self._names, anytime=True)
+        return paired_observations(then, self._names, anytime=True, pairwise=self._pairwise)

@@ -1,10 +1,12 @@
 """The CI gate. It is judged on the bounds, so a missing result never helps a sweep through."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from twoclocks.results.gate_settings import NOT_WORSE, Gates
 from twoclocks.results.margin_gate import margin_check
 from twoclocks.results.summary_types import Check, Gate, Summary
+from twoclocks.results.verdicts import Comparison
 from twoclocks.text import percent, span
 
 Status = Literal["passed", "failed", "open"]
@@ -18,30 +20,29 @@ def gated(
     min_pass_rate: float | None = None,
     fail_if_worse: bool = False,
     gates: Gates | None = None,
+    judged: Sequence[Check] = (),
 ) -> Summary:
     """The summary with its `gate`, if one is asked for. The baseline is judged only when it stands alone.
 
-    `min_pass_rate` is for the leading scorer, and `fail_if_worse` for all. A check takes the place of one of the
-    same kind on the same scorer that the summary already has, from the sweep file.
+    `min_pass_rate` is for the leading scorer, and `fail_if_worse` for all. Every gate holds: these, the checks
+    that are already `judged`, and those that the summary has from the sweep file.
     """
     leader, names = next(iter(summary["scorers"])), list(summary["variants"])
     candidates = [c["candidate"] for c in summary["comparisons"]] or names[1:] or names
-    checks = list(summary["gate"]["checks"]) if "gate" in summary else []
-    if fail_if_worse:
-        checks += [
-            _worse_check(summary, scorer, c["candidate"], must_detect=False)
-            for c in summary["comparisons"]
-            for scorer in c["scorers"]
-            if scorer != leader
-            and not any((k["gate"], k["scorer"]) == ("fail_if_worse", scorer) for k in checks)
-        ]
+    checks = [
+        _worse_check(summary, scorer, name, must_detect=False)
+        for scorer in (list(summary["scorers"])[1:] if fail_if_worse else [])
+        for name in candidates
+    ]
+    # Where `not_worse` is asked of the same scorer, its stricter check comes later and so is the one kept.
+    checks += [*judged, *(summary["gate"]["checks"] if "gate" in summary else [])]
     wanted = [(leader, one) for one in (min_pass_rate, fail_if_worse and NOT_WORSE) if one]
     wanted += [(scorer, one) for scorer, own in (gates or {}).items() for one in own]
     for scorer, one in wanted:
         checks += [
             _worse_check(summary, scorer, name)
             if isinstance(one, str)
-            else _rate_check(summary, scorer, name, one)
+            else _rate_check(summary, scorer, name, one) | {"limit": one}
             for name in candidates
         ]
     if summary["no_worse_than"]:
@@ -49,7 +50,8 @@ def gated(
     if not checks:
         return summary
     order = {name: place for place, name in enumerate(summary["scorers"])}
-    checks = list({(check["gate"], check["scorer"], check["variant"]): check for check in checks}.values())
+    distinct = {(c["gate"], c["scorer"], c["variant"], c.get("limit")): c for c in checks}
+    checks = [_unless_graded_apart(summary, check) for check in distinct.values()]
     checks.sort(key=lambda check: order.get(check["scorer"], len(order)))
     statuses = {check["status"] for check in checks}
     status: Status = "failed" if "failed" in statuses else "open" if "open" in statuses else "passed"
@@ -66,6 +68,18 @@ def _check(
 ) -> Check:
     named = f"{scorer}: " if list(summary["scorers"]) != [scorer] else ""
     return Check(gate=gate, scorer=scorer, variant=variant, status=status, message=f"{named}{variant} {said}")
+
+
+def _unless_graded_apart(summary: Summary, check: Check) -> Check:
+    """Two sweeps' scores say nothing of which is worse unless one scorer gave both. A rate is the candidate's own."""
+    compared, scorer = summary.get("compared"), check["scorer"].partition(".")[0]
+    if not compared or scorer not in compared["unlike_scorers"] or check["gate"] == "min_pass_rate":
+        return check
+    said = (
+        f"cannot be checked against {compared['baseline']}, since the scorer {scorer} differs between them. "
+        f"Run {compared['baseline']} again with the scorer of {compared['candidate']}, which grades its stored answers."
+    )
+    return check | _check(summary, check["gate"], check["scorer"], check["variant"], "failed", said)
 
 
 def _status(summary: Summary, *, passed: bool, failed: bool) -> Status:
@@ -108,36 +122,46 @@ def _margin_check(summary: Summary, scorer: str, name: str) -> Check:
 
 
 def _worse_check(summary: Summary, scorer: str, name: str, *, must_detect: bool = True) -> Check:
-    """The check of one candidate. With `must_detect`, it fails if even one with nothing right would pass it."""
+    """The check of one candidate.
+
+    If even one with nothing right would not be found worse, it passes only without `must_detect`, and then only
+    if the candidate is sure not to trail.
+    """
     by_scorer = next((c["scorers"] for c in summary["comparisons"] if c["candidate"] == name), {})
     if (comparison := by_scorer.get(scorer)) is None:
-        status = _status(summary, passed=False, failed=False)
+        status = _status(summary, passed=not must_detect, failed=False)
         return _check(
             summary, "fail_if_worse", scorer, name, status, "shares no such score with the baseline."
         )
     worse, could_be = comparison["verdict"] == "worse", comparison["could_be_worse"]
     checked = comparison["worse_is_detectable"] or comparison["verdict"] == "better"
-    remedy = ""
+    excused, remedy = not must_detect and comparison["bounds"][0] >= -_ROUNDING, ""
     if worse:
         finding = "is worse than {}"
     elif could_be:
         finding = "could be worse than {}, depending on unscored or cut-off units"
     elif checked:
         finding = "is not found worse than {}"
+    elif excused:
+        finding = "does not trail {}, though no answers could have been found worse"
     else:
         finding = "could not have been found worse than {}, whatever it answered"
-        which = (
-            "passes"
-            if not summary["scorers"][scorer]["score_range"]
-            else "gets the top score for, or more with lower scores"
-        )
-        remedy = f" This gate needs at least {comparison['losses_needed']} distinct cases that the baseline {which}."
+        remedy = f" This gate needs at least {_cases_needed(summary, scorer, comparison)}."
     return _check(
         summary,
         "fail_if_worse",
         scorer,
         name,
-        _status(summary, passed=(checked or not must_detect) and not could_be, failed=worse),
+        _status(summary, passed=(checked or excused) and not could_be, failed=worse),
         f"{finding.format(comparison['baseline'])}: "
         f"{comparison['wins']:,} won and {comparison['losses']:,} lost of {comparison['pairs']:,} paired.{remedy}",
     )
+
+
+def _cases_needed(summary: Summary, scorer: str, comparison: Comparison) -> str:
+    cases = f"{comparison['losses_needed']} {'clusters' if summary['cluster'] else 'distinct cases'}"
+    if summary["scorers"][scorer]["pairwise"]:
+        return cases
+    if summary["scorers"][scorer]["score_range"]:
+        return f"{cases} that the baseline gets the top score for, or more with lower scores"
+    return f"{cases} that the baseline passes"

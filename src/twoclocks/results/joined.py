@@ -19,6 +19,7 @@ from twoclocks.ledger.files import LogFiles, Row
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import LAYOUT, RESULT_COLUMNS, State
 from twoclocks.results.differences import Outline
+from twoclocks.results.repriced import grades_at
 from twoclocks.results.scores import score_tables
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import SweepTable, cluster_column, to_rows
@@ -30,13 +31,17 @@ _ROWS_PER_BATCH = 1024
 
 @dataclass(frozen=True)
 class Side:
-    """One of the two sweeps, with its own names for the paired `variants` and `scorers`, in the pairs' order."""
+    """One of the two sweeps, with its own names for the paired `variants` and `scorers`, in the pairs' order.
+
+    The `regraded` scorers are limits in dollars, which are applied again at the prices that both sweeps get.
+    """
 
     table: SweepTable
     outline: Outline
     summary: Summary
     variants: list[str]
     scorers: list[str]
+    regraded: list[str]
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -59,10 +64,8 @@ def joined_log(before: Side, after: Side, common: "pd.Index[str]") -> LogFiles:
     """Its plan also has `pairs` of a baseline and a candidate, and the variants that their own sweep has `decided`."""
     repeats = min(side.spec.get("repeats", 1) for side in (before, after))
     cases = _joined_cases(before, after, common)
-    plan, writers = (
-        _joined_plan(before, after, repeats),
-        [_Writer(s, cases, repeats) for s in (before, after)],
-    )
+    plan = _joined_plan(before, after, repeats)
+    writers = [_Writer(side, cases, repeats, plan["spec"]["prices"]) for side in (before, after)]
     order = {name: place for place, name in enumerate(plan["spec"]["variants"])}
     scheduled = sorted(
         (row for writer in writers for row in writer.scheduled()),
@@ -92,7 +95,7 @@ def _joined_plan(before: Side, after: Side, repeats: int) -> dict[str, Any]:
         "repeats": repeats,
         # A sweep that may stop has chosen its size by its results, which only the anytime-valid test allows for.
         "stop": "when_decided" if before.may_have_stopped or after.may_have_stopped else "at_end",
-        "prices": before.spec.get("prices", {}) | after.spec.get("prices", {}),
+        "prices": before.outline.prices | after.outline.prices,
     }
     capped = [side.label(name) for side in (before, after) for name in side.table.plan.get("default_cap", [])]
     return {
@@ -149,8 +152,8 @@ def _joined_cases(before: Side, after: Side, common: "pd.Index[str]") -> dict[st
 class _Writer:
     """One side's rows of the joined log. Its units keep their history, and get the scores of the paired scorers."""
 
-    def __init__(self, side: Side, cases: dict[str, Row], repeats: int) -> None:
-        self._side, self._cases, units = side, cases, side.units
+    def __init__(self, side: Side, cases: dict[str, Row], repeats: int, prices: dict[str, Any]) -> None:
+        self._side, self._cases, self._prices, units = side, cases, prices, side.units
         paired = units["variant"].isin(side.variants) & units["case_id"].isin(list(cases))
         self._units = units[paired & (units["repeat"] < repeats)]
         self._keys = set(self._units["key"])
@@ -201,10 +204,16 @@ class _Writer:
                 rows["judge_cost"] = None
             stands = (units["own"] | (units["state"] == State.TERMINAL)) & (units["outcome"] != "pending")
             stands &= rows["state"].isin(_SCORES)
-            yield {
+            scores = {
                 number: row | {"scorer": name} if is_there else None
                 for number, row, is_there in zip(units.index, to_rows(rows), stands, strict=True)
             }
+            if name in self._side.regraded:
+                limit = self._side.outline.scorers[name]["settings"]["max"]
+                for number, grade in grades_at(table, self._prices, limit).items():
+                    if score := scores.get(number):
+                        score |= grade
+            yield scores
 
 
 def _with_leading_score(terminal: Row, score: Row | None) -> Iterator[Row]:

@@ -11,6 +11,7 @@ def margin_check(comparison: Comparison, scorer: str, *, complete: bool) -> Chec
     shown = comparison["no_worse"]
     return Check(
         gate="no_worse_than",
+        limit=comparison["margin"],
         scorer=scorer,
         variant=comparison["candidate"],
         status="passed" if shown else "failed" if shown is False or complete else "open",

@@ -6,6 +6,7 @@ import numpy as np
 
 from twoclocks.results.bounded_mean import Values, weights
 from twoclocks.results.sequential import StoppingRule
+from twoclocks.results.unit_value import TIE
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Observations:
     `lowest` and `highest` are its mean if every unit in doubt counted for 0, or 1.
     Clusters have `sizes`, in cases, and count by them. A rule that stops a sweep cannot know which cases a scorer
     will skip, so it goes by `weight`: the scheduled size, as a share of the largest.
+    The baseline of a pairwise scorer `is_tie`: it stands at a half throughout.
     """
 
     earned: Values
@@ -24,11 +26,15 @@ class Observations:
     highest: Values
     sizes: Values | None = None
     weight: Values | None = None
+    is_tie: bool = False
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """The differences that were seen, and each scheduled observation's lowest and highest possible one."""
+    """The differences that were seen, and each scheduled observation's lowest and highest possible one.
+
+    They run from -1 to 1, as every test assumes, and `scale` is the difference in scores that 1 stands for.
+    """
 
     seen: Values
     lowest: Values
@@ -36,6 +42,7 @@ class Pairing:
     seen_sizes: Values | None
     sizes: Values | None
     weight: Values | None = None
+    scale: float = 1.0
 
     @property
     def difference(self) -> float | None:
@@ -57,7 +64,15 @@ def pair(baseline: Observations, candidate: Observations) -> Pairing:
     both = (baseline.scored > 0) & (candidate.scored > 0)
     seen = candidate.earned[both] / candidate.scored[both] - baseline.earned[both] / baseline.scored[both]
     leads = (seen, candidate.lowest - baseline.highest, candidate.highest - baseline.lowest)
+    scale = TIE if baseline.is_tie or candidate.is_tie else 1.0
     # The same scores, added in another order, are a tie.
-    seen, lowest, highest = (lead.round(12) for lead in leads)
+    seen, lowest, highest = ((lead / scale).round(12) for lead in leads)
     sizes = baseline.sizes
-    return Pairing(seen, lowest, highest, None if sizes is None else sizes[both], sizes, baseline.weight)
+    return Pairing(
+        seen, lowest, highest, None if sizes is None else sizes[both], sizes, baseline.weight, scale
+    )
+
+
+def scaled_margin(margin: float, scale: float) -> float:
+    """The margin as a share of the largest difference that there can be. The tests need it to be below 1."""
+    return min(margin / scale, max(margin, 0.999))

@@ -2,7 +2,7 @@
 
 import shlex
 
-from twoclocks.errors import Exit, Reason
+from twoclocks.errors import NOT_CONVERTED, Exit, Reason
 from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.sweeps import State
 from twoclocks.results import format1
@@ -12,11 +12,12 @@ from twoclocks.results.causes import causes
 from twoclocks.results.costs import read_costs
 from twoclocks.results.findings import read_findings
 from twoclocks.results.gates import gated
+from twoclocks.results.margin_gate import margin_check
 from twoclocks.results.ranking import ranking
 from twoclocks.results.rates import variant_summary
 from twoclocks.results.runs import lost_runs, made_no_call, read_runs
 from twoclocks.results.scorer_summaries import add_scorers, has_errors
-from twoclocks.results.scores import score_tables
+from twoclocks.results.scores import ScoreTable, score_tables
 from twoclocks.results.summary_types import Summary
 from twoclocks.results.table import SweepTable, cluster_column, read_table, tally, variant_params
 from twoclocks.results.unit_value import own_cap
@@ -26,7 +27,7 @@ __all__ = ["Summary", "exit_status", "gated_status", "summarize", "summarize_tab
 
 
 def summarize(files: LogFiles, *, baseline: str | None = None, margin: float | None = None) -> Summary:
-    """A `baseline` or a `margin` takes the place of the sweep's own in its comparisons and gates."""
+    """A `baseline` or a `margin` takes the place of the sweep's own in its comparisons. Both margins are gates."""
     return summarize_table(read_table(files), baseline=baseline, margin=margin)
 
 
@@ -113,9 +114,10 @@ def summarize_table(
     )
     add_scorers(summary, scorers)
     summary["resolve_command"] = _resolve_command(
-        name, origin["ledger"], Reason.HELD in deferrals, has_errors(summary)
+        name, origin["ledger"], Reason.HELD in deferrals, any(map(_may_pass_if_reopened, scorers.values()))
     )
-    return gated(summary, gates=plan["spec"].get("gates"))
+    own_margin = [margin_check(c, leader.name, complete=summary["complete"]) for c in found.at_own_margin]
+    return gated(summary, gates=plan["spec"].get("gates"), judged=own_margin)
 
 
 def exit_status(summary: Summary) -> Exit:
@@ -127,6 +129,12 @@ def exit_status(summary: Summary) -> Exit:
 def gated_status(summary: Summary) -> Exit:
     failed = "gate" in summary and summary["gate"]["status"] == "failed"
     return Exit.FAILED if failed else exit_status(summary)
+
+
+def _may_pass_if_reopened(scorer: ScoreTable) -> bool:
+    """Whether it has an error other than a check that was not converted, which only an edit of the case mends."""
+    messages = scorer.units["message"][scorer.units["outcome"] == "error"]
+    return any(NOT_CONVERTED not in str(message) for message in messages.unique())
 
 
 def _resolve_command(name: str, ledger: str | None, held: bool, errors: bool) -> str | None:

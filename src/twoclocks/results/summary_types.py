@@ -109,6 +109,9 @@ class ScorerSummary(TypedDict):
 
 
 class Check(TypedDict):
+    """`limit` is the rate or the margin that was asked for."""
+
+    limit: NotRequired[float]
     gate: Literal["min_pass_rate", "fail_if_worse", "no_worse_than"]
     scorer: str
     variant: str
@@ -124,14 +127,17 @@ class Gate(TypedDict):
 class Difference(TypedDict):
     """One way in which two sweeps differ. `name` is the scorer's or the variant's."""
 
-    kind: Literal["cases", "scorer", "variant", "settings"]
+    kind: Literal["cases", "scorer", "variant", "prices", "settings"]
     name: str | None
     message: str
 
 
 class Compared(TypedDict):
+    """The `unlike_scorers` graded each sweep in another way, so no gate that compares the two can pass on them."""
+
     baseline: str
     candidate: str
+    unlike_scorers: list[str]
     differences: list[Difference]
 
 

@@ -70,6 +70,8 @@ def read_trend(store: Store, patterns: Sequence[str]) -> Trend:
         )
         for name, variant in summary["variants"].items():
             for scorer, rate in variant["scorers"].items():
+                if rate["not_applicable"] == rate["scheduled"]:  # As for a pairwise scorer's baseline.
+                    continue
                 earlier = points.setdefault((name, scorer), [])
                 marks, joined = _gaps(summary, rate), False
                 if before and earlier:
@@ -114,5 +116,5 @@ def _gaps(summary: Summary, rate: ScorerRate) -> list[str]:
 
 def _changed(changes: list[Difference], variant: str, scorer: str) -> list[str]:
     """A part of a score, `SCORER.PART`, changes with its scorer."""
-    own = {("cases", None), ("scorer", scorer.partition(".")[0]), ("variant", variant)}
+    own = {("cases", None), ("prices", None), ("scorer", scorer.partition(".")[0]), ("variant", variant)}
     return list(dict.fromkeys(f"{c['kind']} changed" for c in changes if (c["kind"], c["name"]) in own))

@@ -12,7 +12,7 @@ from twoclocks.results.bounded_mean import weights
 from twoclocks.results.fixed_sample import ALPHA
 from twoclocks.results.label_types import CorrectedDifference
 from twoclocks.results.no_worse import more_cases_needed, no_worse_at_end
-from twoclocks.results.pairing import Observations, Pairing, pair
+from twoclocks.results.pairing import Observations, Pairing, pair, scaled_margin
 from twoclocks.results.sequential import StoppingRule, anytime_interval
 
 __all__ = ["Comparison", "Observations", "Verdict", "compare_anytime", "compare_at_end"]
@@ -94,13 +94,13 @@ def compare_at_end(
     seen = [fixed_sample.paired_p_value(p.seen, numeric=numeric, sizes=p.seen_sizes) for p in pairings]
     highest = fixed_sample.holm([min(p_above(p.lowest), p_above(-p.highest)) for p in pairings])
     lowest = [min(p_above(p.highest), p_above(-p.lowest)) for p in pairings]
-    # A candidate that earned nothing would trail by all that the baseline has earned.
-    detectable = p_above(baseline.lowest) * len(rows) <= alpha
+    detectable = p_above(-_total_loss(baseline).highest) * len(rows) <= alpha
     needed = next(n for n in range(1, _MOST_LOSSES) if fixed_sample.mcnemar(0, n) * len(rows) <= alpha)
     for index, (row, pairing) in enumerate(zip(rows, pairings, strict=True)):
         row["worse_is_detectable"], row["losses_needed"] = detectable, needed
         if margin:
-            _add_margin(row, pairing, margin, no_worse_at_end(pairing, margin, len(rows)), len(rows))
+            no_worse = no_worse_at_end(pairing, scaled_margin(margin, pairing.scale), len(rows))
+            _add_margin(row, pairing, margin, no_worse, len(rows))
         if not row["pairs"]:
             continue
         sizes = pairing.seen_sizes
@@ -108,7 +108,10 @@ def compare_at_end(
         row["p_value"], row["p_adjusted"] = seen[index], min(1.0, fixed_sample.holm(seen)[index] * family)
         row["interval"] = list(fixed_sample.difference_interval(pairing.seen, numeric=numeric, sizes=sizes))
         row["detectable_difference"] = fixed_sample.detectable_difference(
-            pairing.seen, fixed_sample.z_score(alpha / len(rows)), numeric=numeric, sizes=sizes
+            pairing.seen,
+            fixed_sample.z_score(alpha / len(rows)),
+            numeric=numeric and not baseline.is_tie,
+            sizes=sizes,
         )
         at_worst = [*lowest[:index], p_above(-pairing.lowest), *lowest[index + 1 :]]
         row["could_be_worse"] = fixed_sample.holm(at_worst)[index] <= alpha
@@ -116,7 +119,23 @@ def compare_at_end(
             row["verdict"] = "better" if row["bounds"][0] > 0 else "worse"
         elif fixed_sample.holm(lowest)[index] > alpha:
             row["verdict"] = "no_difference_found"
-    return rows
+    return list(map(_in_scores, rows, pairings))
+
+
+def _total_loss(baseline: Observations) -> Pairing:
+    """The pairing with a candidate that earned nothing."""
+    nothing = np.zeros(len(baseline.lowest))
+    return pair(baseline, replace(baseline, lowest=nothing, highest=nothing))
+
+
+def _in_scores(row: Comparison, pairing: Pairing) -> Comparison:
+    """The row with its differences taken from the pairing's scale to that of the scores."""
+    scale = pairing.scale
+    row["difference"] = row["difference"] and row["difference"] * scale
+    row["detectable_difference"] = row["detectable_difference"] and row["detectable_difference"] * scale
+    row["interval"] = row["interval"] and [end * scale for end in row["interval"]]
+    row["bounds"] = [end * scale for end in row["bounds"]]
+    return row
 
 
 def compare_anytime(
@@ -144,9 +163,8 @@ def compare_anytime(
             return stopped if stopped.verdict else rule
         return rule
 
-    nothing, all_lost = np.zeros(len(baseline.lowest)), StoppingRule(tests)
-    total_loss = pair(baseline, replace(baseline, lowest=nothing, highest=nothing))
-    detectable = "worse" in total_loss.played(StoppingRule(tests)).reached
+    all_lost = StoppingRule(tests)
+    detectable = "worse" in _total_loss(baseline).played(StoppingRule(tests)).reached
     all_lost.extend(np.full(_MOST_LOSSES, -1.0), np.full(_MOST_LOSSES, -1.0))
     for row, pairing in zip(rows, pairings, strict=True):
         row["test"], row["worse_is_detectable"] = "anytime", detectable
@@ -154,10 +172,12 @@ def compare_anytime(
         if row["difference"] is not None:
             _add_anytime_verdict(row, pairing, played(row, pairing, partial(StoppingRule, tests)), tests)
         if margin:
-            rule = played(row, pairing, partial(StoppingRule, len(rows), margin))
+            rule = played(
+                row, pairing, partial(StoppingRule, len(rows), scaled_margin(margin, pairing.scale))
+            )
             _add_margin(row, pairing, margin, rule.verdict and rule.verdict == "better", len(rows))
             row["decided_after"] = rule.decided_after
-    return rows
+    return list(map(_in_scores, rows, pairings))
 
 
 def _add_anytime_verdict(row: Comparison, pairing: Pairing, rule: StoppingRule, tests: int) -> None:
@@ -188,4 +208,6 @@ def _add_margin(
     row["margin"], row["no_worse"], row["more_cases_needed"] = margin, no_worse, None
     if no_worse is None:
         anytime = row["test"] == "anytime"
-        row["more_cases_needed"] = more_cases_needed(pairing, margin, candidates, anytime=anytime)
+        row["more_cases_needed"] = more_cases_needed(
+            pairing, scaled_margin(margin, pairing.scale), candidates, anytime=anytime
+        )

@@ -14,7 +14,7 @@ from twoclocks.cases.case import Case
 from twoclocks.cases.header import listed_columns
 from twoclocks.cases.literals import structure
 from twoclocks.cases.values import as_text
-from twoclocks.errors import BadInput
+from twoclocks.errors import NOT_CONVERTED, BadInput
 from twoclocks.masking import mask
 from twoclocks.providers.exchange import Ask
 from twoclocks.scoring.base import QuestionReader, Score, Scorer
@@ -102,7 +102,9 @@ class Checks(QuestionReader):
         if self.partly_converted and not group.unconverted:
             return Score.not_applicable("all of this row's checks were converted")
         if group.unconverted and not self.partly_converted:
-            raise ValueError(f"this row has a check that was not converted: {'; '.join(group.unconverted)}")
+            raise ValueError(
+                f"{NOT_CONVERTED}: {'; '.join(group.unconverted)}. Replace or delete it in the case file."
+            )
         if not group.members:
             return Score.not_applicable("this row has no checks")
         return await _graded(group, case, transcript, ask)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from twoclocks.cases.case import Case
-from twoclocks.cost import Cost
+from twoclocks.cost import Cost, against_limit, exact_dollars
 from twoclocks.providers.exchange import Ask
 from twoclocks.scoring.base import Score, Scorer
 from twoclocks.settings import Seconds
@@ -36,9 +36,7 @@ class CostLimit(Scorer):
         return await self.grade(case, Transcript(output), ask)
 
     async def grade(self, case: Case, transcript: Transcript, ask: Ask) -> Score:
-        amount = self._measured(transcript.cost)
-        passed, shown = amount <= self.max, self._shown(amount)
-        why = f"{shown}, {'within' if passed else 'over'} {self._shown(self.max)}"
+        passed, why, shown = against_limit(self._measured(transcript.cost), self.max, self._shown)
         return Score(passed, why, shown, stands_if_cut=True)
 
 
@@ -84,7 +82,7 @@ class Dollars(CostLimit):
     def _measured(self, cost: Cost) -> float:
         if cost.dollars is None:
             raise ValueError("the cost of this answer is unknown: it needs a count of tokens and a price")
-        return round(cost.dollars, 12)  # A sum of prices may miss its limit by the last bit.
+        return cost.dollars
 
     def _shown(self, amount: float) -> str:
-        return f"${amount:.12f}".rstrip("0").rstrip(".")
+        return exact_dollars(amount)

@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -124,6 +125,11 @@ class Python(Scorer):
     def _one_score(self, result: Any) -> Score:
         if isinstance(result, Score):
             return Score.not_applicable(as_text(result.why))
+        number = result.get("value") if isinstance(result, Mapping) and "passed" not in result else result
+        if isinstance(number, Real) and number != number:
+            raise ValueError(
+                f"{self.function.ref} gave NaN, which is no score. Return a number, or `Score.not_applicable(why)`."
+            )
         result = plain(result)
         if isinstance(result, bool):
             return Score(result, f"the function returned {result}")

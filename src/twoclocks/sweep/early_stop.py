@@ -7,6 +7,7 @@ import numpy as np
 
 from twoclocks.errors import Deferral, Reason
 from twoclocks.results.bounded_mean import Values
+from twoclocks.results.pairing import scaled_margin
 from twoclocks.results.sequential import StoppingRule
 from twoclocks.results.unit_value import TIE, cut_before_answer, unit_value
 from twoclocks.sweep.plan import Plan, Unit
@@ -124,6 +125,7 @@ class WhenDecided(EarlyStop):
 
     def __init__(self, plan: Plan, status: Callable[[Unit], UnitStatus], answered_to: int) -> None:
         super().__init__(plan, status, answered_to)
+        self._scale = TIE if plan.scorer.needs_baseline else 1.0  # As in the summary's `Pairing`.
         # An earlier run may have decided across units that it gave up on. Look for that, then start afresh
         # for whatever is still open, since this run may yet score those units.
         self._start()
@@ -141,14 +143,14 @@ class WhenDecided(EarlyStop):
         return self._rules if variant == self._names[0] else self._names[:1]
 
     def _start(self) -> None:
-        candidates, margin = self._names[1:], self._plan.spec.no_worse_than or 0.0
+        candidates, margin = self._names[1:], scaled_margin(self._plan.spec.no_worse_than or 0.0, self._scale)
         self._next = 0
         self._rules = {
             name: StoppingRule(len(candidates), margin) for name in candidates if name not in self.decided
         }
 
     def _observe(self, end: int) -> None:
-        lowest, highest = self._ranges(self._next, end, skipping=True)
+        lowest, highest = (ends / self._scale for ends in self._ranges(self._next, end, skipping=True))
         # A copy of an earlier case is no new evidence.
         new = np.array(
             [self._units(start, start + 1)[0].cluster is None for start in self._starts[self._next : end]]

@@ -14,6 +14,7 @@ from twoclocks.sweep.dispatch import AttemptUnits
 from twoclocks.sweep.plan import Unit
 from twoclocks.sweep.preflight_share import PURPOSE, SHARE, PreflightShare
 from twoclocks.sweep.run import SweepRun
+from twoclocks.sweep.scorers import NamedScorer
 from twoclocks.variants.model import ModelVariant
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ async def preflight(run: SweepRun) -> Preflights:
     needed = [
         (run.accounts[name], run.plan.variants[name]) for name in run.calls_left() if name in run.accounts
     ]
-    needed += [(account, judge) for account, judge, _ in run.judges()]
+    needed += [(run.scores_left.accounts[one], one.judge) for one in _judged_anew(run) if one.judge]
     by_account: dict[Account, dict[str, ModelVariant]] = defaultdict(dict)
     for account, model in needed:
         if isinstance(model, ModelVariant):
@@ -61,6 +62,17 @@ async def preflight(run: SweepRun) -> Preflights:
 
     await _one_then_the_rest({key: list(models.values()) for key, models in by_account.items()}, check, done)
     return done
+
+
+def _judged_anew(run: SweepRun) -> list[NamedScorer]:
+    """The scorers whose judges must be called. With `--reuse`, the other sweep may hold all of a judge's replies."""
+    left, found = run.scores_left, set[NamedScorer]()
+    for unit in run.unfinished():
+        if len(found) == len(left.accounts):
+            break
+        anew = {one for key, one in left.of(unit).items() if not run.stored.scored_by_other(unit, key)}
+        found |= anew.intersection(left.to_work_out(unit), left.accounts)
+    return [one for one in left.accounts if one in found]
 
 
 async def _unpriced(run: SweepRun, by_account: dict[Account, dict[str, ModelVariant]]) -> list[Deferral]:

@@ -73,6 +73,10 @@ class StoredOutputs:
         places = filter(None, map(self.place, units))
         return sum(log is self._other for log, _, _ in places) if self._other else None
 
+    def scored_by_other(self, unit: Unit, key: str) -> bool:
+        """Whether the sweep that `--reuse` names has this score of the unit's answer, and so its judge's replies."""
+        return bool(self._other and self._other.state.result_at(key, self.answered_at(unit)))
+
     async def answer(self, unit: Unit) -> tuple[Transcript, float] | None:
         """The unit's stored answer, and when it was bought."""
         if (place := self.place(unit)) is None:
