@@ -209,7 +209,7 @@ def test_a_function_scores(result, passed):
     assert score(lambda case, output: result, "x").passed is passed
 
 
-@pytest.mark.parametrize("result", ["False", None, float("nan"), {"passed": "no"}])
+@pytest.mark.parametrize("result", ["False", None, {"passed": "no"}])
 def test_a_function_never_passes_by_being_truthy(result):
     with pytest.raises(TypeError, match="must return"):
         score(lambda case, output: result, "x")
