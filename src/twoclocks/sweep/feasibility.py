@@ -23,6 +23,7 @@ from twoclocks.text import count
 TASK_RUN_S = 0.005
 """About what Prefect takes for one task run on a small machine."""
 GROUPED_UNIT_S = 0.0005
+_APPS = "Apps"
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,10 @@ class Feasibility:
             return "Nothing is left to run."
         lines = [f"{count(self.units, 'unit')} to run."]
         for path in self.paths:
-            lines += [f"{path.endpoint}: {count(path.calls, 'call')}", *(f"  {line}" for line in path.sums)]
+            lines += [
+                f"{path.endpoint}: {count(path.calls, 'unit' if path.endpoint == _APPS else 'call')}",
+                *(f"  {line}" for line in path.sums),
+            ]
             lines += [f"  {each.explain()}" for each in path.rests_on]
         if not self.grouped and self.harness_s > max([5.0, *(path.seconds for path in self.paths)]):
             lines.append(
@@ -199,7 +203,7 @@ def assess(run: SweepRun) -> Feasibility:
 def _apps_path(run: SweepRun, apps: dict[str, int], share: float) -> EndpointSum:
     """The time of the apps' own runs, given each one's units."""
     wanted = [Demand(sum(apps.values()), Ticket("", 0, 0, 0), run.app_latency, None)]
-    path = _path(run, "Apps", wanted, {"": run.app_slots.most}, None, share)
+    path = _path(run, _APPS, wanted, {"": run.app_slots.most}, None, share)
     if unseen := [name for name in apps if name in run.plan.routes and not run.state.app_samples.get(name)]:
         path.sums[0] += (
             f". The model calls of {', '.join(unseen)} are unknown until it has answered some cases"
