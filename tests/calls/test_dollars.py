@@ -156,7 +156,8 @@ def test_figures_outlive_new_prices_rescoring_and_reuse_and_reach_every_report(w
     assert twoclocks.read_units("reused").groupby("variant")["dollars"].sum()["stated"] == 2
 
 
-def test_a_cap_with_no_price_is_refused_before_any_call(witness):
+def test_a_cap_with_no_price_is_refused_before_any_call(witness, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     endpoint = {"url": witness.url, "limits": {"dollars_per_day": "$1"}}
     for other in ("b", {"command": [sys.executable, "-Sc", APP], "model": "b"}):
         summary = sweep(plan_of(endpoint, variants={"a": "a", "b": other}, prices={"a": PRICE}))
@@ -198,7 +199,10 @@ def test_a_corrected_price_grades_a_dollars_check_again_with_no_call(witness):
     assert witness.stats()["refused"] == 2
 
 
-def test_an_apps_calls_are_its_own_and_the_cap_holds_for_a_model_that_it_chose(witness):
+def test_an_apps_calls_are_its_own_and_the_cap_holds_for_a_model_that_it_chose(
+    witness, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     witness.override = lambda *_: says("GRADE: PASS", **USAGE)
     cases = [{"input": f"call {models}", "expected": "x"} for models in ("a unnamed", "")]
     endpoint = {"url": witness.url, "limits": {"dollars_per_day": 10}}

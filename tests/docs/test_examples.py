@@ -98,11 +98,12 @@ def test_scorers(swept, witness):
         return "Capital: Paris" if model == "a" else "Capital: Lyon"
 
     page, witness.answer = DOCS / "scorers.md", answer
-    write_cases([{"input": "France?", "expected": "Paris", "City": "Paris"}])
+    write_cases([{"input": "France?", "expected": "Paris", "City": "Paris", "order_id": "Capital"}])
     Path("checks.py").write_text("\n".join(blocks(page, "python")))
     inline = re.findall(r"`(scorer: [^`]+)`", page.read_text())
-    assert [passed(swept(example)) for example in [*blocks(page, "yaml"), *inline]] == [[1, 0]] * 4
-    assert {quoted(row[0])[0] for row in table(page, "Scorer")} == SCORERS.keys()
+    inline.remove("scorer: checks")  # It needs a column of checks.
+    assert [passed(swept(example)) for example in [*blocks(page, "yaml"), *inline]] == [[1, 0]] * 5
+    assert {name for row in table(page, "Scorer") for name in quoted(row[0])} == SCORERS.keys()
 
 
 def test_how_numbers_are_read(swept, witness):

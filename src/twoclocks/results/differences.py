@@ -156,9 +156,8 @@ def scorer_changes(before: Outline, after: Outline, was: str, name: str) -> list
     if before.prices != after.prices and new["settings"].get("type") in ("dollars", "checks"):
         # Such a scorer's digest covers the prices, so it cannot show whether a judge's endpoint changed as well.
         if "model" in new["settings"] and "endpoint" not in new["settings"]:
-            changes += _changed_settings(
-                *({"endpoint": one.plan["spec"].get("endpoint")} for one in (before, after))
-            )
+            one, other = ({"endpoint": side.plan["spec"].get("endpoint")} for side in (before, after))
+            changes += _changed_settings(one, other)
         return changes + [PRICES] * (name in after.priced)
     return changes or ["its code, its judge or the columns that it reads"] * (
         "digest" in old and "digest" in new
