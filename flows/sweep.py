@@ -13,6 +13,7 @@ from twoclocks.probe.host import host_baseline
 from twoclocks.process import this_process
 from twoclocks.sweep.engine import run_sweep
 from twoclocks.tasks.deployed import deployed_job, sweep_name
+from twoclocks.tasks.links import pages_of
 from twoclocks.tasks.local import LOCAL_RUN, LocalRun
 from twoclocks.tasks.parameters import options_from, with_run_options
 from twoclocks.tasks.process import metered, open_ledger
@@ -47,10 +48,11 @@ async def sweep(
         await deployed_job(store, name, options_from(options), model, limit), PROCESS_START
     )
     job = replace(here.job, flow_run=flow_run.id, host=host_baseline(), process=this_process())
+    pages = pages_of(job.plan.spec.name, here.store or store, default_ledger=not ledger)
     async with (
         metered(here.store or store, job.options, started=here.started, transport=here.transport) as caller,
-        contextlib.aclosing(PrefectSteps(here.watcher)) as steps,
+        contextlib.aclosing(PrefectSteps(here.watcher, pages)) as steps,
     ):
         result = await run_sweep(job, caller, steps)
         here.finished(result)
-        return await final_state(result, job.options.shard, job.options.shards)
+        return await final_state(result, job.plan.spec, job.options.shard, job.options.shards)

@@ -26,9 +26,9 @@ def lose_a_worker_and_finish(plane, laptop, start_worker, witness, resume, after
     (first,) = submitted.json["runs"]
 
     def units():
-        return Counter(task["state_name"] for task in plane.task_runs(first) if " · " in task["name"])
+        return Counter(task["state_type"] for task in plane.task_runs(first) if " · " in task["name"])
 
-    until(lambda: witness.cases == 6 + 2 and units() >= Counter(Completed=6, Running=2))
+    until(lambda: witness.cases == 6 + 2 and units() >= Counter(COMPLETED=6, RUNNING=2))
     worker.kill()
     assert not list(worker.folder.rglob("*.parquet"))
     shutil.rmtree(worker.folder)
@@ -36,7 +36,7 @@ def lose_a_worker_and_finish(plane, laptop, start_worker, witness, resume, after
 
     until(lambda: "lease lost" in plane.wait_for(first, "CRASHED")["tags"])
     states = Counter(task["state_name"] for task in plane.task_runs(first))
-    assert states["LeaseLost"] >= 2 and set(states) == {"Completed", "LeaseLost"}
+    assert states["LeaseLost"] >= 2 and set(states) - {"Passed", "Wrong"} == {"Completed", "LeaseLost"}
     counts = laptop("summary", "killed", "--json", status=75).json["variants"]["m"]
     assert (counts["terminal"], counts["intent_without_commit"]) == (6, 0)
     assert counts["deferrals"] == {"lease_lost": 2}

@@ -200,7 +200,7 @@ def test_the_event_feed_holds_deferrals_and_each_task_run_keeps_its_states(plane
             state["name"] for state in plane.api(f"/task_run_states/?task_run_id={units[0]['id']}")
         }
 
-    until(lambda: history() == {"Pending", "Running", "Completed"})
+    until(lambda: history() in ({"Pending", "Running", result} for result in ("Passed", "Wrong")))
 
 
 def test_a_copy_keeps_off_other_names_and_cases_that_were_not_submitted(plane, laptop, start_worker, witness):

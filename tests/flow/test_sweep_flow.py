@@ -1,5 +1,6 @@
 """The sweep command as a real process, against a real Prefect server."""
 
+import json
 import signal
 import sqlite3
 import uuid
@@ -30,7 +31,8 @@ def command(cli, witness, name, cases, *more):
 
 
 def states(cli, flow_run, prefix="c"):
-    return Counter(run["state_name"] for run in cli.task_runs(flow_run) if run["name"].startswith(prefix))
+    names = (run["state_name"] for run in cli.task_runs(flow_run) if run["name"].startswith(prefix))
+    return Counter("Result" if name in ("Passed", "Wrong") else name for name in names)
 
 
 def test_a_kill_at_half_shows_the_gap_and_the_same_command_finishes(cli, witness, name):
@@ -67,7 +69,7 @@ def test_committed_cases_survive_two_kills_and_lost_leases_show_in_prefect(cli, 
     assert len(committed) == 5
     assert all(witness.served["a", f"What is {case[1:]} + {case[1:]}?"] == 1 for case in committed)
     assert len(cli.records(name).query("state == 'terminal'")) == 8
-    assert states(cli, cli.flow_runs(name)[-1]) == {"LeaseLost": 1, "Completed": 3, "Cached": 5}
+    assert states(cli, cli.flow_runs(name)[-1]) == {"LeaseLost": 1, "Result": 3, "Cached": 5}
 
 
 def test_a_deferral_is_a_failed_task_run_that_prefect_never_retries_or_caches(cli, witness, name):
@@ -82,13 +84,27 @@ def test_a_deferral_is_a_failed_task_run_that_prefect_never_retries_or_caches(cl
     (waiting,) = [run for run in cli.task_runs(first) if run["state_type"] == "FAILED"]
     assert (waiting["name"], waiting["state_name"]) == ("c2 · a", "Deferred")
     assert all(text in waiting["state"]["message"] for text in ("throttled", "slow down", "Not before"))
-    (artifact,) = cli.api("/artifacts/filter", {"flow_runs": {"id": {"any_": [first["id"]]}}})
-    assert "UNFINISHED" in artifact["data"]
+    units = [run for run in cli.task_runs(first) if " · " in run["name"]]
+    assert Counter((run["state_name"], run["state_type"]) for run in units) == {
+        ("Passed", "COMPLETED"): 2,
+        ("Wrong", "COMPLETED"): 1,
+        ("Throttled", "CANCELLED"): 1,
+        ("Deferred", "FAILED"): 1,
+    }
+    artifacts = cli.api("/artifacts/filter", {"flow_runs": {"id": {"any_": [first["id"]]}}})
+    shown = {artifact["key"].removesuffix(f"-{name}"): artifact for artifact in artifacts}
+    assert "UNFINISHED" in shown["summary"]["data"]
+    assert shown["progress"]["data"] == 75 and "3 of 4 units done" in shown["progress"]["description"]
+    assert [(row["case"], row["reason"]) for row in json.loads(shown["deferred"]["data"])] == [
+        ("c2", "throttled")
+    ]
+    assert shown["wrong"]["data"].count("| wrong |") == 1
+    assert "/view/" not in repr([units, artifacts]), "no `up` serves this ledger"
 
     assert "c2 · a: deferred, throttled, not before" in cli("show", name).out
     witness.override = None
     cli(*words)
-    assert (states(cli, cli.flow_runs(name)[1]), case_calls(witness)) == ({"Cached": 3, "Completed": 1}, 4)
+    assert (states(cli, cli.flow_runs(name)[1]), case_calls(witness)) == ({"Cached": 3, "Result": 1}, 4)
     (unit,) = cli("show", name, "c2", "--json").json["units"]
     assert [record["state"] for record in unit["records"]] == ["intent", "deferred", "intent", "terminal"]
 
@@ -163,7 +179,7 @@ def test_two_first_uses_at_once_each_get_a_server_that_records_every_task_run(ba
     query = "SELECT f.name, t.state_name, count(*) FROM task_run t JOIN flow_run f ON f.id = t.flow_run_id"
     found = database.execute(f"{query} WHERE t.name LIKE 'c%' GROUP BY 1, 2").fetchall()
     database.close()
-    assert found == [("x", "Completed", 200), ("y", "Completed", 200)]
+    assert found == [("x", "Passed", 150), ("x", "Wrong", 50), ("y", "Passed", 150), ("y", "Wrong", 50)]
     assert not (tmp_path / "users-prefect").exists()
 
 
@@ -203,7 +219,7 @@ def test_a_killed_local_run_does_not_stay_running(embedded_cli, witness, tmp_pat
     process.kill()
     until(lambda: not any((folder / "live").iterdir()))
     assert recorded("flow_run") == ["Crashed"]
-    assert set(recorded("task_run")) == {"Completed", "LeaseLost"}
+    assert set(recorded("task_run")) - {"Passed", "Wrong"} == {"Completed", "LeaseLost"}
 
 
 def test_two_runs_of_one_sweep_leave_one_terminal_record_for_each_key(cli, witness, name):

@@ -3,38 +3,16 @@
 import asyncio
 import math
 import sys
-from collections import Counter
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from twoclocks.cli.output import say
-from twoclocks.sweep.rules import Phase
+from twoclocks.sweep.progress import progress_counts
 from twoclocks.sweep.run import SweepRun
-from twoclocks.sweep.state import UnitStatus
 from twoclocks.tasks.local import Watcher
 
 _LINE_EVERY_S = 10.0
-_WORDS = {Phase.OPEN: "in flight", Phase.ANSWERED: "in flight", Phase.WAITING: "deferred", Phase.HELD: "held"}
-_IDLE = (Phase.PENDING, Phase.WAITING)
-_RESULTS = {True: "passed", False: "wrong", None: "in error"}
-_ENDED = [*_RESULTS.values(), "not applicable", "not needed"]
-
-
-def _word(run: SweepRun, status: UnitStatus) -> str:
-    if status.phase is not Phase.DONE:
-        needless = run.early_stop and status.variant in run.early_stop.decided and status.phase in _IDLE
-        return "not needed" if needless else _WORDS.get(status.phase, "pending")
-    if status.score_keys and not run.state.is_finished(status):
-        return "partly scored"
-    return _RESULTS[status.passed] if status.applies else "not applicable"
-
-
-def _counts(run: SweepRun) -> tuple[int, str]:
-    named = Counter(_word(run, status) for status in map(run.status, run.units))
-    order = dict.fromkeys([*_ENDED, "partly scored", *_WORDS.values(), "pending"])
-    text = ", ".join(f"{named[word]:,} {word}" for word in order if named[word])
-    return sum(named[word] for word in _ENDED), text
 
 
 class ProgressShown(Watcher):
@@ -57,7 +35,7 @@ class ProgressShown(Watcher):
         if not sys.stderr.isatty():
             pause_s = _LINE_EVERY_S
             while True:
-                done, text = _counts(run)
+                done, text = progress_counts(run)
                 say(f"{name}: {done:,} of {total:,} done: {text}")
                 await asyncio.sleep(pause_s)
                 pause_s = min(pause_s * 1.5, 120.0)
@@ -72,8 +50,8 @@ class ProgressShown(Watcher):
         console.width -= len("^C^C")  # The terminal's echo must not wrap the bar, or it is never erased.
         with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
             self._say = lambda text: console.print(text, soft_wrap=True)
-            row = bar.add_task("", total=total, completed=_counts(run)[0])
+            row = bar.add_task("", total=total, completed=progress_counts(run)[0])
             while True:
-                done, text = _counts(run)
+                done, text = progress_counts(run)
                 bar.update(row, completed=done, description=text, refresh=True)
                 await asyncio.sleep(0.15 + total / 100_000)

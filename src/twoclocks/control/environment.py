@@ -80,7 +80,8 @@ def up_environment(address: Address) -> dict[str, str]:
     environment = server_environment(address.secret) | address.client_settings()
     rarely_needed = ("LATE_RUNS", "PAUSE_EXPIRATIONS", "CLEANUP_RECONCILER", "REPOSSESSOR", "FOREMAN")
     # A task run's own history has these states, and their events take several times its space.
-    routine = {f"prefect.task-run.{state}": "PT1H" for state in ("Pending", "Running", "Completed", "Cached")}
+    routine_states = ("Pending", "Running", "Completed", "Cached", "Passed", "Wrong", "Scored")
+    routine = {f"prefect.task-run.{state}": "PT1H" for state in routine_states}
     return environment | {
         "PREFECT_SERVER_SERVICES_DB_VACUUM_EVENT_RETENTION_OVERRIDES": json.dumps(routine),
         **{f"PREFECT_SERVER_SERVICES_{service}_LOOP_SECONDS": "60" for service in rarely_needed},

@@ -16,20 +16,20 @@ _LINK = re.compile(r"(?<=:)(?=//)|(?<=@)|(?<=\bwww)(?=\.)", re.IGNORECASE)
 
 
 def render(summary: Summary) -> str:
-    blocks = [f"## {_plain(wording.headline(summary))}", *map(_plain, wording.caveats(summary))]
+    blocks = [f"## {plain(wording.headline(summary))}", *map(plain, wording.caveats(summary))]
     for what, command in wording.next_steps(summary):
         blocks.append(f"{what}:\n\n    " + printable(command).replace("\n", "\n    "))
-    blocks += [f"**{_plain(line)}**" for line in wording.gate_lines(summary)]
+    blocks += [f"**{plain(line)}**" for line in wording.gate_lines(summary)]
     if race := race_finding(summary):
-        blocks.append(f"**{_plain(race[0])}.** {_plain(' '.join(race[1:]))}")
+        blocks.append(f"**{plain(race[0])}.** {plain(' '.join(race[1:]))}")
     for comparison in wording.shown_comparisons(summary):
         blocks.append(
-            f"**{_plain(wording.verdict(comparison))}.** {_plain(' '.join(wording.evidence(comparison)))}"
+            f"**{plain(wording.verdict(comparison))}.** {plain(' '.join(wording.evidence(comparison)))}"
         )
         blocks.append(_listed(wording.other_verdicts(comparison)))
-    blocks += map(_plain, label_lines(summary))
+    blocks += map(plain, label_lines(summary))
     for table in (*summary_tables(summary), *label_tables(summary)):
-        header, *rows = (f"| {' | '.join(map(_plain, row))} |" for row in (table.header, *table.rows))
+        header, *rows = (f"| {' | '.join(map(plain, row))} |" for row in (table.header, *table.rows))
         rule = "|:--" * table.labels + "|--:" * (len(table.header) - table.labels) + "|"
         blocks.append("\n".join([header, rule, *rows]))
     blocks.append(_listed([*cost_notes(summary), *wording.notes(summary, quiet=True)]))
@@ -37,10 +37,10 @@ def render(summary: Summary) -> str:
 
 
 def _listed(lines: list[str]) -> str:
-    return "\n".join(f"- {_plain(line)}" for line in lines)
+    return "\n".join(f"- {plain(line)}" for line in lines)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Text that renders as itself. A word joiner keeps a bare address or @name from becoming a link."""
     line = _MARKUP.sub(r"\\\g<0>", printable(" ".join(text.split())))
     return _LINK.sub("&#8288;", _ENTITIES.sub(lambda found: f"&#{ord(found[0])};", line))
