@@ -13,29 +13,69 @@ from twoclocks.settings import Seconds, Settings
 
 MAX_TASK_CHARS = 100_000
 # Prefect checks a deployment's parameters against the schema, which must admit the short forms too.
-_TEXT_OR_MAPPING = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}]})
+_TEXT_OR_MAPPING = WithJsonSchema(
+    {"anyOf": [{"type": "string", "title": "Name or URL"}, {"type": "object", "title": "Settings"}]}
+)
 _TEXT_OR_NUMBER = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]})
+# Its form shows a plain box only for a field whose schema admits no null, and gives none as its default.
+_OptionalText = Annotated[str | None, WithJsonSchema({"type": "string"})]
+
+
+def _unset() -> None:
+    return None
 
 
 class PatchJob(Settings):
-    """A patch to test: a `task` with its `model` and `endpoint`, or a `diff`, by its hash in the ledger."""
+    """A patch to test. Give the repository, the test command, and a task with its model and endpoint."""
 
-    repo: str = Field(min_length=1)
-    revision: str | None = None
-    test: str = Field(pattern=r"\S")
-    task: str | None = Field(default=None, pattern=r"\S", max_length=MAX_TASK_CHARS)
-    model: str | None = None
-    endpoint: Annotated[Endpoint, _TEXT_OR_MAPPING] | None = None
-    max_tokens: int = Field(default=4096, ge=1)
-    files: tuple[str, ...] = ()
-    diff: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
-    allow: tuple[str, ...] = Field(default=DEFAULT_ALLOW, min_length=1)
-    test_timeout: Annotated[Seconds, _TEXT_OR_NUMBER] = 600.0
-    memory_mb: int = Field(default=4096, ge=64, le=1 << 20)
-    read: tuple[str, ...] = ()
-    run_as: str | None = None
-    allow_unsandboxed: bool = False
-    allow_test_changes: bool = False
+    repo: str = Field(min_length=1, title="Repository", description="A git URL that the worker can fetch.")
+    revision: _OptionalText = Field(
+        default_factory=_unset, description="A branch, tag or commit. Left empty, the default branch."
+    )
+    test: str = Field(pattern=r"\S", title="Test command", description="Runs the suite, such as pytest -q.")
+    task: _OptionalText = Field(
+        default_factory=_unset,
+        pattern=r"\S",
+        max_length=MAX_TASK_CHARS,
+        description="What the model is to change, in words.",
+    )
+    model: _OptionalText = Field(default_factory=_unset, description="The model that writes the patch.")
+    endpoint: Annotated[Endpoint | None, _TEXT_OR_MAPPING] = Field(
+        default_factory=_unset,
+        title="Endpoint",
+        description="A saved endpoint block's name, a provider or a URL.",
+    )
+    max_tokens: int = Field(default=4096, ge=1, description="The cap on the model's reply.")
+    files: tuple[str, ...] = Field(
+        default=(), description="Paths to send to the model, besides those that the task names."
+    )
+    diff: _OptionalText = Field(
+        default_factory=_unset,
+        pattern=r"^[0-9a-f]{64}$",
+        title="Stored diff",
+        description="In place of a task: the hash of a patch that the ledger holds.",
+    )
+    allow: tuple[str, ...] = Field(
+        default=DEFAULT_ALLOW, min_length=1, title="Writable paths", description="Where the patch may write."
+    )
+    test_timeout: Annotated[Seconds, _TEXT_OR_NUMBER] = Field(
+        default=600.0, description="The suite's time limit: seconds, or a time such as 10m."
+    )
+    memory_mb: int = Field(
+        default=4096, ge=64, le=1 << 20, title="Memory in MB", description="The suite's limit."
+    )
+    read: tuple[str, ...] = Field(
+        default=(), title="Readable paths", description="Further paths on the worker that the suite may read."
+    )
+    run_as: _OptionalText = Field(
+        default_factory=_unset, description="Under root, the user that runs the suite. Left empty, nobody."
+    )
+    allow_unsandboxed: bool = Field(
+        default=False, description="With no bubblewrap, run the suite as the worker's user."
+    )
+    allow_test_changes: bool = Field(
+        default=False, description="Pass a patch that needs its own changes to tests."
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
