@@ -1,4 +1,4 @@
-"""`twoclocks init`: write a sample sweep, of two models or of an app, and prefect.yaml."""
+"""`twoclocks init`: write a sample sweep, of two models or of an app, prefect.yaml, and a workflow."""
 
 import argparse
 from importlib.resources import files
@@ -20,29 +20,47 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--app", action="store_true", help="write an example that evaluates an app of your own"
     )
+    parser.add_argument(
+        "--github",
+        action="store_true",
+        help="write a GitHub Actions workflow that runs the folder's sweep.yaml",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    written, kept = [], []
+    sweep = args.folder / "sweep.yaml"
+    written, kept, advice = list[str](), list[str](), list[str]()
+
+    def write(target: Path, content: bytes) -> None:
+        if target.exists():
+            kept.append(str(target))
+            return
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(content)
+        except OSError as error:
+            raise BadInput(
+                f"Cannot write {error.filename}: {error.strerror}. Choose another folder."
+            ) from None
+        written.append(str(target))
+
     if args.app:
         _check_example_is_whole(args.folder)
-    try:
-        args.folder.mkdir(parents=True, exist_ok=True)
+    if args.app or not (args.github and sweep.exists()):
         for name, source in (_SOURCES | _OF_AN_APP if args.app else _SOURCES).items():
-            if (target := args.folder / name).exists():
-                kept.append(str(target))
-            else:
-                target.write_bytes(files("twoclocks.data").joinpath(source).read_bytes())
-                written.append(str(target))
-    except OSError as error:
-        raise BadInput(f"Cannot write {error.filename}: {error.strerror}. Choose another folder.") from None
-    lines = [*(f"Wrote {path}" for path in written), *(f"Kept your {path}" for path in kept)]
-    sweep = args.folder / "sweep.yaml"
-    if args.app:
-        lines.append(f"To try it with no model, start: twoclocks replay {args.folder / 'replies.jsonl'}")
-        lines.append(f"Then, in another terminal: twoclocks sweep {sweep}")
-    else:
-        lines.append(f"Set the endpoint and the models in {sweep}, then run: twoclocks sweep {sweep}")
+            write(args.folder / name, files("twoclocks.data").joinpath(source).read_bytes())
+        if args.app:
+            advice.append(f"To try it with no model, start: twoclocks replay {args.folder / 'replies.jsonl'}")
+            advice.append(f"Then, in another terminal: twoclocks sweep {sweep}")
+        else:
+            advice.append(f"Set the endpoint and the models in {sweep}, then run: twoclocks sweep {sweep}")
+    if args.github:
+        from twoclocks.cli.workflow import workflow_for
+
+        workflow = workflow_for(sweep)
+        write(workflow.path, workflow.text.encode())
+        advice += workflow.advice
+    lines = [*(f"Wrote {path}" for path in written), *(f"Kept your {path}" for path in kept), *advice]
     emit_result(args.json, {"written": written, "kept": kept}, "\n".join(lines))
     return Exit.DONE
 
