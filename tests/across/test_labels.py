@@ -104,6 +104,27 @@ def test_other_labels_give_the_agreement_alone():
     assert checked(marked("anew.csv"))["labels"]["random_sample"]
 
 
+def test_a_sheet_is_known_by_its_top_and_by_the_order_of_its_rows():
+    log = judged()
+
+    def is_sample(sheet):
+        sheet.to_csv("marked.csv", index=False)
+        return api.read_summary("sums", labels="marked.csv")["labels"]["random_sample"]
+
+    api.write_label_sheet("sums", "sheet.csv", sample=200)
+    old = pd.read_csv("sheet.csv").assign(passed=1)
+    top = old.assign(passed=old["passed"][:60])
+    assert not is_sample(top)
+    api.write_label_sheet("sums", "smaller.csv", sample=30)
+    assert is_sample(top)
+    for variant in ("base", "cand"):
+        log.result(0, variant, True, output="Another answer")
+    log.commit()
+    api.write_label_sheet("sums", "anew.csv", sample=200)
+    new, three = pd.read_csv("anew.csv").assign(passed=1), ["case_id", "variant", "passed"]
+    assert is_sample(new[three]) and not is_sample(old[three])
+
+
 def test_text_stays_text_and_ids_are_known_again_after_a_spreadsheet(witness):
     ids = ["007", "1e5", "3-4", "mar-1", "TRUE", "=1+1", "'x", "123456789012345678", "12", "é"]
     witness.answer = lambda model, prompt: "=HYPERLINK(1)"

@@ -108,3 +108,11 @@ def test_the_detectable_difference_is_found_about_four_times_in_five():
 def test_pass_at_k_is_the_share_of_draws_with_a_pass(k):
     expected = [np.mean([min(draw) < passed for draw in combinations(range(5), k)]) for passed in range(6)]
     assert fixed_sample.pass_at_k(np.arange(6.0), np.full(6, 5.0), k) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_clusters_that_may_differ_whole_detect_no_more_than_as_many_cases(numeric):
+    ties, z = np.zeros(100), fixed_sample.z_score(0.05)
+    smallest = fixed_sample.detectable_difference(ties, z, numeric=numeric, sizes=np.full(100, 3.0))
+    assert smallest == pytest.approx(fixed_sample.detectable_difference(ties, z, numeric=numeric))
+    assert smallest > fixed_sample.difference_interval(ties, numeric=numeric)[1]

@@ -175,6 +175,10 @@ def evidence(comparison: Comparison) -> list[str]:
         f"{size} over {count(c['pairs'], 'pair')}: {c['wins']:,} won, {c['losses']:,} lost.",
         f"{p_value} ({_TESTS[c['test']]}){corrected}.",
     ]
+    if (once := points(c.get("difference_by_question", c["difference"]))) != points(c["difference"]):
+        lines.append(
+            f"With copies of a question counted once, it is {once} points. A claim must hold both ways."
+        )
     if "margin" in c and c["verdict"] in ("better", "worse"):
         lines.append(f"Margin aside, {_VERDICTS[c['verdict']].format_map(c)}.")
     if c["decided_after"]:
@@ -297,7 +301,7 @@ def _method_notes(summary: Summary) -> Iterator[str]:
     elif summary["distinct_cases"] < summary["cases"]:
         yield (
             f"The {summary['cases']:,} cases ask {count(summary['distinct_cases'], 'distinct question')}. "
-            "Copies are one observation in every interval and test."
+            "A rate counts every case, and a pair is a question. Each interval and claim holds both ways."
         )
 
 
@@ -338,6 +342,8 @@ def failures(summary: Summary) -> list[str]:
     """Why the sweep does not pass, if it does not: gates, errors and missing results."""
     checks = summary["gate"]["checks"] if "gate" in summary else []
     lines = [f"Gate {check['status']}: {check['message']}" for check in checks if check["status"] != "passed"]
+    if (best := summary["best"]) and not best["certified"] and not lines:
+        lines.append("The race has no certified winner.")
     if summary["complete"] and not has_errors(summary):
         return lines and [headline(summary), *lines]
     steps = [f"{what}: {command}" for what, command in next_steps(summary)]

@@ -46,6 +46,7 @@ class SweepPair:
             "compared": Compared(
                 baseline=own[0]["sweep"],
                 candidate=own[1]["sweep"],
+                cases=[one["cases"] for one in own],
                 unlike_scorers=self.unlike_scorers,
                 differences=self.differences,
             ),

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
 import pandas as pd
 
+from twoclocks.results.copies import countings, shown_both_ways
 from twoclocks.results.rates import observations, without_copies
 from twoclocks.results.unit_value import TIE
 from twoclocks.results.verdicts import Comparison, Observations, compare_anytime, compare_at_end
@@ -47,24 +48,37 @@ def corrected_comparisons(
     units: pd.DataFrame, variants: Sequence[str], *, anytime: bool, numeric: bool, pairwise: bool, family: int
 ) -> list[Comparison]:
     """The verdicts of one of `family` scorers that do not lead. A candidate with no question to compare has none."""
-    if not anytime:
-        results = paired_observations(units, variants, anytime=False, pairwise=pairwise)
-        return (
-            compare_at_end(results, numeric=numeric, family=family)
-            if len(results[variants[0]].scored)
-            else []
-        )
+    compare = _anytime if anytime else partial(_at_end, numeric=numeric)
+    return shown_both_ways(*(compare(way, variants, pairwise, family) for way in countings(units)))
+
+
+def _at_end(
+    units: pd.DataFrame, variants: Sequence[str], pairwise: bool, family: int, *, numeric: bool
+) -> list[Comparison]:
+    results = paired_observations(units, variants, anytime=False, pairwise=pairwise)
+    return compare_at_end(results, numeric=numeric, family=family) if len(results[variants[0]].scored) else []
+
+
+def _anytime(units: pd.DataFrame, variants: Sequence[str], pairwise: bool, family: int) -> list[Comparison]:
+    """The leading scorer ended each candidate, so a verdict is about the cases up to there.
+
+    The cases after that could still make it worse, and a gate must allow for them.
+    """
+
+    def compared(some: pd.DataFrame, pair: list[str]) -> Comparison | None:
+        results = paired_observations(some, pair, anytime=True, pairwise=pairwise)
+        if not len(results[pair[1]].scored):
+            return None
+        return compare_anytime(results, lambda _: results, family=family * (len(variants) - 1))[0]
+
     comparisons = []
     for candidate in variants[1:]:
-        # The leading scorer ended each candidate, so only the cases up to there can be asked for.
         pair = [variants[0], candidate]
+        if (whole := compared(units, pair)) is None:
+            continue
         stopped = units["position"][units["variant"].isin(pair) & (units["outcome"] == "decided")]
-        needed = units[units["position"] < (stopped.min() if len(stopped) else np.inf)]
-        results = paired_observations(needed, pair, anytime=True, pairwise=pairwise)
-        if len(results[candidate].scored):
-            comparisons += _anytime(results, family * (len(variants) - 1))
+        so_far = compared(units[units["position"] < stopped.min()], pair) if len(stopped) else None
+        comparisons.append(
+            (so_far or whole) | {"could_be_worse": whole["could_be_worse"], "bounds": whole["bounds"]}
+        )
     return comparisons
-
-
-def _anytime(results: dict[str, Observations], family: int) -> list[Comparison]:
-    return compare_anytime(results, lambda _: results, family=family)

@@ -8,6 +8,7 @@ from twoclocks.errors import BadInput, Reason
 from twoclocks.margins import parse_margin
 from twoclocks.results.best import Best, read_race
 from twoclocks.results.comparisons import comparable, paired_observations
+from twoclocks.results.copies import countings, shown_both_ways
 from twoclocks.results.pairing import Observations
 from twoclocks.results.race import DEFAULT_TOLERANCE
 from twoclocks.results.ranking import Ahead, shown_ahead
@@ -87,18 +88,31 @@ def _race_results(units: pd.DataFrame, names: list[str]) -> dict[str, Observatio
 
 
 class _Compared:
-    """The variants' observations of the same questions."""
+    """What the variants' results show, however copies of a question are counted."""
 
     def __init__(self, table: SweepTable, leader: ScoreTable, names: list[str]) -> None:
+        self._ways = [_Observed(table, leader, units, names) for units in countings(leader.units)]
+
+    def against(self, baseline: str, margin: float | None, family: int = 1) -> list[Comparison]:
+        return shown_both_ways(*(way.against(baseline, margin, family) for way in self._ways))
+
+    def ahead(self) -> Ahead:
+        return set.intersection(*(way.ahead() for way in self._ways))
+
+
+class _Observed:
+    """The variants' observations of the same questions."""
+
+    def __init__(self, table: SweepTable, leader: ScoreTable, units: pd.DataFrame, names: list[str]) -> None:
         self._records, self._names, self._numeric = table.records, names, leader.numeric
         self._anytime = table.plan["spec"].get("stop", "at_end") != "at_end"
-        self._units = comparable(leader.units, names, anytime=self._anytime, pairwise=leader.pairwise)
+        self._units = comparable(units, names, anytime=self._anytime, pairwise=leader.pairwise)
         self._pairwise = leader.pairwise
         self._results = paired_observations(
             self._units, names, anytime=self._anytime, pairwise=self._pairwise
         )
 
-    def against(self, baseline: str, margin: float | None, family: int = 1) -> list[Comparison]:
+    def against(self, baseline: str, margin: float | None, family: int) -> list[Comparison]:
         if self._units.empty:
             return []
         results = {baseline: self._results[baseline]} | self._results

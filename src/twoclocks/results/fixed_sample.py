@@ -137,11 +137,13 @@ def detectable_difference(
     """The smallest true difference that this many pairs would find 4 times in 5, or None if there is none.
 
     A difference in passes needs at least its own share of the pairs to disagree, however few have so far.
+    Clusters may disagree whole.
     """
     z, size = z_needed + NormalDist().inv_cdf(POWER), np.ones(len(differences)) if sizes is None else sizes
     totals = differences * size
-    spread = math.sqrt(float((totals**2).sum()) + _unseen_squares(totals))
-    smallest = z * max(spread, 0 if numeric else z) / float(size.sum())
+    spread = math.sqrt(float((totals**2).sum()) + 2 * float(size.max(initial=1)) ** 2)
+    usual_size = float(size @ size / size.sum())
+    smallest = z * max(spread, 0 if numeric else z * usual_size) / float(size.sum())
     return smallest if smallest <= 1 else None
 
 

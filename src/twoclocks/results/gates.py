@@ -10,6 +10,7 @@ from twoclocks.results.verdicts import Comparison
 from twoclocks.text import percent, span
 
 Status = Literal["passed", "failed", "open"]
+_BASELINE_WON = "won the race, and is the baseline itself."
 _ROUNDING = 1e-9
 """Ten scores of 0.8 add up to a little less than 8."""
 
@@ -22,13 +23,16 @@ def gated(
     gates: Gates | None = None,
     judged: Sequence[Check] = (),
 ) -> Summary:
-    """The summary with its `gate`, if one is asked for. The baseline is judged only when it stands alone.
+    """The summary with its `gate`, if one is asked for. It judges the candidates, a sole variant, or a race's winner.
 
     `min_pass_rate` is for the leading scorer, and `fail_if_worse` for all. Every gate holds: these, the checks
     that are already `judged`, and those that the summary has from the sweep file.
     """
     leader, names = next(iter(summary["scorers"])), list(summary["variants"])
     candidates = [c["candidate"] for c in summary["comparisons"]] or names[1:] or names
+    if best := summary["best"]:
+        candidates = [best["variant"] or names[0]]
+        judged = [check for check in judged if check["variant"] in candidates]
     checks = [
         _worse_check(summary, scorer, name, must_detect=False)
         for scorer in (list(summary["scorers"])[1:] if fail_if_worse else [])
@@ -51,7 +55,7 @@ def gated(
         return summary
     order = {name: place for place, name in enumerate(summary["scorers"])}
     distinct = {(c["gate"], c["scorer"], c["variant"], c.get("limit")): c for c in checks}
-    checks = [_unless_graded_apart(summary, check) for check in distinct.values()]
+    checks = [_unless_no_winner(summary, _unless_graded_apart(summary, check)) for check in distinct.values()]
     checks.sort(key=lambda check: order.get(check["scorer"], len(order)))
     statuses = {check["status"] for check in checks}
     status: Status = "failed" if "failed" in statuses else "open" if "open" in statuses else "passed"
@@ -80,6 +84,22 @@ def _unless_graded_apart(summary: Summary, check: Check) -> Check:
         f"Run {compared['baseline']} again with the scorer of {compared['candidate']}, which grades its stored answers."
     )
     return check | _check(summary, check["gate"], check["scorer"], check["variant"], "failed", said)
+
+
+def _unless_no_winner(summary: Summary, check: Check) -> Check:
+    """A race's gates are about its winner, so a mere leader neither passes them nor fails them early."""
+    if not (best := summary["best"]) or best["certified"]:
+        return check
+    status, said = (
+        _status(summary, passed=False, failed=False),
+        "is not judged: the race has no certified winner.",
+    )
+    return check | _check(summary, check["gate"], check["scorer"], check["variant"], status, said)
+
+
+def _is_baseline(summary: Summary, name: str) -> bool:
+    """Only a race's winner is compared with itself."""
+    return any(comparison["baseline"] == name for comparison in summary["comparisons"])
 
 
 def _status(summary: Summary, *, passed: bool, failed: bool) -> Status:
@@ -116,7 +136,9 @@ def _rate_check(summary: Summary, scorer: str, name: str, needed: float) -> Chec
 def _margin_check(summary: Summary, scorer: str, name: str) -> Check:
     for comparison in summary["comparisons"]:
         if comparison["candidate"] == name:
-            return margin_check(comparison, scorer, complete=summary["complete"])
+            return margin_check(comparison, scorer, summary)
+    if _is_baseline(summary, name):
+        return _check(summary, "no_worse_than", scorer, name, "passed", _BASELINE_WON)
     status = _status(summary, passed=False, failed=False)
     return _check(summary, "no_worse_than", scorer, name, status, "shares no score with the baseline.")
 
@@ -127,6 +149,8 @@ def _worse_check(summary: Summary, scorer: str, name: str, *, must_detect: bool 
     If even one with nothing right would not be found worse, it passes only without `must_detect`, and then only
     if the candidate is sure not to trail.
     """
+    if _is_baseline(summary, name):
+        return _check(summary, "fail_if_worse", scorer, name, "passed", _BASELINE_WON)
     by_scorer = next((c["scorers"] for c in summary["comparisons"] if c["candidate"] == name), {})
     if (comparison := by_scorer.get(scorer)) is None:
         status = _status(summary, passed=not must_detect, failed=False)
@@ -138,6 +162,11 @@ def _worse_check(summary: Summary, scorer: str, name: str, *, must_detect: bool 
     excused, remedy = not must_detect and comparison["bounds"][0] >= -_ROUNDING, ""
     if worse:
         finding = "is worse than {}"
+    elif could_be and comparison["bounds"][0] == comparison["bounds"][1]:
+        finding = "trails {}, and is worse if copies of a question count once"
+    elif could_be and any(summary["variants"][one]["not_needed"] for one in (name, comparison["baseline"])):
+        finding = "could be worse than {} on the cases that the early stop left out"
+        remedy = " Run the sweep again with `--stop at_end`, which calls only those."
     elif could_be:
         finding = "could be worse than {}, depending on unscored or cut-off units"
     elif checked:

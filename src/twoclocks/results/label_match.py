@@ -14,6 +14,8 @@ from twoclocks.text import count, excerpt
 
 Unit = tuple[str, str, int]
 _ALONE = "so there is no corrected rate"
+_ROWS_TO_TELL_BY = 20
+"""Fewer rows could be in a draw's order by chance."""
 
 
 @dataclass(frozen=True)
@@ -98,19 +100,27 @@ def _number(text: str) -> float | None:
 def _likeliest(samples: list[Sample], rows: list[Mark], drawn_from: dict[str, str]) -> Sample | None:
     """The sample that the file names, or else the largest that it marks in full, or else the most like it.
 
-    Of two samples of the same cases, one of answers that have changed comes first: the file could be either.
+    A sheet also names the smaller samples of its draw, since they are its top. Two samples of the same cases
+    are told apart by the order of the rows. Failing that, one of answers that have changed comes first: the file
+    could be either.
     """
-    named = {row.sample for row in rows}
+    ids = {row.sample for row in rows}
+    named = [(sample["seed"], sample["drawn_from"]) for sample in samples if sample["id"] in ids]
+    listed = [(row.case_id, row.variant) for row in rows]
     marked = {(row.case_id, row.variant) for row in rows if row.passed is not None}
 
-    def likeness(sample: Sample) -> tuple[bool, bool, float, bool, bool]:
+    def likeness(sample: Sample) -> tuple[bool, bool, float, bool, bool, bool]:
         pairs = {(unit[0], unit[1]) for unit in sample["units"]}
         outdated = not sample["drawn_from"].items() <= drawn_from.items()
         shared = len(pairs & marked) / len(pairs | marked)
-        return sample["id"] in named, pairs <= marked, shared, outdated, pairs >= marked
+        in_order = len(listed) >= _ROWS_TO_TELL_BY and listed == [
+            (unit[0], unit[1]) for unit in sample["units"]
+        ]
+        is_named = (sample["seed"], sample["drawn_from"]) in named
+        return is_named, pairs <= marked, shared, in_order, outdated, pairs >= marked
 
     def could_be(sample: Sample) -> bool:
-        is_named, all_marked, shared, _, holds_all = likeness(sample)
+        is_named, all_marked, shared, _, _, holds_all = likeness(sample)
         return is_named or all_marked or holds_all or shared > 0.5
 
     return max(filter(could_be, samples), key=likeness, default=None)
@@ -142,7 +152,8 @@ def _usable(
     if others := [name for name in drawn_from if name not in standing]:
         names = excerpt(", ".join(others))
         notes.append(
-            f"The sample was not drawn from today's cases and answers of {names}, {_ALONE} there. Draw anew."
+            f"The sample was not drawn from today's cases and answers of {names}, {_ALONE} there. Draw anew. "
+            "If this is a sheet drawn since, put back its column `sample`, which tells it from the old one."
         )
     units = {
         (case_id, variant, repeat) for case_id, variant, repeat, _ in sample["units"] if variant in standing
@@ -151,7 +162,9 @@ def _usable(
         return set(), [
             *notes,
             f"{unmarked:,} of the sample's {len(units):,} answers have no label, and the rest may not be typical, "
-            f"{_ALONE}. Mark them all.",
+            f"{_ALONE}. Mark them all or, if you marked from the top, run `twoclocks label` with "
+            f"`--seed {sample['seed']}` and the number of cases that you finished as `--sample`, "
+            "then give this file again.",
         ]
     if units and (extra := sum(unit[1] in standing and unit not in units for unit in labels)):
         notes.append(f"The correction leaves out {count(extra, 'label')} from outside the sample.")

@@ -31,18 +31,27 @@ def no_worse_at_end(pairing: Pairing, margin: float, candidates: int) -> bool | 
 def more_cases_needed(pairing: Pairing, margin: float, candidates: int, *, anytime: bool) -> int | None:
     """About how many more paired cases would settle it 4 times in 5, if they are like those so far.
 
-    It is 0 if those would do but for the units in doubt, and None if there is no pair to go by.
+    Units in doubt are taken to go on at the same rate, and against the claim. It is None if no number of cases would
+    make up for them, or if there is no pair to go by, and 0 if the pairs would do but for those units.
     """
     if (difference := pairing.difference) is None:
         return None
-    side, seen = math.copysign(1, difference + margin), len(pairing.seen)
-    values, weight, which = distinct(pairing.seen, weights(pairing.seen_sizes, seen))
+    side = math.copysign(1, difference + margin)
+    # Past the last pair, units are in doubt only because the sweep has not come to them.
+    doubt = pairing.highest - pairing.lowest
+    if not (seen := int(np.flatnonzero(doubt < 1).max(initial=-1)) + 1):
+        return None
+    at_worst = (pairing.lowest if side > 0 else pairing.highest)[:seen]
+    sizes = None if pairing.sizes is None else pairing.sizes[:seen]
+    if doubt[:seen].any() and side * (np.average(at_worst, weights=sizes) + margin) <= 0:
+        return None
+    values, weight, which = distinct(at_worst, weights(sizes, seen))
     gains = weight * side * (values + margin) / (1 - side * margin)
     if not anytime and _settled_by_pairs(pairing, margin, candidates):
         return 0
     growth = max(_growth(gains, np.bincount(which) / seen), (_FINEST_GAP * margin) ** 2 / 2)
     more = max(pairs_needed(growth, candidates, anytime=anytime) - seen, 1)
-    cases = more * (1 if pairing.seen_sizes is None else float(pairing.seen_sizes.mean()))
+    cases = more * (1 if sizes is None else float(sizes.mean()))
     return math.ceil(float(f"{cases:.2g}"))
 
 

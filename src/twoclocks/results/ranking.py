@@ -33,11 +33,17 @@ def shown_ahead(results: Mapping[str, Observations], *, anytime: bool, numeric: 
 
 
 def ranking(means: Mapping[str, float | None], ahead: Ahead, leader: str | None = None) -> list[Place]:
-    """By the means that were seen. A race's `leader` goes first, since the others' are over other cases."""
+    """By the means that were seen. No pair is told apart against that order.
+
+    A race's `leader` goes first, since the others' means are over other cases, unless one is shown to be ahead of it.
+    """
+    if any(behind == leader for _, behind in ahead):
+        leader = None
     ranks = {
         name: (name != leader, 1.0 if mean is None else -round(mean, 12)) for name, mean in means.items()
     }
     order = sorted(ranks, key=ranks.__getitem__)
+    ahead = {(one, other) for one, other in ahead if ranks[one] < ranks[other]}
     return [
         Place(
             variant=name,

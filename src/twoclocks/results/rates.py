@@ -9,6 +9,7 @@ import pandas as pd
 
 from twoclocks.ledger.sweeps import State
 from twoclocks.results import fixed_sample
+from twoclocks.results.copies import countings
 from twoclocks.results.sequential import anytime_interval
 from twoclocks.results.summary_types import PassAtK, Rate, ScorerRate, VariantCosts, VariantSummary
 from twoclocks.results.table import tally
@@ -118,6 +119,11 @@ def variant_summary(
 def _interval(units: pd.DataFrame, mean: float | None, *, anytime: bool, numeric: bool) -> list[float] | None:
     if mean is None:
         return None
+    ends = [end for way in countings(units) for end in _ends(way, anytime=anytime, numeric=numeric)]
+    return [min(*ends, mean), max(*ends, mean)]
+
+
+def _ends(units: pd.DataFrame, *, anytime: bool, numeric: bool) -> fixed_sample.Range:
     results = observations(units, anytime=anytime)
     if anytime:
         low, high = anytime_interval(results.lowest, results.highest, fixed_sample.ALPHA, sizes=results.sizes)
@@ -127,7 +133,7 @@ def _interval(units: pd.DataFrame, mean: float | None, *, anytime: bool, numeric
         low, high = fixed_sample.mean_interval(results.earned[seen] / results.scored[seen], sizes)
     else:
         low, high = fixed_sample.rate_interval(results.earned, results.scored)
-    return [min(low, mean), max(high, mean)]
+    return low, high
 
 
 def _rate(totals: Any) -> Rate:

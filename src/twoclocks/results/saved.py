@@ -13,7 +13,7 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.results.summary import summarize
 from twoclocks.results.summary_types import Summary
 
-SUMMARY_VERSION = 6
+SUMMARY_VERSION = 7
 """Raise it whenever the same log would get another summary."""
 
 

@@ -116,7 +116,7 @@ def summarize_table(
     summary["resolve_command"] = _resolve_command(
         name, origin["ledger"], Reason.HELD in deferrals, any(map(_may_pass_if_reopened, scorers.values()))
     )
-    own_margin = [margin_check(c, leader.name, complete=summary["complete"]) for c in found.at_own_margin]
+    own_margin = [margin_check(c, leader.name, summary) for c in found.at_own_margin]
     return gated(summary, gates=plan["spec"].get("gates"), judged=own_margin)
 
 

@@ -137,6 +137,7 @@ class Compared(TypedDict):
 
     baseline: str
     candidate: str
+    cases: list[int]
     unlike_scorers: list[str]
     differences: list[Difference]
 

@@ -39,6 +39,7 @@ class Comparison(TypedDict):
     worse_is_detectable: bool
     losses_needed: int
     verdict: Verdict
+    difference_by_question: NotRequired[float]
     corrected: NotRequired[CorrectedDifference]
     variant: NotRequired[str]
     margin: NotRequired[float]

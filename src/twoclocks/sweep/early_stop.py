@@ -121,11 +121,20 @@ class EarlyStop(ABC):
 
 
 class WhenDecided(EarlyStop):
-    """`stop: when_decided`: each candidate against the baseline, on the margin's question if there is one."""
+    """`stop: when_decided`: each candidate against the baseline, on the margin's question if there is one.
+
+    A candidate has a rule that takes each question once and, if there are copies, one that takes every case. It is
+    decided when they agree.
+    """
 
     def __init__(self, plan: Plan, status: Callable[[Unit], UnitStatus], answered_to: int) -> None:
         super().__init__(plan, status, answered_to)
         self._scale = TIE if plan.scorer.needs_baseline else 1.0  # As in the summary's `Pairing`.
+        first_asked = np.array(
+            [self._units(start, start + 1)[0].cluster is None for start in self._starts[:-1]]
+        )
+        self._taken = [first_asked] if first_asked.all() else [first_asked, np.ones_like(first_asked)]
+        """For each of a candidate's rules, which observations it takes."""
         # An earlier run may have decided across units that it gave up on. Look for that, then start afresh
         # for whatever is still open, since this run may yet score those units.
         self._start()
@@ -146,23 +155,23 @@ class WhenDecided(EarlyStop):
         candidates, margin = self._names[1:], scaled_margin(self._plan.spec.no_worse_than or 0.0, self._scale)
         self._next = 0
         self._rules = {
-            name: StoppingRule(len(candidates), margin) for name in candidates if name not in self.decided
+            name: [StoppingRule(len(candidates), margin) for _ in self._taken]
+            for name in candidates
+            if name not in self.decided
         }
 
     def _observe(self, end: int) -> None:
         lowest, highest = (ends / self._scale for ends in self._ranges(self._next, end, skipping=True))
-        # A copy of an earlier case is no new evidence.
-        new = np.array(
-            [self._units(start, start + 1)[0].cluster is None for start in self._starts[self._next : end]]
-        )
-        new &= ~np.isnan(lowest).any(axis=0)
-        weight = self._weight[self._next : end][new]
+        applies, weight = ~np.isnan(lowest).any(axis=0), self._weight[self._next : end]
         for row, name in enumerate(self._names):
-            if rule := self._rules.get(name):
-                rule.extend((lowest[row] - highest[0])[new], (highest[row] - lowest[0])[new], weight)
-                if rule.verdict:
-                    self.decided.add(name)
-                    del self._rules[name]
+            if not (rules := self._rules.get(name)):
+                continue
+            for rule, taken in zip(rules, self._taken, strict=True):
+                new = applies & taken[self._next : end]
+                rule.extend((lowest[row] - highest[0])[new], (highest[row] - lowest[0])[new], weight[new])
+            if rules[0].verdict and rules[0].verdict == rules[-1].verdict:
+                self.decided.add(name)
+                del self._rules[name]
         self._next = end
 
 
