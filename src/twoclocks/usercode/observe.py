@@ -34,7 +34,17 @@ from twoclocks.usercode.mentions import Mentions, is_code
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.mkdir"}
 _EVENTS |= {"sqlite3.connect", "subprocess.Popen", "glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob"}
 _CALLERS = ("twoclocks.usercode.threads", "twoclocks.usercode.named")
-_OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/", os.path.expanduser("~/."))
+_OF_THE_SYSTEM = (
+    "/proc/",
+    "/sys/",
+    "/dev/",
+    "/etc/",
+    "/run/",
+    "/usr/",
+    "/lib/",
+    "/bin/",
+    os.path.expanduser("~/."),
+)
 
 lock = threading.RLock()
 read_by: dict[str, set[str]] = collections.defaultdict(set)
@@ -159,6 +169,8 @@ def _paths_read(event: str, path: str, args: tuple[Any, ...]) -> list[str]:
     path = os.path.normpath(
         unquote(urlsplit(path).path) if is_database and path.startswith("file:") else path
     )
+    if event == "subprocess.Popen":
+        path = os.path.join(args[2] or "", path)
     if not is_the_users(full := os.path.abspath(path)):
         return []
     if event in ("os.listdir", "os.scandir"):
@@ -170,9 +182,9 @@ def _paths_read(event: str, path: str, args: tuple[Any, ...]) -> list[str]:
         return [os.path.join(folder, f"*{by_suffix}")] if by_suffix else []
     if event == "subprocess.Popen":
         folder = os.path.abspath(args[2] or ".")
-        if not os.path.isfile(path := os.path.join(args[2] or "", path)):
+        if not os.path.isfile(path):
             return []
-        return [path, *_files_of_script(os.path.abspath(path), folder)]
+        return [path, *_files_of_script(full, folder)]
     if is_database or (event == "open" and args[2] & (os.O_ACCMODE | os.O_TRUNC) == os.O_RDWR):
         if full not in _held_open:
             _hold(full)
