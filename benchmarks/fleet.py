@@ -24,15 +24,18 @@ def until(check, timeout_s=180):
 
 
 class Machine:
-    """One `twoclocks` process. Its folder holds its home, its temporary files and its log."""
+    """One `twoclocks` process. Its folder holds its home, its temporary files and its log.
 
-    def __init__(self, folder: Path, words, env):
+    `inside` is a command that runs it.
+    """
+
+    def __init__(self, folder: Path, words, env, inside=()):
         self.folder = folder
         (folder / "tmp").mkdir(parents=True, exist_ok=True)
         own = {"HOME": folder, "TWOCLOCKS_HOME": folder / "home", "TMPDIR": folder / "tmp"}
         with (folder / "log").open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "twoclocks", *map(str, words)],
+                [*map(str, inside), sys.executable, "-m", "twoclocks", *map(str, words)],
                 cwd=folder,
                 env={name: str(value) for name, value in (os.environ | own | env).items()},
                 stdin=subprocess.DEVNULL,
@@ -64,13 +67,13 @@ class Plane(Machine):
         printed = "".join(iter(lambda: self.process.stdout.readline() or "}\n", "}\n"))
         assert '"url"' in printed, self.log
         shown = json.loads(printed + "}")
-        self.url, self.ledger = shown["url"], shown["ledger"]
+        self.url, self.ledger, self.token = shown["url"], shown["ledger"], shown["token"]
         self.secret_file = Path(shown["secret_file"])
         self.secret = self.secret_file.read_text().strip()
         self._client = httpx.Client(auth=tuple(self.secret.split(":")), timeout=60, trust_env=False)
 
     def worker(self, folder: Path, *words, env=None):
-        return Machine(folder, ["worker", self.url, *words], {"TWOCLOCKS_SECRET": self.secret} | (env or {}))
+        return Machine(folder, ["worker", self.url, *words], {"TWOCLOCKS_SECRET": self.token} | (env or {}))
 
     def api(self, path, body=None, method=None):
         method = method or ("GET" if body is None else "POST")

@@ -1,5 +1,6 @@
 """The endpoint block: an address, its secret key and its limits, editable in the UI."""
 
+import asyncio
 import hashlib
 import re
 from typing import Literal
@@ -8,6 +9,8 @@ from urllib.parse import urlsplit
 from prefect.blocks.core import Block
 from pydantic import Field, SecretStr, ValidationError
 
+from twoclocks.blocks.plane import run_link
+from twoclocks.calls.messages import AboutAccount, as_json
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint, Limits
 from twoclocks.providers.named import PROVIDERS
@@ -23,14 +26,17 @@ class EndpointBlock(Block):
 
     url: str | None = Field(None, title="URL", description="The base URL, such as https://host/v1.")
     provider: str | None = Field(None, description=f"In place of the URL, one of: {', '.join(PROVIDERS)}.")
-    api_key: SecretStr | None = Field(None, title="API key", description="Every worker can read it.")
+    api_key: SecretStr | None = Field(
+        None, title="API key", description="`twoclocks up` keeps it from its workers."
+    )
     api_key_env: str | None = Field(
         None, description="With no key here: the worker's variable that holds it."
     )
     id: str | None = Field(None, description="A lasting name for an endpoint whose URL changes.")
     account: str | None = Field(None, description="Keeps the limits of two accounts at one URL apart.")
     headers: dict[str, str] | None = Field(
-        None, description="Sent with each call. Write a secret as ${VAR}, a variable of the worker."
+        None,
+        description="Sent with each call. Write a secret as ${VAR}, a variable of the machine that has the key.",
     )
     api: Literal["openai", "anthropic"] | None = Field(None, title="API")
     cap_field: Literal["max_tokens", "max_completion_tokens"] | None = None
@@ -65,6 +71,10 @@ async def resolve(endpoint: Endpoint) -> Endpoint:
     """
     if endpoint.block is None:
         return endpoint
+    if link := run_link():
+        told = await asyncio.to_thread(link.ask, "endpoint", as_json(AboutAccount(endpoint=endpoint)))
+        # An empty key stands for the one that stays with `up`, so that none is looked for here.
+        return Endpoint.model_validate(told["endpoint"] | ({"api_key": ""} if told["has_key"] else {}))
     if (block := await _saved(endpoint.block)) is None:
         raise BadInput(
             f"The endpoint {endpoint.block!r} is not a URL, a provider ({', '.join(PROVIDERS)}) or a saved "
@@ -95,7 +105,7 @@ async def with_blocks(spec: SweepSpec) -> SweepSpec:
 
 
 async def save_key(endpoint: Endpoint, *, share: bool = True) -> Endpoint:
-    """Save the endpoint's key where every worker can read it. Gives the endpoint, naming that block.
+    """Save the endpoint's key in a block. Gives the endpoint, naming that block.
 
     With no key, or without `share`, the block holds none, and serves to set limits in the UI. Those stay.
     An endpoint with a block of its own is left as it is.

@@ -1,5 +1,6 @@
 """The ledger block: where deployed runs keep their records, editable in the UI."""
 
+import asyncio
 import contextlib
 import os
 from typing import Self
@@ -8,6 +9,7 @@ from prefect.blocks.core import Block
 from prefect.settings import get_current_settings
 from pydantic import Field, SecretStr
 
+from twoclocks.blocks.plane import plane_of_token
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store, open_store
 
@@ -30,21 +32,26 @@ class LedgerBlock(Block):
     access_key_id: SecretStr | None = Field(
         None, description="Left empty, the worker's AWS_* variables apply."
     )
-    secret_access_key: SecretStr | None = Field(None, description="Every worker can read it.")
+    secret_access_key: SecretStr | None = Field(
+        None, description="A worker of `twoclocks up` is not told it."
+    )
     session_token: SecretStr | None = None
 
     @classmethod
-    def of(cls, store: Store, *, served: bool = False, with_keys: bool = False) -> Self:
-        """`with_keys` takes the S3 settings from this process's AWS_* variables."""
-        found = {name: os.environ.get(f"AWS_{name.upper()}") for name in _S3_SETTINGS}
+    def of(cls, store: Store, *, served: bool = False, with_service: bool = False) -> Self:
+        """`with_service` takes the S3 service's address and region from this process's AWS_* variables."""
+        found = {name: os.environ.get(f"AWS_{name.upper()}") for name in ("endpoint", "region")}
         found["endpoint"] = os.environ.get("AWS_ENDPOINT_URL") or found["endpoint"]
         found["region"] = found["region"] or os.environ.get("AWS_DEFAULT_REGION")
         store.create(_ID_FILE, os.urandom(16).hex().encode())
         settings = {"address": store.address, "served": served, "ledger_id": ledger_id(store)}
-        return cls.model_validate(settings | (found if with_keys else {}))
+        return cls.model_validate(settings | (found if with_service else {}))
 
     @classmethod
     async def saved(cls) -> Self | None:
+        if plane := plane_of_token():
+            told = await asyncio.to_thread(plane.ask, "/ledger")
+            return cls.model_validate(told) if told else None
         with contextlib.suppress(ValueError):
             return await cls.aload(LEDGER_BLOCK)
         return None
@@ -70,6 +77,11 @@ async def deployed_ledger(address: str | None = None) -> Store:
     block = await LedgerBlock.saved()
     if block and (not address or address.rstrip("/") == block.address):
         store = block.open()
+    elif block and address and plane_of_token():
+        if address.rstrip("/") != (store := block.open()).address:
+            raise BadInput(
+                f"{address} is not the control plane's ledger, which alone a worker's token opens."
+            )
     elif address:
         store = open_store(address)
     else:

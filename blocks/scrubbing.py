@@ -10,6 +10,7 @@ from prefect.settings import get_current_settings
 from twoclocks import masking
 from twoclocks.blocks.endpoint import EndpointBlock, resolve
 from twoclocks.blocks.ledger import LedgerBlock
+from twoclocks.blocks.plane import plane_of_token
 from twoclocks.errors import BadInput
 from twoclocks.providers.config import Endpoint
 
@@ -25,7 +26,7 @@ async def scrub_saved_secrets(endpoint: Endpoint | None) -> Endpoint | None:
     """
     saved: list[BlockDocument] = []
     async with get_client() as client:
-        for kind in (EndpointBlock, LedgerBlock):
+        for kind in () if plane_of_token() else (EndpointBlock, LedgerBlock):  # A token opens no block.
             with contextlib.suppress(ObjectNotFound):
                 slug = (await client.read_block_type_by_slug(kind.get_block_type_slug())).slug
                 saved += await client.read_block_documents_by_type(slug, include_secrets=True)

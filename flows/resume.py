@@ -4,11 +4,10 @@ from typing import Any
 
 from prefect import flow
 from prefect.client.schemas.objects import State
-from prefect.states import Completed
 
 from twoclocks.tasks import resume as tasks
 from twoclocks.tasks.process import open_ledger
-from twoclocks.tasks.steps import failed, run_task
+from twoclocks.tasks.steps import run_task
 
 
 @flow(name="resume", retries=0, persist_result=False)
@@ -17,5 +16,4 @@ async def resume() -> State[Any]:
     store = await open_ledger(None)
     await run_task("name_lost_leases", lambda: tasks.name_lost_leases(store))
     resumed, damaged = await run_task("resume_due_sweeps", lambda: tasks.resume_due_sweeps(store))
-    message = f"Resumed {', '.join(resumed)}." if resumed else "No sweep is due."
-    return failed("Failed", "\n".join([message, *damaged])) if damaged else Completed(message=message)
+    return tasks.final_state(resumed, damaged)

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from prefect.client.orchestration import PrefectClient, get_client
 from prefect.client.schemas.objects import FlowRun, State
@@ -61,8 +62,8 @@ async def start_shard(name: str, options: RunOptions, shard: int, once: str | No
     return await start_run("sweep", parameters, name=name, tags=tags, once=once)
 
 
-async def drop_backlog(client: PrefectClient, scheduled: Sequence[FlowRun]) -> None:
-    """Of a schedule's runs that are due, only the latest stays."""
+async def drop_backlog(client: PrefectClient, scheduled: Sequence[FlowRun]) -> set[UUID]:
+    """Of a schedule's runs that are due, only the latest stays. Gives the others."""
     now = datetime.now(UTC)
     due = {
         run.id: at
@@ -70,9 +71,11 @@ async def drop_backlog(client: PrefectClient, scheduled: Sequence[FlowRun]) -> N
         if run.auto_scheduled and (at := run.expected_start_time) and at <= now
     }
     schedules: set[object] = set()
+    dropped = set()
     for run in sorted((run for run in scheduled if run.id in due), key=lambda run: due[run.id], reverse=True):
         schedule = run.deployment_id, run.created_by and run.created_by.id
         if schedule in schedules:
+            dropped.add(run.id)
             with contextlib.suppress(ObjectNotFound):
                 if "housekeeping" in run.tags:
                     await client.delete_flow_run(run.id)
@@ -82,12 +85,17 @@ async def drop_backlog(client: PrefectClient, scheduled: Sequence[FlowRun]) -> N
                     )
                     await client.set_flow_run_state(run.id, missed)
         schedules.add(schedule)
+    return dropped
 
 
 def sweep_name() -> str:
-    """The sweep that the current flow run works on. The date is that for which the run was scheduled."""
-    parameters = flow_run.parameters
-    day = flow_run.scheduled_start_time.astimezone(UTC).date().isoformat()
+    """The sweep that the current flow run works on."""
+    return name_of_sweep(flow_run.parameters, flow_run.scheduled_start_time)
+
+
+def name_of_sweep(parameters: Mapping[str, Any], scheduled: datetime) -> str:
+    """The date in it is that for which the run was scheduled."""
+    day = scheduled.astimezone(UTC).date().isoformat()
     return str((parameters.get("new_name") or parameters["name"]).strip().replace("{date}", day))
 
 

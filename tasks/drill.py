@@ -13,6 +13,7 @@ from prefect.runtime import deployment
 from prefect.settings import get_current_settings
 from prefect.states import Completed
 
+from twoclocks.blocks.plane import TAKEN_RUN, run_link
 from twoclocks.calls.caller import Caller
 from twoclocks.drill import show
 from twoclocks.drill.forks import fork_server
@@ -45,6 +46,8 @@ async def started(drill: Drill, caller: Caller, ledger: str | None) -> AsyncIter
     # The forks are runs of their own on this run's server, and this run keeps the lease for them.
     inherited = {n: v for n, v in os.environ.items() if n != LEASE_ENDS and not n.startswith("PREFECT__")}
     environment = inherited | get_current_settings().to_environment_variables(exclude_unset=True)
+    if link := run_link():
+        environment[TAKEN_RUN] = link.flow_run
     real = RealLedger(ledger, deployed=True) if deployment.id else RealLedger(caller.store.address)
     with tempfile.TemporaryDirectory(prefix="twoclocks-drill-") as work:
         async with fork_server(environment, caller.lease) as run_process:

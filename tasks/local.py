@@ -28,7 +28,8 @@ class Watcher:
 class LocalRun:
     """A job for the flow. Its lease counts from `started`, or else from the flow's start.
 
-    The drill gives its own `store` and `transport`. `finished` gets the result, which no flow state can carry.
+    The drill gives its own `store` and `transport`, and is `offline` if they spend nothing real.
+    `finished` gets the result, which no flow state can carry.
     """
 
     job: Job
@@ -37,6 +38,7 @@ class LocalRun:
     store: Store | None = None
     transport: Transport | None = None
     finished: Callable[[RunResult], None] = lambda result: None
+    offline: bool = False
 
 
 LOCAL_RUN: ContextVar[LocalRun | None] = ContextVar("local_run", default=None)

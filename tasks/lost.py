@@ -1,5 +1,6 @@
 """What a dead flow run leaves in Prefect and in the ledger, and the automation that finds it dead."""
 
+import asyncio
 import logging
 import math
 from collections.abc import Sequence
@@ -15,13 +16,14 @@ from prefect.events.schemas.automations import AutomationCore
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Crashed
 
+from twoclocks.blocks.plane import run_link
 from twoclocks.clock import Clock
 from twoclocks.errors import BadInput, Deferral, LedgerDamaged, Reason
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.store import Store
 from twoclocks.ledger.sweeps import existing_sweep
 from twoclocks.sweep.reconcile import mark_lost
-from twoclocks.sweep.run import SweepRun
+from twoclocks.sweep.run import SUPERSEDED, SweepRun
 from twoclocks.sweep.state import SweepState
 from twoclocks.tasks.steps import deferred
 from twoclocks.tasks.stopping import LONGEST_GRACE_S
@@ -76,8 +78,11 @@ async def end_superseded(run: SweepRun) -> None:
     if not earlier:
         return
     try:
+        if link := run_link():
+            await asyncio.to_thread(link.ask, "superseded", [str(one) for one in earlier[-100:]])
+            return
         async with get_client() as client:
-            await end_dead_runs(client, earlier[-100:], "A newer run has taken over this sweep.")
+            await end_dead_runs(client, earlier[-100:], SUPERSEDED)
     except Exception as error:  # A sweep goes on without Prefect's server.
         logging.getLogger("prefect.twoclocks").warning("Earlier runs were not ended: %r", error)
 

@@ -8,14 +8,13 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.context import FlowRunContext
-from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed
 
 from twoclocks.blocks.endpoint import resolve
+from twoclocks.blocks.plane import up_in_use
 from twoclocks.calls.caller import Caller
 from twoclocks.clock import Clock
 from twoclocks.durations import format_time
-from twoclocks.errors import TwoclocksError
 from twoclocks.ledger.files import Row
 from twoclocks.ledger.http import HttpStore
 from twoclocks.ledger.store import Store
@@ -25,7 +24,6 @@ from twoclocks.probe.nights import too_late
 from twoclocks.probe.pairs import Pairs, ReplayPath, replay_path, take_pairs
 from twoclocks.probe.records import MissedRecord, ProbeLog, ProbeSettings, box_name, commit, open_probes
 from twoclocks.probe.show import describe_probe
-from twoclocks.settings.validation import validated
 from twoclocks.tasks.artifacts import artifact_key, publish_text
 from twoclocks.tasks.steps import failed
 from twoclocks.text import printable
@@ -51,10 +49,7 @@ async def started(given: dict[str, Any], store: Store) -> Probing:
     context = FlowRunContext.get()
     assert context and context.flow_run
     run, log = context.flow_run, await open_probes(store)
-    given = {name: value for name, value in given.items() if value is not None}
-    if run.deployment_id and "endpoint" not in given and (saved := log.state.schedule()):
-        given = saved["settings"] | given
-    settings = validated(ProbeSettings, given, "The probe's settings")
+    settings = log.state.settings(given, deployed=bool(run.deployment_id))
     origin: Row = {"run": str(run.id)}
     if run.auto_scheduled and run.deployment_id and run.expected_start_time:
         origin |= {"due": run.expected_start_time.timestamp(), "cron": None, "zone": "UTC"}
@@ -81,16 +76,8 @@ async def host_baseline() -> host.Baseline:
 
 def _control_plane(store: Store) -> ReplayPath | None:
     """The `twoclocks up` that serves this run's ledger, or else the one that is its Prefect server."""
-    if not isinstance(store, HttpStore):
-        api = get_current_settings().api
-        if not (api.url and api.auth_string):
-            return None
-        try:
-            store = HttpStore(api.url, api.auth_string.get_secret_value())
-            store.list("probes")
-        except TwoclocksError:
-            return None
-    return ReplayPath("control_plane", f"{store.address}/replay/v1", store.login)
+    plane = store if isinstance(store, HttpStore) else up_in_use()
+    return ReplayPath("control_plane", f"{plane.address}/replay/v1", plane.login) if plane else None
 
 
 async def noise_budget(probing: Probing, caller: Caller) -> Pairs:

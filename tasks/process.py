@@ -12,6 +12,7 @@ from prefect.context import FlowRunContext
 
 from twoclocks import PROCESS_START
 from twoclocks.blocks.ledger import deployed_ledger
+from twoclocks.blocks.plane import run_link
 from twoclocks.calls.caller import Caller, calling
 from twoclocks.calls.lease import Lease
 from twoclocks.clock import Clock
@@ -21,6 +22,7 @@ from twoclocks.masking import mask_message
 from twoclocks.providers.exchange import Transport
 from twoclocks.signals import on_stop_signal
 from twoclocks.sweep.options import RunOptions
+from twoclocks.tasks.local import LOCAL_RUN
 from twoclocks.tasks.stopping import stop_when_told
 from twoclocks.text import printable
 
@@ -35,6 +37,8 @@ async def open_ledger(ledger: str | None) -> Store:
         logging.getLogger(name).addFilter(_without_secrets)
     context = FlowRunContext.get()
     deployed = context and context.flow_run and context.flow_run.deployment_id
+    if deployed and (link := run_link()):
+        await asyncio.to_thread(link.ask, "start")
     return await deployed_ledger(ledger) if deployed else open_store(ledger)
 
 
@@ -68,11 +72,18 @@ async def metered(
     clock = Clock()
     ends = (started or clock.monotonic()) + (options.lease or math.inf)
     lease = Lease(clock, min(ends, float(os.environ.get(LEASE_ENDS, math.inf))), options.margin)
+    here = LOCAL_RUN.get()
+    link = None if here and here.offline else run_link()
     with _stop_on_signals(lease, options.grace), _no_log_for_each_task():
         async with (
             stop_when_told(lease, options.grace, has_worker=LEASE_ENDS in os.environ),
             calling(
-                store, lease, transport=transport, label=options.label, concurrency=options.concurrency
+                store,
+                lease,
+                transport=transport,
+                label=options.label,
+                concurrency=options.concurrency,
+                link=link,
             ) as caller,
         ):
             yield caller

@@ -1,8 +1,11 @@
 """The steps of the scheduled flow that keeps `resume: auto` sweeps going."""
 
 from dataclasses import replace
+from typing import Any
 
 from prefect.client.orchestration import PrefectClient, get_client
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.states import Completed, Running
 
 from twoclocks.clock import Clock
 from twoclocks.errors import LedgerDamaged
@@ -15,6 +18,7 @@ from twoclocks.sweep.submitted import due_shards, waiting_units
 from twoclocks.tasks.deployed import start_shard
 from twoclocks.tasks.lost import close_crashed_runs, close_stopped_runs, our_runs
 from twoclocks.tasks.parameters import options_from
+from twoclocks.tasks.steps import failed
 
 
 async def name_lost_leases(store: Store) -> None:
@@ -38,6 +42,21 @@ async def resume_due_sweeps(store: Store) -> tuple[list[str], list[str]]:
             except LedgerDamaged as error:
                 damaged.append(str(error))
     return resumed, damaged
+
+
+def final_state(resumed: list[str], damaged: list[str]) -> State[Any]:
+    message = f"Resumed {', '.join(resumed)}." if resumed else "No sweep is due."
+    return failed("Failed", "\n".join([message, *damaged])) if damaged else Completed(message=message)
+
+
+async def resume_here(client: PrefectClient, store: Store, run: FlowRun) -> None:
+    """Do the work of a queued run of the flow in `twoclocks up`, since no worker's token may."""
+    await client.set_flow_run_state(run.id, Running(), force=True)
+    try:
+        state = final_state(*await resume_due_sweeps(store))
+    except Exception as error:
+        state = failed("Failed", str(error))
+    await client.set_flow_run_state(run.id, state, force=True)
 
 
 async def _resume(client: PrefectClient, name: str, files: LogFiles) -> bool:

@@ -22,7 +22,7 @@ def lose_a_worker_and_finish(plane, laptop, start_worker, witness, resume, after
     witness.holds = lambda number: number > 6
     worker = start_worker(plane, "--lease", "50m")
     submitted = submit(laptop, witness, "killed", 20, "--api-key-env", "MODEL_KEY")
-    assert "every worker can read it" in submitted.err
+    assert "stays on the control plane" in submitted.err
     (first,) = submitted.json["runs"]
 
     def units():

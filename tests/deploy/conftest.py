@@ -53,7 +53,7 @@ def plane(start_plane, used_before, tmp_path_factory):
     """Its own schedules are off, so that the time of day decides nothing."""
     folder = tmp_path_factory.mktemp("up")
     used_before(folder / "home")
-    plane = start_plane(folder)
+    plane = start_plane(folder, env={"GATE": "gate-0123456789"})
     for flow in ("resume", "probe"):
         deployment = plane.deployment(flow)
         (schedule,) = deployment["schedules"]
@@ -76,8 +76,8 @@ def start_worker(wheel, tmp_path):
     """Each has an empty folder, its own home, and no key."""
     workers = []
 
-    def start(plane, *words):
-        workers.append(plane.worker(tmp_path / f"worker-{len(workers)}", *words, env=wheel))
+    def start(plane, *words, env=None):
+        workers.append(plane.worker(tmp_path / f"worker-{len(workers)}", *words, env=wheel | (env or {})))
         return workers[-1]
 
     yield start

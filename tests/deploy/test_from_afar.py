@@ -14,5 +14,6 @@ def test_a_triage_is_submitted_to_the_address_in_the_browser_and_a_worker_says_i
         plane.api(f"/flow_runs/{run['id']}", method="DELETE")
         assert run["deployment_id"] == plane.deployment("triage")["id"]
 
-        lines = afar.start("worker", page, "--lease", "50m").stderr
+        assert "twoclocks token" in afar("worker", page, status=2).err
+        lines = afar.start("worker", page, "--lease", "50m", env={"TWOCLOCKS_SECRET": plane.token}).stderr
         assert "Its lease ends in " in next(line for line in lines if "waiting for runs" in line)

@@ -7,7 +7,6 @@ import pytest
 
 from commands import recorded_task_runs
 from fleet import until
-from gateway import Gateway
 from witness import too_many
 
 
@@ -67,40 +66,6 @@ def test_resume_auto_finishes_a_sweep_once_its_deferrals_are_due(
     assert second["parameters"]["concurrency"] == 1
     assert plane.ended(second["id"])["state_name"] == "Completed"
     assert plane.ended(plane.start("resume"))["state"]["message"] == "No sweep is due."
-
-
-def test_a_worker_fills_in_the_headers_of_a_sweep_whose_key_is_in_a_block(
-    plane, laptop, wheel, start_witness, tmp_path
-):
-    gateway, env = start_witness(Gateway()), {"GATE": "gate-0123456789"}
-    flags = [
-        "--url",
-        f"{gateway.url}?api-version=1",
-        "--api-key-env",
-        "MY_KEY",
-        "--header",
-        "X-Gate: ${GATE}",
-    ]
-    queued = laptop(
-        "submit",
-        laptop.cases(2),
-        "--model",
-        "m",
-        "--name",
-        "gated",
-        "--json",
-        *flags,
-        env={"MY_KEY": "key-0123456789"},
-    )
-    assert "Set GATE on every worker" in queued.err
-    worker = plane.worker(tmp_path / "worker", env=wheel | env)
-    try:
-        assert plane.ended(queued.json["runs"][0])["state_name"] == "Completed"
-    finally:
-        worker.kill()
-    assert {(r.target, r.headers["x-gate"], r.headers["api-key"]) for r in gateway.requests} == {
-        ("/v1/chat/completions?api-version=1", env["GATE"], "key-0123456789")
-    }
 
 
 def test_shards_share_one_cap_and_a_signal_ends_a_run_in_order(plane, laptop, start_worker, witness):

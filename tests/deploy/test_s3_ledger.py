@@ -1,5 +1,6 @@
 """A control plane of its own, which keeps its ledger on S3 and soon takes silence for a lost lease."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,11 @@ def test_a_killed_worker_over_s3_and_a_restarted_control_plane(
             wheel | s3.env | {"TWOCLOCKS_HOME": str(plane.folder / "home"), "TWOCLOCKS_LEDGER": s3.address}
         )
         worker = lose_a_worker_and_finish(
-            plane, laptop, start_worker, witness, lambda: plane.start("sweep", name="killed")
+            plane,
+            laptop,
+            partial(start_worker, env=s3.env),
+            witness,
+            lambda: plane.start("sweep", name="killed"),
         )
     assert not list(tmp_path.rglob("*.parquet"))
 

@@ -67,7 +67,7 @@ def queued(run, flow):
 
 def test_deploy(run, bucket, deployed):
     """tests/deploy starts `up` and its workers."""
-    _, _, _, submit, summary, by_name, shards = deployed
+    *_, submit, summary, by_name, shards = deployed
     for words in (submit, by_name, shards):
         assert run(words).out.endswith(f"summary sums --ledger {bucket}\n")
     assert "Resume with: twoclocks submit sums" in run(summary, 75, env={"TWOCLOCKS_LEDGER": bucket}).out

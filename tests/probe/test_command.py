@@ -35,7 +35,7 @@ def test_a_lowered_limit_fails_the_flow_run_with_its_diagnosis(cli, witness):
 def test_a_worker_runs_the_schedule_with_the_saved_key_and_no_backlog(embedded_cli, witness):
     cli = embedded_cli
     up = cli.start("up", "--port", "0")
-    cli.prefect = until(running_up).address
+    cli.prefect, url = until(running_up).address, running_up().url
     live = ("--url", witness.url, "--model", "m", "--api-key-env", "MY_KEY")
     now = datetime.now(UTC)
     cron = f"{now.minute} {now.hour} * * *"
@@ -47,7 +47,7 @@ def test_a_worker_runs_the_schedule_with_the_saved_key_and_no_backlog(embedded_c
     tonight = now.replace(second=0, microsecond=0)
     span = {"start_time": tonight - timedelta(days=2, seconds=1), "end_time": tonight + timedelta(seconds=1)}
     cli.api(f"/deployments/{deployment['id']}/schedule", {name: f"{time}" for name, time in span.items()})
-    worker = cli.start("worker")
+    worker = cli.start("worker", url)
 
     def ended():
         asked = {"deployments": {"id": {"any_": [deployment["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"}
@@ -65,7 +65,7 @@ def test_a_worker_runs_the_schedule_with_the_saved_key_and_no_backlog(embedded_c
     )
     assert not any(b"sk-nightly" in file.read_bytes() for file in cli.ledger.rglob("*.parquet"))
 
-    worker = start_with_open_files(cli, 200, "worker")
+    worker = start_with_open_files(cli, 200, "worker", url)
     assert "the host changed" in worker.stderr.readline() and "-> 200" in worker.stderr.readline()
     for process in (worker, up):
         process.terminate()

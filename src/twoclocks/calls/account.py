@@ -99,14 +99,15 @@ class Account:
         try:
             hold = await self._get_ready(call, model, hold, intend)
             timeout_s = min(call.endpoint.timeout, self._lease.usable_s)
-            self.meter.sending(hold)
             ticket.at = self._clock.monotonic()
             reply = Reply(ReplyKind.TIMEOUT)  # As it stands if whoever waits for it gives up.
+            used = hold.in_full()
             try:
                 async with self._lease.within_grace():
-                    reply = await self._transport.send(call.endpoint, request, timeout_s)
+                    reply, used = await self.meter.send(
+                        hold, call.endpoint, request, self._transport, timeout_s
+                    )
             finally:
-                used = self.meter.charge(hold, request, reply)
                 model.pacer.replied(ticket, self._clock.monotonic(), reply)
             charge = used.tokens, None if used.dollars is None else used.nanodollars
             if reply.kind is ReplyKind.TIMEOUT and self._lease.gave_up:
@@ -162,10 +163,12 @@ class Account:
     async def _hold(self, call: Call, model: Model) -> Hold | float:
         self._raise_refusal(model)
         try:
-            return await self.meter.hold(call.request, call.purpose, call.sweep)
+            return await self.meter.hold(call.request, call.purpose, call.sweep, call.endpoint)
         except Deferral as refusal:
             if refusal.reason is Reason.BUDGET:
                 model.health.stop(refusal)
+            elif refusal.reason is Reason.INTERRUPTED:  # The control plane has ended this run.
+                self._lease.stop(refusal)
             raise
 
     async def _get_ready(

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from twoclocks.calls.account import Account
 from twoclocks.calls.lease import Lease
 from twoclocks.calls.meter import Meter
+from twoclocks.calls.remote import RemoteMeter, RunLink
 from twoclocks.cost import Prices
 from twoclocks.ledger.store import Store
 from twoclocks.providers.config import Endpoint
@@ -15,7 +16,10 @@ from twoclocks.providers.exchange import Transport
 
 
 class Caller:
-    """One run's means of calling models. `run` is the id that its records carry."""
+    """One run's means of calling models. `run` is the id that its records carry.
+
+    With a `link`, it is a worker's, and its accounts are metered by `twoclocks up`.
+    """
 
     def __init__(
         self,
@@ -26,7 +30,9 @@ class Caller:
         label: str | None = None,
         concurrency: int | None = None,
         run: str | None = None,
+        link: RunLink | None = None,
     ) -> None:
+        self._link = link
         self.store = store
         self.transport = transport
         self.lease = lease
@@ -44,7 +50,11 @@ class Caller:
         """The meter of the endpoint's account. It needs no key, and declares no limit."""
         async with self._opening:
             if (name := (endpoint.identity, endpoint.account)) not in self._meters:
-                meter = Meter(self.store, endpoint, self.lease.clock, self.run, self._label)
+                meter = (
+                    RemoteMeter(self._link, self.store, endpoint, self.lease.clock)
+                    if self._link
+                    else Meter(self.store, endpoint, self.lease.clock, self.run, self._label)
+                )
                 self._meters[name] = await meter.open()
             return self._meters[name]
 
@@ -52,7 +62,7 @@ class Caller:
         """The account that the endpoint's calls spend. Raises `BadInput` if the endpoint's key is missing."""
         meter = await self.meter(endpoint)
         if endpoint not in self._declared:
-            endpoint.secrets()
+            await meter.check_key(endpoint)
             await meter.declare(endpoint, self.prices)
             self._declared.append(endpoint)
         if meter not in self.accounts:
@@ -73,12 +83,13 @@ async def calling(
     transport: Transport | None = None,
     label: str | None = None,
     concurrency: int | None = None,
+    link: RunLink | None = None,
 ) -> AsyncIterator[Caller]:
     """A `Caller` that settles afterwards. Its calls go over HTTP, unless it is given another transport."""
     from twoclocks.providers.client import Client
 
     async with contextlib.aclosing(Client(lease.clock)) as client:
-        caller = Caller(store, transport or client, lease, label=label, concurrency=concurrency)
+        caller = Caller(store, transport or client, lease, label=label, concurrency=concurrency, link=link)
         try:
             yield caller
         finally:

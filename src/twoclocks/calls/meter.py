@@ -26,8 +26,9 @@ from twoclocks.ledger.log import Log
 from twoclocks.ledger.records import Record
 from twoclocks.ledger.spend import AccountRecord, ReserveRecord, SettleRecord, account_folder, spend_files
 from twoclocks.ledger.store import Store
+from twoclocks.providers.allowances import DAY_S
 from twoclocks.providers.config import Endpoint
-from twoclocks.providers.exchange import Reply, Request
+from twoclocks.providers.exchange import Reply, ReplyKind, Request, Transport
 
 LATE_S = 3.0
 """A call may leave this long after its time under a declared rate. The rate's headroom covers that."""
@@ -37,9 +38,19 @@ _ASK_AGAIN_S = {"own calls": 0.02, "other runs": 0.1}
 
 
 class Meter:
-    """One run's use of one account's log."""
+    """One run's use of one account's log. A `relayed` one is `up`'s, for a worker whose records it cannot trust."""
 
-    def __init__(self, store: Store, endpoint: Endpoint, clock: Clock, run: str, label: str | None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        endpoint: Endpoint,
+        clock: Clock,
+        run: str,
+        label: str | None,
+        *,
+        relayed: bool = False,
+    ) -> None:
+        self._for_a_worker = relayed
         self.state = AccountState()
         self.log = Log(
             spend_files(store, account_folder(endpoint.identity, endpoint.account)), self.state, clock
@@ -59,6 +70,10 @@ class Meter:
             await format1.take_over(self.log, self._endpoint.identity, self._clock)
         return self
 
+    async def check_key(self, endpoint: Endpoint) -> None:
+        """Raises `BadInput` if whoever sends the endpoint's calls lacks its key."""
+        endpoint.secrets()
+
     async def declare(self, endpoint: Endpoint, prices: Prices) -> None:
         """Record the endpoint's limits and the run's prices. One that is left out stays as it was last declared."""
         self.pricing.declared = prices
@@ -75,6 +90,23 @@ class Meter:
             return [] if settings == self.state.settings else [record]
 
         await self.log.transact(changes)
+
+    async def keep_stated_caps(self, request: Request, reply: Reply) -> None:
+        """Keep the daily caps that a preflight's reply states, for later runs."""
+        stated = {
+            f"{allowance.of}_per_day": int(allowance.limit)
+            for allowance in reply.allowances
+            if allowance.limit and allowance.window_s == DAY_S
+        }
+
+        def changes() -> list[Record]:
+            settings = self.state.settings.copy()
+            settings["stated_caps"] = settings.get("stated_caps", {}) | {request.model: stated}
+            record = AccountRecord(at=self._clock.wall(), detail=settings)
+            return [] if settings == self.state.settings else [record]
+
+        if stated:
+            await self.log.transact(changes)
 
     def today(self) -> str:
         return day_of(self._clock.wall(), self.state.settings["reset_zone"])
@@ -100,8 +132,13 @@ class Meter:
             "{input: 0.15, output: 0.60}}`. Or declare that cap `unlimited`.",
         )
 
-    async def hold(self, request: Request, purpose: str, sweep: str | None) -> Hold | float:
-        """Room for this call, or else the seconds to wait before asking again. Raises `Deferral` if a cap is spent."""
+    async def hold(
+        self, request: Request, purpose: str, sweep: str | None, endpoint: Endpoint | None = None
+    ) -> Hold | float:
+        """Room for this call, or else the seconds to wait before asking again. Raises `Deferral` if a cap is spent.
+
+        Only a `RemoteMeter` needs to be told which of the account's endpoints the call is for.
+        """
         if (key := (request.model, purpose)) not in self._reservations:
             name = f"{self._run}-{self.log.files.folder[-6:]}-{len(self._reservations)}"
             self._reservations[key] = Reservation(name, request.model, purpose, sweep)
@@ -163,6 +200,18 @@ class Meter:
         hold.reservation.held -= Use(1)
         self._free(hold, Use())
 
+    async def send(
+        self, hold: Hold, endpoint: Endpoint, request: Request, transport: Transport, timeout_s: float
+    ) -> tuple[Reply, Use]:
+        """Send the held call, and charge for it however that ends."""
+        self.sending(hold)
+        reply = Reply(ReplyKind.TIMEOUT)  # As it stands if whoever waits for it gives up.
+        try:
+            reply = await transport.send(endpoint, request, timeout_s)
+        finally:
+            used = self.charge(hold, request, reply)
+        return reply, used
+
     def sending(self, hold: Hold) -> None:
         hold.reservation.held -= Use(1)
         hold.reservation.used += Use(1)
@@ -170,7 +219,7 @@ class Meter:
     def charge(self, hold: Hold, request: Request, reply: Reply) -> Use:
         """Charge what the provider reports. A call that may have run, and reports nothing, keeps its whole hold."""
         own = hold.reservation
-        used = Use.of(0, hold.tokens, hold.nanodollars, estimated=True) if reply.may_have_run else Use()
+        used = hold.in_full() if reply.may_have_run else Use()
         if usage := reply.usage:
             own.measured.measure(request, usage)
             # Chat templates and thinking can add tokens that the request does not show.
@@ -211,8 +260,9 @@ class Meter:
                     return None
                 return {}, []  # Another run may be waiting for what this one holds.
             # Only a sweep reserves ahead, since only its log tells a later run what a dead one really used.
-            calls = self._calls_ahead() if wanted.sweep else 1
+            calls = self._calls_ahead() if wanted.sweep and not self._for_a_worker else 1
             ahead = {r: min(calls, 2 * r.used.requests + 2) for r in self._reservations.values() if r.sweep}
+            ahead = {} if self._for_a_worker else ahead
             bookings = [
                 rate.book(calls, expected_tokens, 2 * self._renewal_s)
                 for rate in self._rates_of(wanted.model)
@@ -269,6 +319,7 @@ class Meter:
             attempt_id=own.id,
             run=self._run,
             sweep=own.sweep,
+            relayed=self._for_a_worker or None,
             day=day,
             model=own.model,
             purpose=own.purpose,
@@ -286,7 +337,7 @@ class Meter:
         def records() -> list[Record]:
             now, dead = (
                 self._clock.wall(),
-                [r for r in self.state.open.values() if r.attempt_id in really_used],
+                [r for r in self.state.open.values() if r.attempt_id in really_used and not r.relayed],
             )
             unsettled = {
                 r.attempt_id: (really_used[r.attempt_id] - Use(*r.detail)).at_least_nothing() for r in dead

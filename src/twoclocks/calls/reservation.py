@@ -49,6 +49,10 @@ class Hold:
     at: float
     paced: list[tuple[DeclaredRate, Sent]]
 
+    def in_full(self) -> Use:
+        """The charge of a call that may have run, and has reported nothing."""
+        return Use.of(0, self.tokens, self.nanodollars, estimated=True)
+
     def columns(self) -> dict[str, Any]:
         """What a call's intent says of it, from which a later run can settle for a dead one."""
         reserved = {"reserved_tokens": self.tokens, "reserved_nanodollars": self.nanodollars}

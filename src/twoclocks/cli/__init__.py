@@ -41,6 +41,7 @@ COMMANDS = {
     "patch": "gate, apply and test a model's patch, with a receipt",
     "up": "run the control plane: Prefect's server and UI, the ledger and the deployments",
     "worker": "take runs from a control plane",
+    "token": "make, list and revoke the tokens that workers log in with",
     "submit": "store a sweep in the ledger and run it on the workers",
 }
 _EXITS = (

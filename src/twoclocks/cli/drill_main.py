@@ -51,7 +51,7 @@ async def _sweep(orders: Orders) -> Exit:
             DrilledTransport(killer, client, plan),
         )
         result = await run_sweep_flow(
-            LocalRun(job, None, store=store, transport=transport), str(orders.ledger)
+            LocalRun(job, None, store=store, transport=transport, offline=not real), str(orders.ledger)
         )
     if result.refusal:
         print(result.refusal.message)

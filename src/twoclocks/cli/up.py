@@ -25,7 +25,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--direct",
         action="store_true",
-        help="workers write to the S3 ledger themselves, with your AWS_* keys",
+        help="workers write to the S3 ledger themselves, with AWS_* keys of their own",
     )
     add(
         "--lost-after",
@@ -64,17 +64,19 @@ def run(args: argparse.Namespace) -> int:
             if file:
                 output.say(f"The deployments are those of {file}.")
             if args.direct:
-                output.say("Your AWS keys are saved in the ledger block, where every worker can read them.")
+                output.say(
+                    "Workers need AWS_* keys of their own, and can do to the bucket all that those allow."
+                )
             if not listener.getsockname()[0].startswith(("127.", "::1")):
                 output.say(
                     "Plain HTTP shows the secret to the network. Prefer loopback and a tunnel with TLS."
                 )
             _show(up, args.json)
 
-        app = plane_app(store, up.address.secret)
+        app, gate = plane_app(store, up.address.secret)
         output.skip_exit_handlers()
         asyncio.run(
-            serve(app, listener, store, ready, file=file, direct=args.direct, lost_after_s=lost_after_s)
+            serve(app, gate, listener, store, ready, file=file, direct=args.direct, lost_after_s=lost_after_s)
         )
     return Exit.DONE
 
@@ -86,13 +88,22 @@ def _own_file() -> Path | None:
 
 
 def _show(up: Up, as_json: bool) -> None:
-    worker = f"TWOCLOCKS_SECRET=THE_SECRET twoclocks worker {up.url} --lease 50m"
-    result = {"url": up.url, "ledger": up.ledger, "secret_file": str(secret_file()), "worker": worker}
+    from twoclocks.control.tokens import first_token
+
+    token = first_token(up.address.secret)
+    worker = f"TWOCLOCKS_SECRET={token} twoclocks worker {up.url} --lease 50m"
+    result = {
+        "url": up.url,
+        "ledger": up.ledger,
+        "secret_file": str(secret_file()),
+        "token": token,
+        "worker": worker,
+    }
     text = (
         f"UI:      {up.url}\n"
-        f"Secret:  in {secret_file()}; its whole line is the UI's password too\n"
+        f"Secret:  in {secret_file()}; its whole line is the UI's password. Give it to no worker\n"
         f"Ledger:  {up.ledger}\n"
         f"Worker:  {worker}\n"
-        "         (on another machine, with your tunnel's address)"
+        "         (on another machine, with your tunnel's address; `twoclocks token` makes more tokens)"
     )
     output.emit_result(as_json, result, text)

@@ -5,13 +5,15 @@ import contextlib
 import math
 import os
 import sys
+from collections.abc import Iterator
 
 from twoclocks import PROCESS_START
 from twoclocks.cli import output
-from twoclocks.control.running import control_plane
+from twoclocks.control.environment import Address
+from twoclocks.control.running import control_plane, running_up
 from twoclocks.control.session import Session
 from twoclocks.durations import parse_duration
-from twoclocks.errors import BadInput, Exit
+from twoclocks.errors import BadInput, Exit, TwoclocksError
 
 SHORTEST_LEASE_S = 15.0
 
@@ -35,8 +37,52 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput(
             "A worker uses the control plane's ledger, since its own disk may vanish. Drop --ledger."
         )
-    session = Session(address=control_plane(args.url))
+    with _login(args.url) as address:
+        return _work(args, Session(address=address), lease_s)
 
+
+@contextlib.contextmanager
+def _login(url: str | None) -> Iterator[Address | None]:
+    """The control plane, with a token. Beside `up`, a worker that is given none makes one for its own life."""
+    from twoclocks.control import tokens
+    from twoclocks.ledger.http import is_token
+
+    given = os.environ.get("TWOCLOCKS_SECRET", "").strip()
+    if url is None and given and not os.environ.get("PREFECT_API_URL") and (up := running_up()):
+        url = up.url
+    address = control_plane(url)
+    if address is None and not _is_secret_of_up(os.environ.get("PREFECT_API_AUTH_STRING", "")):
+        yield None
+    elif address and is_token(address.secret):
+        yield address
+    elif address is None or given:
+        raise BadInput(
+            "That is the control plane's own secret, which opens every key and sweep. A worker takes a token: run "
+            "`twoclocks token` where `twoclocks up` runs, put it in TWOCLOCKS_SECRET, and give the URL of `up`."
+        )
+    else:
+        token = tokens.make_token()
+        try:
+            yield Address(address.api_url, token)
+        finally:
+            with contextlib.suppress(BadInput):
+                tokens.revoke(token.partition(":")[0])
+
+
+def _is_secret_of_up(login: str) -> bool:
+    """Whether PREFECT_API_URL is an `up`, and this login opens all of it."""
+    from twoclocks.ledger.http import HttpStore, is_token
+
+    if not login or is_token(login):
+        return False
+    try:
+        HttpStore(os.environ["PREFECT_API_URL"], login).list("control")
+    except TwoclocksError:
+        return False
+    return True
+
+
+def _work(args: argparse.Namespace, session: Session, lease_s: float) -> int:
     async def work() -> int:
         from twoclocks.control.probes import host_changes
         from twoclocks.control.worker import LeasedWorker

@@ -41,7 +41,7 @@ async def install(client: PrefectClient, store: Store, file: Path | None, *, dir
     with contextlib.suppress(ObjectAlreadyExists):
         await client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template))
     await EndpointBlock.aregister_type_and_schema(client=client)
-    block = LedgerBlock.of(store, served=not direct, with_keys=direct)
+    block = LedgerBlock.of(store, served=not direct, with_service=direct)
     await block.asave(LEDGER_BLOCK, overwrite=True, client=client)
     await install_automation(client, watched=True)
     await _deploy(client, file or PACKAGED)

@@ -20,6 +20,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from twoclocks.control.install import install
 from twoclocks.control.internals import events_handled, listen_to_events
 from twoclocks.control.server import prefect_app, server_config
+from twoclocks.control.taken import TakenRuns
+from twoclocks.control.token_gate import TokenGate, token_in
 from twoclocks.control.watch import HeartbeatWatch
 from twoclocks.errors import TwoclocksError
 from twoclocks.ledger.service import RequireSecret, ledger_app
@@ -33,18 +35,24 @@ _PUBLIC = re.compile(r"/(api/health|ui-settings|v2|(v2|runs)/.*|[\w-]+\.(ico|svg
 _DRAIN_S = 30.0
 
 
-def plane_app(store: Store, secret: str) -> ASGIApp:
-    """Without the secret, only the health check and the UI's own files answer."""
+def plane_app(store: Store, secret: str) -> tuple[ASGIApp, TokenGate]:
+    """With no login, only the health check and the UI's own files answer. A worker's token goes to the gate."""
     prefect = prefect_app(embedded=False)
+    gate = TokenGate(prefect, secret)
     ours = [Mount("/ledger", ledger_app(store, secret)), Mount("/replay/v1", routes=FIXED_ROUTES)]
     guarded = RequireSecret(Router(ours, default=prefect, redirect_slashes=False), secret)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            receive = gate.websocket(scope["path"], receive, send)
+        elif scope["type"] == "http" and scope["path"] != "/api/health" and (token := token_in(scope)):
+            await gate.serve(token, scope, receive, send)
+            return
         page = scope.get("method") in ("GET", "HEAD") and _PUBLIC.fullmatch(scope["path"])
         # A browser's websocket cannot send a header, so Prefect asks for the secret in its first message.
         await (prefect if page or scope["type"] != "http" else guarded)(scope, receive, send)
 
-    return with_view(app, store, secret)
+    return with_view(app, store, secret), gate
 
 
 def _not_a_hang_up(record: logging.LogRecord) -> bool:
@@ -62,6 +70,7 @@ class _Server(uvicorn.Server):
 
 async def serve(
     app: ASGIApp,
+    gate: TokenGate,
     listener: socket.socket,
     store: Store,
     ready: Callable[[], None],
@@ -85,11 +94,16 @@ async def serve(
                 watch = HeartbeatWatch(client, store, lost_after_s)
                 listening = listen_to_events(watch.hear)
                 await install(client, store, file, direct=direct)
+                gate.open(taken := TakenRuns(client, store))
                 ready()
-                watching = asyncio.create_task(watch.run())
+                watching = [asyncio.create_task(watch.run()), asyncio.create_task(taken.watch())]
                 await stop.wait()
-                watching.cancel()
-                await asyncio.wait([watching])
+                gate.close()
+                for task in watching:
+                    task.cancel()
+                await asyncio.wait(watching)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(taken.aclose(), _DRAIN_S)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(events_handled(), _DRAIN_S)
             listening.cancel()

@@ -12,6 +12,7 @@ from prefect.client.schemas.objects import State
 
 from twoclocks.blocks.endpoint import save_key, with_blocks
 from twoclocks.blocks.ledger import LEDGER_BLOCK, LedgerBlock, deployed_ledger, ledger_id
+from twoclocks.blocks.plane import up_in_use
 from twoclocks.control.portable import portable
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store, open_store
@@ -74,10 +75,15 @@ async def submit(
         spec = portable(plan.spec, root, deployment.pull_steps or [], plan.variants)
         spec = await _with_saved_keys(spec, say) if share_keys else await _with_keyless_blocks(spec)
         needed = [name for v in spec.variants.values() if v.http for name in v.http.variables]
-        if names := sorted(
-            {*needed, *(name for endpoint in spec.endpoints() for name in endpoint.variables)}
-        ):
-            say(f"Set {', '.join(names)} on every worker: values for headers and URLs are never stored.")
+        endpoints = (await with_blocks(spec)).endpoints()
+        relayed = [one for one in endpoints if one.api_key and await _served_by_up()]
+        needed += [name for one in endpoints if one not in relayed for name in one.variables]
+        of_up = [name for one in relayed for name in one.variables]
+        for names, where in ((needed, "on every worker"), (of_up, "where `twoclocks up` runs")):
+            if names:
+                say(
+                    f"Set {', '.join(sorted(set(names)))} {where}: values for headers and URLs are never stored."
+                )
         await store_sweep(store, dataclasses.replace(plan, spec=spec), options)
         options = dataclasses.replace(options, fresh=False, replace=False)  # Storing it has done both.
     runs = [await start_shard(spec.name, options, shard) for shard in range(options.shards)]
@@ -110,8 +116,13 @@ async def save_keys(written: list[Endpoint], say: Callable[[str], None]) -> list
     """Save each endpoint's key for the workers, and say where. Gives the endpoints, naming those blocks."""
     saved = [await save_key(endpoint) for endpoint in written]
     for name in {new.block for old, new in zip(written, saved, strict=True) if not old.block and old.key()}:
-        say(f"The model key is saved in the endpoint block {name}, where every worker can read it.")
+        who = "and stays on the control plane" if await _served_by_up() else "where every worker can read it"
+        say(f"The model key is saved in the endpoint block {name}, {who}.")
     return saved
+
+
+async def _served_by_up() -> bool:
+    return await asyncio.to_thread(up_in_use) is not None
 
 
 async def run_and_wait(flow: str, parameters: dict[str, Any], say: Callable[[str], None]) -> State[Any]:

@@ -19,6 +19,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import ObjectNotFound
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
+from twoclocks.blocks.plane import plane_of_token
 from twoclocks.durations import format_duration
 from twoclocks.errors import BadInput
 from twoclocks.signals import on_stop_signal
@@ -115,8 +116,10 @@ class LeasedWorker(ProcessWorker):
                 reachable = True
             except Exception as error:
                 if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 401:
+                    self._signal_run(signal.SIGKILL)
                     raise BadInput(
-                        "The control plane refuses the secret. Set TWOCLOCKS_SECRET to its whole line."
+                        "The control plane refuses this worker's login. If its token was revoked, "
+                        "`twoclocks token` makes another."
                     ) from None
                 if reachable:
                     self._say(
@@ -130,7 +133,8 @@ class LeasedWorker(ProcessWorker):
         """End the runs that a schedule has missed, then try for one of the rest. Return whether it tried."""
         soon = datetime.now(UTC) + timedelta(seconds=POLL_S)
         due = await self.client.get_scheduled_flow_runs_for_work_pool(POOL, scheduled_before=soon)
-        await drop_backlog(self.client, [entry.flow_run for entry in due])
+        if not plane_of_token():  # `up` has done it.
+            await drop_backlog(self.client, [entry.flow_run for entry in due])
         return bool(due and time.monotonic() < self._last_start and await self.get_and_submit_flow_runs())
 
     async def run(

@@ -12,8 +12,9 @@ from twoclocks.providers.exchange import DEFAULT_MAX_TOKENS, Path, Request
 from twoclocks.providers.params import CAP_FIELDS, for_chat
 
 PATHS: tuple[Path, ...] = ("/chat/completions", "/responses", "/embeddings", "/messages")
-_CAP_FIELDS = (*CAP_FIELDS, "max_output_tokens")
-_PASSED_ON = ("anthropic-beta", "anthropic-version", "openai-beta")
+OUTPUT_CAP_FIELDS = (*CAP_FIELDS, "max_output_tokens")
+ANSWER_FIELDS = ("n", "best_of")
+PASSED_ON = ("anthropic-beta", "anthropic-version", "openai-beta")
 """Headers that change what a request means. No other is forwarded."""
 _EVENT = re.compile(r"^data:(.*\"choices\"\s*:\s*\[\s*\].*)\r?\n(?:\r?\n)?", re.M)
 
@@ -26,7 +27,7 @@ def app_request(
     if path != "/embeddings":
         cap, ours = for_chat(route.params)
         if cap:
-            own = [name for name in _CAP_FIELDS if name in body]
+            own = [name for name in OUTPUT_CAP_FIELDS if name in body]
             ours |= dict.fromkeys(own or [_cap_field(path, endpoint)], cap)
         if route.model:
             ours["model"] = route.model
@@ -37,10 +38,17 @@ def app_request(
         model,
         path,
         body,
-        0 if path == "/embeddings" else (_own_cap(body) or DEFAULT_MAX_TOKENS) * _answers(body),
+        most_output_tokens(path, body),
         verbatim=True,
-        headers={name: headers[name] for name in _PASSED_ON if name in headers},
+        headers={name: headers[name] for name in PASSED_ON if name in headers},
         set_by_us=frozenset(ours),
+    )
+
+
+def most_output_tokens(path: Path, body: dict[str, Any]) -> int:
+    """The output that the body allows, or our default if it sets no cap."""
+    return (
+        0 if path in ("/embeddings", "/rerank") else (_own_cap(body) or DEFAULT_MAX_TOKENS) * _answers(body)
     )
 
 
@@ -51,7 +59,7 @@ def metered(request: Request, endpoint: Endpoint, *, capped: bool) -> Request:
     if request.path == "/chat/completions" and body.get("stream") and not options.get("include_usage"):
         added["stream_options"] = options | {"include_usage": True}
     if adds_cap := capped and request.path != "/embeddings" and not _own_cap(body):
-        body = {name: value for name, value in body.items() if name not in _CAP_FIELDS}
+        body = {name: value for name, value in body.items() if name not in OUTPUT_CAP_FIELDS}
         added[_cap_field(request.path, endpoint)] = DEFAULT_MAX_TOKENS
     if not added:
         return request
@@ -60,7 +68,7 @@ def metered(request: Request, endpoint: Endpoint, *, capped: bool) -> Request:
         body=body | added,
         default_cap=adds_cap,
         added_usage="stream_options" in added,
-        set_by_us=request.set_by_us | added.keys(),
+        set_by_us=request.set_by_us.union(added),
     )
 
 
@@ -75,11 +83,11 @@ def _cap_field(path: str, endpoint: Endpoint) -> str:
 
 def _own_cap(body: dict[str, Any]) -> int:
     """0 if there is none. Some servers take -1 for no cap."""
-    return max(_count(body.get(name)) for name in _CAP_FIELDS)
+    return max(_count(body.get(name)) for name in OUTPUT_CAP_FIELDS)
 
 
 def _answers(body: dict[str, Any]) -> int:
-    return max(_count(body.get("n")), _count(body.get("best_of")), 1)
+    return max(1, *(_count(body.get(name)) for name in ANSWER_FIELDS))
 
 
 def _count(value: Any) -> int:

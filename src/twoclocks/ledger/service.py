@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from collections.abc import Awaitable, Callable
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -17,7 +18,7 @@ from twoclocks.ledger.store import Store
 
 MAX_FILE_BYTES = 1 << 30
 _PATH = re.compile(r"\w[\w.-]{0,199}(/\w[\w.-]{0,199}){0,7}")
-_OURS = {"twoclocks-ledger": "1", "cache-control": "no-store", "x-content-type-options": "nosniff"}
+OURS = {"twoclocks-ledger": "1", "cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
 class RequireSecret:
@@ -36,39 +37,50 @@ class RequireSecret:
 
 
 def ledger_app(store: Store, secret: str) -> ASGIApp:
+    async def whole(request: Request) -> Store:
+        return store
+
+    handlers = {LedgerError: ledger_failure, ClientDisconnect: ledger_failure}
+    return RequireSecret(Starlette(routes=ledger_routes(whole), exception_handlers=handlers), secret)
+
+
+def ledger_routes(store_of: Callable[[Request], Awaitable[Store]]) -> list[Route]:
+    """`store_of` gives the ledger as a request's sender may see it."""
+
     async def get(request: Request) -> Response:
+        store = await store_of(request)
         data = await run_in_threadpool(store.get, _path(request))
-        return Response(data, 404 if data is None else 200, _OURS, "application/octet-stream")
+        return Response(data, 404 if data is None else 200, OURS, "application/octet-stream")
 
     async def create(request: Request) -> Response:
         path, size = _path(request), request.headers.get("content-length", "")
         if not size.isdecimal() or int(size) > MAX_FILE_BYTES:
             raise HTTPException(
-                413, f"A ledger file states its length, at most {MAX_FILE_BYTES:,} bytes.", _OURS
+                413, f"A ledger file states its length, at most {MAX_FILE_BYTES:,} bytes.", OURS
             )
+        store = await store_of(request)
         created = await run_in_threadpool(store.create, path, await request.body())
-        return Response(status_code=201 if created else 412, headers=_OURS)
+        return Response(status_code=201 if created else 412, headers=OURS)
 
     async def list_folder(request: Request) -> Response:
-        return JSONResponse(await run_in_threadpool(store.list, _path(request)), headers=_OURS)
+        store = await store_of(request)
+        return JSONResponse(await run_in_threadpool(store.list, _path(request)), headers=OURS)
 
-    routes = [
+    return [
         Route("/files/{path:path}", get),
         Route("/files/{path:path}", create, methods=["PUT"]),
         Route("/folders/{path:path}", list_folder),
     ]
-    handlers = {LedgerError: _failure, ClientDisconnect: _failure}
-    return RequireSecret(Starlette(routes=routes, exception_handlers=handlers), secret)
 
 
 def _path(request: Request) -> str:
     path: str = request.path_params["path"]
     if not _PATH.fullmatch(path):
-        raise HTTPException(400, "That is not a path inside the ledger.", _OURS)
+        raise HTTPException(400, "That is not a path inside the ledger.", OURS)
     return path
 
 
-async def _failure(request: Request, error: Exception) -> Response:
+async def ledger_failure(request: Request, error: Exception) -> Response:
     if isinstance(error, StoreUnavailable):
         return PlainTextResponse(str(error), 503)
-    return PlainTextResponse(str(error), 507 if isinstance(error, LedgerUnwritable) else 400, _OURS)
+    return PlainTextResponse(str(error), 507 if isinstance(error, LedgerUnwritable) else 400, OURS)

@@ -56,7 +56,8 @@ class ReserveRecord(ChargeRecord):
     """Room for one run's next calls to one model. It counts as spent until it is settled.
 
     A run settles and reserves again under the same `attempt_id`. `detail` holds the requests, tokens,
-    estimated tokens, nanodollars and priced tokens that it has settled under that id so far.
+    estimated tokens, nanodollars and priced tokens that it has settled under that id so far. One that is `relayed`
+    is `up`'s for a worker, and is never settled from the sweep's log, which that worker wrote.
     """
 
     KIND = "reserve"
@@ -64,6 +65,7 @@ class ReserveRecord(ChargeRecord):
     attempt_id: str
     run: str | None = None
     sweep: str | None = None
+    relayed: bool | None = None
     detail: list[int] = field(default_factory=lambda: [0, 0, 0])
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import Store
 from twoclocks.providers.config import Endpoint
 from twoclocks.settings import Settings
+from twoclocks.settings.validation import validated
 from twoclocks.text import excerpt
 
 MAX_PAIRS = 500
@@ -122,6 +123,13 @@ class Probes(LogState):
 
     def schedule(self) -> Row | None:
         return next((row for row in reversed(self.rows) if row["state"] == "schedule"), None)
+
+    def settings(self, given: Mapping[str, Any], *, deployed: bool) -> ProbeSettings:
+        """A run's settings. A deployed one that names no endpoint takes what `probe --schedule` saved."""
+        given = {name: value for name, value in given.items() if value is not None}
+        if deployed and "endpoint" not in given and (saved := self.schedule()):
+            given = saved["settings"] | given
+        return validated(ProbeSettings, given, "The probe's settings")
 
     def find(self, name: str) -> Row:
         """The probe of this number, or else the latest of the box of this name."""

@@ -142,7 +142,7 @@ async def _throwaway_call(
     except Deferral as refusal:
         done.faults.append(refusal)
         return
-    await share.learn(request, result, run.clock.wall())
+    await share.learn(request, result)
     fault = result.deferral
     if result.reply.kind is ReplyKind.REJECTED:
         fault = Deferral(

@@ -5,9 +5,6 @@ from collections import defaultdict
 from twoclocks.calls.account import CallResult
 from twoclocks.calls.meter import Meter
 from twoclocks.calls.state import ALL_MODELS, CAPS, Limit, SpentOn, Use
-from twoclocks.ledger.records import Record
-from twoclocks.ledger.spend import AccountRecord
-from twoclocks.providers.allowances import DAY_S
 from twoclocks.providers.exchange import Request
 
 PURPOSE = "preflight"
@@ -38,24 +35,12 @@ class PreflightShare:
         self._taken[self._own(request)] += cost
         return True
 
-    async def learn(self, request: Request, result: CallResult, now: float) -> None:
+    async def learn(self, request: Request, result: CallResult) -> None:
         """Count what the call really cost, and keep the daily caps that its reply states for later runs."""
         self._taken[self._own(request)] += Use.of(1, result.tokens, result.nanodollars) - self._at_most(
             request
         )
-        stated = {
-            f"{allowance.of}_per_day": int(allowance.limit)
-            for allowance in result.reply.allowances
-            if allowance.limit and allowance.window_s == DAY_S
-        }
-
-        def changes() -> list[Record]:
-            settings = self._meter.state.settings.copy()
-            settings["stated_caps"] = settings.get("stated_caps", {}) | {request.model: stated}
-            return [] if settings == self._meter.state.settings else [AccountRecord(at=now, detail=settings)]
-
-        if stated:
-            await self._meter.log.transact(changes)
+        await self._meter.keep_stated_caps(request, result.reply)
 
     def _caps(self, model: str) -> list[Limit]:
         """No reply says whether its cap is for one model or for all, so it is taken to be for all."""

@@ -161,10 +161,13 @@ def stored_case(record: ScheduledRecord, blobs: Blobs) -> Case:
     )
 
 
-def stored_sweep(files: LogFiles) -> tuple[SweepSpec, list[Case]]:
-    """A sweep's settings and cases, from the ledger alone: all that a fresh worker needs."""
+def stored_sweep(files: LogFiles, *, masked: bool = False) -> tuple[SweepSpec, list[Case]]:
+    """A sweep's settings and cases, from the ledger alone: all that a fresh worker needs.
+
+    If `masked`, the secrets in its prompts stay as markers, so this process need not have them.
+    """
     detail, scheduled = stored_revision(files)
     blobs = Blobs(files)
     cases = [stored_case(record, blobs) for record in {r.position: r for r in scheduled}.values()]
-    spec = SweepSpec.model_validate(unmasked_settings(detail["spec"]))
+    spec = SweepSpec.model_validate(detail["spec"] if masked else unmasked_settings(detail["spec"]))
     return spec, list(map(spec.cases.completed, cases))

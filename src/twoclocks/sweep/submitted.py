@@ -48,9 +48,10 @@ def copied_sweep(
     model: str = "",
     limit: int = -1,
     replace: bool = False,
+    masked: bool = False,
 ) -> tuple[SweepSpec, list[Case]]:
     """A stored sweep's settings and cases. Under a new name, it may have another last model, or fewer cases."""
-    spec, cases = stored_sweep(existing_sweep(store, name))
+    spec, cases = stored_sweep(existing_sweep(store, name), masked=masked)
     if new_name == name:
         if model or limit > 0:
             raise BadInput(f"Another model or limit needs a new name, so that {name} keeps its own results.")
@@ -71,16 +72,16 @@ def copied_sweep(
         settings["variants"][model if variant == last.get("model") else variant] = last | {"model": model}
     spec = validated(SweepSpec, settings, f"The sweep {name}")
     if not replace:
-        _check_name_is_free(store, spec, cases)
+        _check_name_is_free(store, spec, cases, masked)
     return spec, cases
 
 
-def _check_name_is_free(store: Store, copy: SweepSpec, cases: list[Case]) -> None:
+def _check_name_is_free(store: Store, copy: SweepSpec, cases: list[Case], masked: bool) -> None:
     """A copy may take a name that is unused, or that the same copy has."""
     files = sweep_files(store, copy.name)
     if not files.exists():
         return
-    spec, stored = stored_sweep(files)
+    spec, stored = stored_sweep(files, masked=masked)
     # Each run of the demo serves its recording at a new address.
     same = spec.with_endpoints(_by_identity) == copy.with_endpoints(_by_identity)
     if not same or stored != cases[: copy.limit]:
