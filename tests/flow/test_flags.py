@@ -47,12 +47,11 @@ def test_a_url_that_no_variant_would_use_is_refused(bare_cli, tmp_path, witness)
 
 def test_a_flag_says_which_variants_it_does_not_reach(bare_cli, tmp_path, witness):
     bare_cli.cases(1)
-    (tmp_path / "app.py").write_text("def answer(case): return '0'")
     own = "{model: a, system: Be brief., prompt: '{{ input }}!'}"
     for name, variants in {
         "own": f"a: {own}",
         "some": f"a: {own}, b: b",
-        "app": "f: {function: 'app.py:answer'}",
+        "app": "f: {column: input}",
     }.items():
         (tmp_path / f"{name}.yaml").write_text(
             f"cases: cases.jsonl\nendpoint: {witness.url}\nvariants: {{{variants}}}"

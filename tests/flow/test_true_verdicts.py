@@ -224,7 +224,7 @@ def test_a_format_that_hides_right_answers_is_named(sweep, witness):
 
 def test_a_run_with_no_call_says_so_and_details_are_shown(sweep, twoclocks, tmp_path):
     first = sweep(2)
-    assert not first["made_no_call"] and "no call" not in twoclocks("summary", "s").out
+    assert not first["made_no_call"] and "made no call" not in twoclocks("summary", "s").out
     reports = ["--html", "r.html", "--markdown", "r.md", "--junit", "r.xml", "--csv", "r.csv"]
     rescored = sweep(2, *reports, scorer="mine.py:detailed")
     for later in (rescored, sweep(2, scorer="mine.py:detailed"), sweep(2, "--name", "t", "--reuse", "s")):

@@ -188,6 +188,7 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
     models = {name: variant for name, variant in spec.variants.items() if variant.is_model}
     chats = [name for name, variant in models.items() if not variant.rerank]
     at_the_endpoint = [name for name, variant in models.items() if not variant.endpoint]
+    at_the_endpoint += [name for name, variant in spec.variants.items() if spec.takes_its_endpoint(variant)]
     routed = [
         name
         for name, v in spec.variants.items()
@@ -198,8 +199,7 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
         "system": [name for name in chats if models[name].system is None],
         "max_tokens": [*chats, *(name for name in routed if name not in models)],
         **dict.fromkeys(ENDPOINT_FLAGS, at_the_endpoint),
-        "timeout": list(models),
-        **{limit: [*models, *routed] for limit in LIMITS},
+        **{setting: [*models, *routed] for setting in ("timeout", *LIMITS)},
     }
     accounts = {(endpoint.identity, endpoint.account) for endpoint in spec.endpoints()}
     if len(accounts) > 1 and _given(args, "dollars_per_day", "dollars_total"):
@@ -217,7 +217,7 @@ def _check_reach(args: argparse.Namespace, spec: "SweepSpec") -> None:
         if not reach[setting] and (setting in _PROMPTING or not reaches_judge):
             raise BadInput(
                 f"{flag} gives a setting that nothing would use: each variant in {args.source} has its own, "
-                "or takes none, as a function does. Leave the flag out, change the file, or give --model too."
+                "or takes none. Leave the flag out, change the file, or give --model too."
             )
         if missed := [name for name in spec.variants if name not in reach[setting]]:
             say(f"twoclocks: {flag} does not apply to {', '.join(missed)}: each has its own, or takes none.")
