@@ -101,6 +101,7 @@ def _show(up: Up, as_json: bool) -> None:
     }
     text = (
         f"UI:      {up.url}\n"
+        f"Sweeps:  {up.url}/view/\n"
         f"Secret:  in {secret_file()}; its whole line is the UI's password. Give it to no worker\n"
         f"Ledger:  {up.ledger}\n"
         f"Worker:  {worker}\n"
