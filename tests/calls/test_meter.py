@@ -5,9 +5,12 @@ from datetime import UTC, datetime
 import pytest
 
 from engine import answer, case_calls, failure, on_cases, plan_of, sweep, until, work
+from twoclocks.calls.messages import AboutAccount
 from twoclocks.calls.spend import read_spend
 from twoclocks.calls.state import day_of, next_day
+from twoclocks.clock import Clock
 from twoclocks.errors import BadInput
+from twoclocks.gateway.relay import Allowed, Relay
 from twoclocks.ledger import log
 from twoclocks.ledger.store import open_store
 from twoclocks.sweep.feasibility import assess
@@ -142,3 +145,19 @@ def test_the_feasibility_check_names_the_clock_that_binds(witness):
     by_lease = check("paced", {"requests_per_minute": 20}, lease="10m")
     assert (by_lease.fits, by_lease.binds, by_lease.leases) == (False, "lease", 4)
     assert "640 under requests_per_minute 20: 33.9 min" in by_lease.explain()
+
+
+def test_a_lowered_cap_holds_though_its_sweep_is_finished_and_a_workers_run_starts_again(witness):
+    def plan(cap):
+        return plan_of({"url": witness.url, "limits": {"requests_per_day": cap}}, 1)
+
+    async def start_under_up():
+        endpoint = plan(1000).spec.endpoint
+        relay = Relay(open_store(), Allowed([endpoint], sweep="s"), Clock())
+        await relay.account(AboutAccount(endpoint=endpoint))
+        await relay.aclose()
+
+    for cap in (1000, 5):
+        assert sweep(plan(cap))["complete"]
+    asyncio.run(start_under_up())
+    assert [limit["ceiling"] for limit in read_spend(open_store(), 0)["limits"]] == [5]

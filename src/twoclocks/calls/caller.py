@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 
 from twoclocks.calls.account import Account
 from twoclocks.calls.lease import Lease
@@ -57,6 +57,13 @@ class Caller:
                 )
                 self._meters[name] = await meter.open()
             return self._meters[name]
+
+    async def declare(self, endpoints: Iterable[Endpoint]) -> None:
+        """Put their limits in force at once, whether or not a call follows. It needs no key."""
+        for endpoint in endpoints:
+            values = [value for one in (endpoint.limits, *endpoint.model_limits.values()) for _, value in one]
+            if any(values) and endpoint not in self._declared:
+                await (await self.meter(endpoint)).declare(endpoint, self.prices)
 
     async def account(self, endpoint: Endpoint) -> Account:
         """The account that the endpoint's calls spend. Raises `BadInput` if the endpoint's key is missing."""

@@ -1,8 +1,10 @@
 """How an endpoint's limits change those that its account remembers. No I/O."""
 
+import math
+
 from twoclocks.calls.state import ALL_MODELS
 from twoclocks.ledger.spend import AccountDetail
-from twoclocks.providers.config import Endpoint
+from twoclocks.providers.config import Endpoint, Limits
 
 
 def declare_limits(settings: AccountDetail, endpoint: Endpoint) -> None:
@@ -24,3 +26,19 @@ def declare_limits(settings: AccountDetail, endpoint: Endpoint) -> None:
         limits[ALL_MODELS] |= own
     if by_block or "block_limits" in settings:
         settings["block_limits"] = by_block
+
+
+def only_lower(settings: AccountDetail, endpoint: Endpoint) -> Endpoint:
+    """The endpoint without those of its limits that would raise or lift one that stands."""
+
+    def lower(scope: str, declared: Limits) -> Limits:
+        standing = settings["limits"].get(scope, {})
+        given = {name: value for name, value in declared if isinstance(value, int | float)}
+        return Limits(
+            **{name: value for name, value in given.items() if value < standing.get(name, math.inf)}
+        )
+
+    by_model = {model: lower(model, limits) for model, limits in endpoint.model_limits.items()}
+    return endpoint.model_copy(
+        update={"limits": lower(ALL_MODELS, endpoint.limits), "model_limits": by_model}
+    )

@@ -13,6 +13,9 @@ from prefect.client.schemas.objects import State
 from twoclocks.blocks.endpoint import save_key, with_blocks
 from twoclocks.blocks.ledger import LEDGER_BLOCK, LedgerBlock, deployed_ledger, ledger_id
 from twoclocks.blocks.plane import up_in_use
+from twoclocks.calls.caller import calling
+from twoclocks.calls.lease import Lease
+from twoclocks.clock import Clock
 from twoclocks.control.portable import portable
 from twoclocks.errors import BadInput
 from twoclocks.ledger.store import Store, open_store
@@ -85,6 +88,9 @@ async def submit(
                     f"Set {', '.join(sorted(set(names)))} {where}: values for headers and URLs are never stored."
                 )
         await store_sweep(store, dataclasses.replace(plan, spec=spec), options)
+        async with calling(store, Lease(Clock())) as caller:
+            caller.prices = spec.price_list
+            await caller.declare(endpoints)
         options = dataclasses.replace(options, fresh=False, replace=False)  # Storing it has done both.
     runs = [await start_shard(spec.name, options, shard) for shard in range(options.shards)]
     return {"sweep": spec.name, "runs": [str(run.id) for run in runs], "workers": len(workers)}

@@ -8,6 +8,7 @@ from dataclasses import astuple, dataclass, field, replace
 from typing import cast
 
 from twoclocks.calls import messages
+from twoclocks.calls.declared import only_lower
 from twoclocks.calls.meter import LATE_S, Meter
 from twoclocks.calls.reservation import Hold
 from twoclocks.calls.state import Use, next_day
@@ -83,13 +84,15 @@ class Relay:
         self._opening = asyncio.Lock()
 
     async def _meter(self, endpoint: Endpoint) -> Meter:
-        """Its limits are those that were submitted."""
+        """A sweep's limits were declared by `submit`. Its runs never raise one that has been lowered since."""
         async with self._opening:
             if (name := (endpoint.identity, endpoint.account)) not in self._meters:
                 meter = Meter(self._store, endpoint, self._clock, self._id, self._allowed.label, relayed=True)
                 self._meters[name] = await meter.open()
             if endpoint not in self._declared:
-                await self._meters[name].declare(endpoint, self._allowed.prices)
+                meter = self._meters[name]
+                limited = only_lower(meter.state.settings, endpoint) if self._allowed.sweep else endpoint
+                await meter.declare(limited, self._allowed.prices)
                 self._declared.append(endpoint)
             return self._meters[name]
 

@@ -99,6 +99,7 @@ class SweepRun:
         self.stored = StoredOutputs(self.log, self.plan, other)
         self.scores_left = ScoresLeft(self.plan, self.state, self.stored)
         await self.survey()
+        await self.caller.declare(self.plan.spec.endpoints())
         return self
 
     async def survey(self) -> None:
