@@ -24,7 +24,7 @@ from twoclocks.sweep.state import SweepState
 from witness import arithmetic_cases
 
 
-def plan_of(url, cases=8, **settings):
+def plan_of(url, cases=8, ledger=None, **settings):
     defaults = {
         "name": "s",
         "cases": "rows",
@@ -34,7 +34,7 @@ def plan_of(url, cases=8, **settings):
     }
     spec = SweepSpec.model_validate(defaults | settings)
     rows = arithmetic_cases(cases) if isinstance(cases, int) else cases
-    return make_plan(spec, Path.cwd(), cases_from_rows(rows))
+    return make_plan(spec, Path.cwd(), cases_from_rows(rows), ledger)
 
 
 class Watched(Steps):

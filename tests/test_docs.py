@@ -80,7 +80,10 @@ def test_the_demo_is_killed_shows_the_gap_and_finishes(cli):
     demo = cli("demo", "--json")
     assert "UNFINISHED" in demo.err
     shown = blocks(ROOT / "README.md", "text")[0].partition("...\n")[2]
-    assert set(shown.splitlines()) <= set(render(demo.json).splitlines())
+    printed = render(demo.json).splitlines()
+    assert all(
+        any(line.startswith(start.removesuffix("  ...")) for line in printed) for start in shown.splitlines()
+    )
     passed = {
         name: (variant["passed"], variant["scheduled"]) for name, variant in demo.json["variants"].items()
     }

@@ -13,6 +13,7 @@ import httpx
 import numpy as np
 import pytest
 
+from engine import plan_of, sweep
 from twoclocks.errors import BadInput, EditedMeanwhile
 from twoclocks.ledger.store import open_store
 from twoclocks.usercode.code import UserCode
@@ -184,15 +185,27 @@ def test_an_edit_while_the_sweep_runs_gives_no_answer_and_leaves_the_earlier_one
     assert loaded("app.py:f", write(root, {"p.txt": "old"})).identity() == code.identity()
 
 
-def test_what_a_child_process_reads_counts_and_what_it_writes_does_not(tmp_path):
-    app = "import subprocess\ndef f(case): return subprocess.check_output(['sh', 'run.sh'], cwd=case, text=True)"
+def test_what_a_child_process_reads_counts_and_what_it_writes_does_not(tmp_path, monkeypatch):
+    app = "import subprocess\ndef f(case): return subprocess.check_output(['sh', 'run.sh'], text=True)"
     files = {"app.py": app, "run.sh": "echo . >> seen.txt; cat p.txt", "p.txt": "old", "seen.txt": "."}
-    code = loaded("app.py:f", root := write(tmp_path / "p", files))
-    assert [called(code, root) for _ in range(3)] == ["old"] * 3
-    assert loaded("app.py:f", root).identity() == code.identity()
-    with pytest.raises(EditedMeanwhile, match=r"p\.txt changed during the run"):
-        called(code, write(root, {"p.txt": "newer"}))
-    assert loaded("app.py:f", root).identity() != code.identity()
+    write(tmp_path, files)
+    rows, variants = (
+        [{"input": "q", "expected": "old"}],
+        {"app": {"function": "app.py:f", "on_lost": "replay"}},
+    )
+
+    def plan():
+        return plan_of(None, rows, ledger=open_store(), variants=variants, params={}, repeats=3)
+
+    monkeypatch.chdir(tmp_path)
+    first = plan()
+    assert sweep(first, concurrency=1)["variants"]["app"]["passed"] == 3
+    again = plan()
+    assert again.units[0].key == first.units[0].key
+    write(tmp_path, {"p.txt": "newer"})
+    edited = sweep(again, concurrency=1, fresh=True)
+    assert not edited["complete"] and "p.txt changed during the run" in str(edited["deferrals"])
+    assert plan().units[0].key != first.units[0].key
 
 
 def test_one_app_in_two_working_folders_reads_each_ones_file(tmp_path, monkeypatch):

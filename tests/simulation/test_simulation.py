@@ -187,7 +187,7 @@ def without_the_fence(patch):
 
 
 def without_reservations(patch):
-    async def grant(meter, request, purpose, sweep):
+    async def grant(meter, request, purpose, sweep, endpoint):
         return Hold(Reservation("none", request.model, purpose, sweep), 0, None, meter.today(), 0.0, [])
 
     patch.setattr(Meter, "hold", grant)
