@@ -85,6 +85,16 @@ def paid_twice(run: Measured, stats: dict[str, float]) -> str:
     return str(stats["repeats"])
 
 
+def agent_seconds(run: Measured, stats: dict[str, float]) -> str:
+    """Inspect exits 0 even if the agent failed, so the calls are counted."""
+    return seconds(run, stats) if stats["served"] >= 2400 else ending(run, stats)
+
+
+def agent_paid_twice(run: Measured, stats: dict[str, float]) -> str:
+    """An agent that starts over gets other replies, so its later requests are not repeats."""
+    return str(stats["served"] - 2400) if stats["served"] >= 2400 else ending(run, stats)
+
+
 AGENT = {"witness": ("--steps", 11), "words": on_an_agent, "script": "dialects.py", "only": "Inspect"}
 JOBS = {
     "40": Job("40 cases, embedded server", 40, seconds, embedded=True, runs=3),
@@ -123,8 +133,10 @@ JOBS = {
         concurrency=16,
         kill_at=300,
     ),
-    "agent": Job("An agent of 12 calls, 200 cases", 200, seconds, runs=3, **AGENT),
-    "agent-kill": Job("The same, killed at 1,200 calls: paid twice", 200, paid_twice, kill_at=1200, **AGENT),
+    "agent": Job("An agent of 12 calls, 200 cases", 200, agent_seconds, **AGENT),
+    "agent-kill": Job(
+        "The same, killed at 1,200 calls: paid twice", 200, agent_paid_twice, kill_at=1200, **AGENT
+    ),
 }
 
 

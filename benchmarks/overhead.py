@@ -42,7 +42,7 @@ def main() -> None:
     os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
     with tempfile.TemporaryDirectory() as work, endpoint(8912) as served:
         Path(work, "cases.csv").write_text("input,expected\nx,x\n")
-        variants = {"app": {"command": [sys.executable, __file__, served.url]}}
+        variants = {"app": {"command": [sys.executable, __file__, served.url], "version": "1"}}
         Path(work, "s.yaml").write_text(
             json.dumps({"cases": "cases.csv", "endpoint": served.url, "variants": variants})
         )

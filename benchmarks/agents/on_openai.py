@@ -6,7 +6,11 @@ import os
 from openai import AsyncOpenAI, OpenAI
 
 MODEL = os.environ.get("AGENT_MODEL", "m")
-LOOK_UP = {"name": "look_up", "parameters": {"type": "object", "properties": {"step": {"type": "integer"}}}}
+LOOK_UP = {
+    "name": "look_up",
+    "description": "Look something up.",
+    "parameters": {"type": "object", "properties": {"step": {"type": "integer"}}},
+}
 TOOLS = [{"type": "function", "function": LOOK_UP}]
 client, async_client = OpenAI(), AsyncOpenAI()
 
