@@ -67,6 +67,7 @@ def test_the_sample_sweep_runs_as_the_manual_says(cli):
         assert cli("init", "--json").json["written"] == []
         for words in [*commands(docs / "sweeps.md"), *commands(docs / "budget.md")]:
             assert cli(*(word.replace(SAMPLE_URL, url) for word in words)).out
+        cli("plan", "sweep.yaml", "--dollars-per-day", "unlimited")  # The next pages' models have no price.
         script = "\n".join([*blocks(docs / "ledger.md", "python"), *blocks(docs / "python.md", "python")])
         script += f"\nassert twoclocks.run_sweep({INLINE}).summary['cases'] == 1"
         words = [sys.executable, "-c", script.replace(SAMPLE_URL, url)]
