@@ -115,7 +115,7 @@ async def _of_stored(store: Store, source: str, name: str, **changes: Any) -> tu
     written = spec.endpoints()
     endpoints = [await resolve(endpoint) for endpoint in written]
     spec = spec.with_endpoints(lambda endpoint: endpoints[written.index(endpoint)])
-    apps = [variant for variant in spec.variants.values() if variant.kind in ("function", "command")]
+    apps = [variant for variant in spec.variants.values() if variant.is_local_app]
     own_endpoints = any(
         not (app.endpoint or (spec.endpoint and spec.takes_its_endpoint(app))) for app in apps
     )
@@ -137,9 +137,7 @@ def _permits(spec: SweepSpec) -> list[Permit]:
         if variant.is_model and variant.model:
             rerank = Permit(endpoint, ("/rerank",), variant.model, variant.params)
             permits.append(rerank if variant.rerank else Permit.to_chat(endpoint, variant.model, params))
-        elif variant.kind in ("function", "command") and (
-            variant.endpoint or spec.takes_its_endpoint(variant)
-        ):
+        elif variant.is_local_app and (variant.endpoint or spec.takes_its_endpoint(variant)):
             permits += [
                 Permit(endpoint, PATHS, variant.model, params),
                 Permit(endpoint, ("/embeddings",), None),

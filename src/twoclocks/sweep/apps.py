@@ -32,7 +32,7 @@ class Apps:
         """A variable that is not set, or a new judge, must not send an app's calls to its SDK's default host."""
         variants = self._plan.spec.variants
         for name in self._state.calling_apps & variants.keys() - self._plan.routes.keys():
-            if variants[name].kind in ("function", "command"):
+            if variants[name].is_local_app:
                 raise BadInput(
                     f"The calls of {name} have been metered so far, and would now be left alone: its base URL is no "
                     "longer set, or a model or judge has taken the sweep's endpoint. Give the variant that "
@@ -45,7 +45,7 @@ class Apps:
             return
         for name, variant in self._plan.spec.variants.items():
             route = self._plan.routes.get(name)
-            if variant.kind in ("function", "command") and not (route or variant.endpoint):
+            if variant.is_local_app and not (route or variant.endpoint):
                 yield f"{name} is not metered, so no limit holds for it. To change that, give it an `endpoint`."
 
     async def gateway(self) -> Gateway:

@@ -16,7 +16,7 @@ _READ_BY_THE_APP = ("stream", "stream_options", "input")
 
 def make_routes(spec: SweepSpec) -> dict[str, Route]:
     """For each function and command whose calls have somewhere to go. Raises `BadInput` for a limit on nothing."""
-    apps = [name for name, variant in spec.variants.items() if variant.kind in ("function", "command")]
+    apps = [name for name, variant in spec.variants.items() if variant.is_local_app]
     routes = {name: route for name in apps if (route := _route(spec, name))}
     if (
         spec.endpoint

@@ -202,8 +202,7 @@ class SweepSpec(Prompting):
 
     def takes_its_endpoint(self, app: VariantSettings) -> bool:
         """Whether the app's calls go to the sweep's endpoint, which may be meant for a model or a judge alone."""
-        is_local = app.kind in ("function", "command")
-        return is_local and not app.endpoint and bool(app.model or not self.uses_its_endpoint)
+        return app.is_local_app and not app.endpoint and bool(app.model or not self.uses_its_endpoint)
 
     def check_model_limits(self) -> None:
         """A cap under a misspelt name would hold nothing back."""
@@ -213,7 +212,7 @@ class SweepSpec(Prompting):
         ]
         models = sorted({caller.model for caller in callers if caller.model})
         # An app chooses its own models, unless it is given one. Then it still chooses those for its embeddings.
-        apps = [variant for variant in self.variants.values() if variant.kind in ("function", "command")]
+        apps = [variant for variant in self.variants.values() if variant.is_local_app]
         for endpoint in self.endpoints():
             own = [app for app in apps if (app.endpoint or self.endpoint) == endpoint]
             unused = [

@@ -57,8 +57,6 @@ class App(ABC):
     """
 
     timeout_s: float
-    uses_gateway: bool = True
-    """False if its calls cannot be seen from here, as those of a deployed app cannot."""
     on_lost: Literal["hold", "replay", "undo"]
 
     @abstractmethod

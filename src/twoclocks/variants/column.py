@@ -24,7 +24,6 @@ class ColumnVariant(App):
     hidden: frozenset[str]
 
     timeout_s = 180.0
-    uses_gateway = False
     on_lost = "replay"
 
     def asked(self, case: Case) -> Any:

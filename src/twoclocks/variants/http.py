@@ -37,8 +37,6 @@ class HttpVariant(UsersApp):
     _pool: httpx.AsyncBaseTransport | None = field(default=None, init=False)
     _throttled_until: float = field(default=0.0, init=False)
 
-    uses_gateway = False
-
     def check_cases(self, cases: Sequence[Case]) -> None:
         for case in cases if self.compensation else ():
             self.visible.of(case)

@@ -68,6 +68,11 @@ class VariantSettings(Prompting):
         """Whether it is a plain model. An app that names a `model` is not."""
         return self.kind == "model"
 
+    @property
+    def is_local_app(self) -> bool:
+        """Whether it is a program that the run starts, so that its calls can pass through the gateway."""
+        return self.kind in ("function", "command")
+
     def is_same_app(self, other: Self) -> bool:
         def program(variant: Self) -> object:
             return variant.function and variant.function.ref, variant.args, variant.command, variant.folder
