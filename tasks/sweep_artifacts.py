@@ -49,7 +49,7 @@ class ProgressArtifact:
             (done, counts), total = progress_counts(self._run), len(self._run.units)
             percent = 100 * done // total if total else 100
             # Prefect's card cuts a long line short, even in the middle of a number.
-            lines = [f"**{done:,} of {count(total, 'unit')} done**", *counts.split(", "), self._about]
+            lines = [f"**{done:,} of {count(total, 'unit')} done**", *counts, self._about]
             about = "\n\n".join(lines)
             if about == self._shown:
                 return

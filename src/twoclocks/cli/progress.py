@@ -36,8 +36,8 @@ class ProgressShown(Watcher):
         if not (self._bar and sys.stderr.isatty()):
             pause_s = _LINE_EVERY_S
             while True:
-                done, text = progress_counts(run)
-                say(f"{name}: {done:,} of {total:,} done: {text}")
+                done, counts = progress_counts(run)
+                say(f"{name}: {done:,} of {total:,} done: {', '.join(counts)}")
                 await asyncio.sleep(pause_s)
                 pause_s = min(pause_s * 1.5, 120.0)
 
@@ -53,6 +53,6 @@ class ProgressShown(Watcher):
             self._say = lambda text: console.print(text, soft_wrap=True)
             row = bar.add_task("", total=total, completed=progress_counts(run)[0])
             while True:
-                done, text = progress_counts(run)
-                bar.update(row, completed=done, description=text, refresh=True)
+                done, counts = progress_counts(run)
+                bar.update(row, completed=done, description=", ".join(counts), refresh=True)
                 await asyncio.sleep(0.15 + total / 100_000)

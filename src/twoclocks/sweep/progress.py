@@ -21,9 +21,9 @@ def _word(run: SweepRun, status: UnitStatus) -> str:
     return _RESULTS[status.passed] if status.applies else "not applicable"
 
 
-def progress_counts(run: SweepRun) -> tuple[int, str]:
-    """How many of the run's units have ended, and how many are in each state."""
+def progress_counts(run: SweepRun) -> tuple[int, list[str]]:
+    """How many of the run's units have ended, and how many are in each state, such as `12 passed`."""
     named = Counter(_word(run, status) for status in map(run.status, run.units))
     order = dict.fromkeys([*_ENDED, "partly scored", *_WORDS.values(), "pending"])
-    text = ", ".join(f"{named[word]:,} {word}" for word in order if named[word])
-    return sum(named[word] for word in _ENDED), text
+    counts = [f"{named[word]:,} {word}" for word in order if named[word]]
+    return sum(named[word] for word in _ENDED), counts
