@@ -1,15 +1,14 @@
 """The drill flow."""
 
-from typing import Any
-
 from prefect import flow
-from prefect.client.schemas.objects import State
 
 from twoclocks.drill.orders import DrillSettings
+from twoclocks.drill.run import Drill
 from twoclocks.settings.forms import OptionalText
 from twoclocks.settings.validation import validated
 from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import drill as tasks
+from twoclocks.tasks.local import Ending, handed
 from twoclocks.tasks.process import metered, open_ledger
 from twoclocks.tasks.steps import run_task
 from twoclocks.tasks.stopping import stoppable
@@ -24,7 +23,7 @@ async def drill(
     limit: int = 0,
     live: bool = False,
     ledger: OptionalText = "",
-) -> State[Any]:
+) -> Ending:
     """Run a copy of a sweep cleanly, then kill and resume it again and again, and check each ledger.
 
     Args:
@@ -40,9 +39,10 @@ async def drill(
     )
     store = await open_ledger(ledger)
     async with metered(store, RunOptions()) as caller:
-        current = tasks.LOCAL_DRILL.get() or await tasks.submitted(store, name, limit, settings)
+        current = handed(Drill) or await tasks.submitted(store, name, limit, settings)
         async with tasks.started(current, caller, ledger) as driller:
             waiting = await run_task("clean_run", driller.run_clean)
             for seed in range(kill_seed, kill_seed + runs):
                 waiting = waiting or await tasks.killed_run(driller, seed)
-        return await tasks.final_state(current, driller.result(waiting))
+        result = driller.result(waiting)
+        return Ending(await tasks.final_state(current, result), result)

@@ -1,14 +1,13 @@
 """The patch flow."""
 
-from typing import Any
-
 from prefect import flow
-from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run
 
 from twoclocks.patch.job import PatchJob
 from twoclocks.settings.forms import OptionalText
 from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import patch as tasks
+from twoclocks.tasks.local import Ending
 from twoclocks.tasks.process import metered, open_ledger
 from twoclocks.tasks.steps import run_task
 from twoclocks.tasks.stopping import stoppable
@@ -16,7 +15,7 @@ from twoclocks.tasks.stopping import stoppable
 
 @flow(name="patch", retries=0, persist_result=False)
 @stoppable
-async def patch(job: PatchJob, label: OptionalText = "", ledger: OptionalText = "") -> State[Any]:
+async def patch(job: PatchJob, label: OptionalText = "", ledger: OptionalText = "") -> Ending:
     """Gate a model's patch, apply it to a scratch copy, commit a receipt, and run the suite.
 
     Args:
@@ -28,4 +27,4 @@ async def patch(job: PatchJob, label: OptionalText = "", ledger: OptionalText = 
     async with metered(store, RunOptions(label=label or None)) as caller, tasks.started(job, caller) as run:
         for name, step in run.steps():
             await run_task(name, step, lambda _: tasks.failed_state(run))
-        return await tasks.final_state(run, store)
+        return Ending(await tasks.final_state(run, store), flow_run.id)

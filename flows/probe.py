@@ -3,11 +3,12 @@
 from typing import Any
 
 from prefect import flow
-from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run
 
 from twoclocks.settings.forms import OptionalText
 from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import probe as tasks
+from twoclocks.tasks.local import Ending
 from twoclocks.tasks.process import metered, open_ledger
 from twoclocks.tasks.steps import run_task
 from twoclocks.tasks.stopping import stoppable
@@ -23,7 +24,7 @@ async def probe(
     box: OptionalText = "",
     label: OptionalText = "",
     ledger: OptionalText = "",
-) -> State[Any]:
+) -> Ending:
     """Measure this host and the path to a model, and name the layer that is at fault.
 
     Args:
@@ -39,11 +40,10 @@ async def probe(
     store = await open_ledger(ledger)
     probing = await tasks.started(given | {"box": box, "label": label}, store)
     if probing.late:
-        return await tasks.missed(probing)
+        return Ending(await tasks.missed(probing), flow_run.id)
     async with metered(store, RunOptions(label=probing.settings.label)) as caller:
         baseline, timed = await run_task("host_baseline", tasks.host_baseline), None
         if probing.settings.endpoint:
             timed = await run_task("noise_budget", lambda: tasks.noise_budget(probing, caller))
-        return tasks.final_state(
-            await run_task("diagnosis", lambda: tasks.diagnosis(probing, baseline, timed))
-        )
+        diagnosis = await run_task("diagnosis", lambda: tasks.diagnosis(probing, baseline, timed))
+        return Ending(tasks.final_state(diagnosis), flow_run.id)

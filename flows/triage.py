@@ -1,15 +1,13 @@
 """The triage flow."""
 
-from typing import Any
-
 from prefect import flow
-from prefect.client.schemas.objects import State
 
 from twoclocks.blocks.endpoint import resolve
 from twoclocks.calls.due import while_due
 from twoclocks.settings.forms import OptionalText
 from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import triage as tasks
+from twoclocks.tasks.local import Ending
 from twoclocks.tasks.process import metered, open_ledger
 from twoclocks.tasks.stopping import stoppable
 from twoclocks.triage.run import TriageRun
@@ -19,7 +17,7 @@ from twoclocks.triage.run import TriageRun
 @stoppable
 async def triage(
     name: str, max_attempts: int = 5, label: OptionalText = "", ledger: OptionalText = ""
-) -> State[Any]:
+) -> Ending:
     """Explain a failed log, from the cheapest model up, accepting only an answer whose citations are true.
 
     Args:
@@ -36,4 +34,4 @@ async def triage(
         waiting = None
         while run.question and not waiting:
             waiting = await while_due(lambda: tasks.ask(run, caller), caller.lease, max_attempts)
-        return await tasks.final_state(run, waiting)
+        return Ending(await tasks.final_state(run, waiting))

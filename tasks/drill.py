@@ -4,7 +4,6 @@ import contextlib
 import os
 import tempfile
 from collections.abc import AsyncIterator
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +27,6 @@ from twoclocks.tasks.deployed import deployed_plan
 from twoclocks.tasks.process import LEASE_ENDS
 from twoclocks.tasks.steps import deferred, failed, run_task
 from twoclocks.text import printable
-
-LOCAL_DRILL: ContextVar[Drill | None] = ContextVar("local_drill", default=None)
-"""What `twoclocks drill` hands to the flow that it runs in its own process."""
 
 
 async def submitted(store: Store, name: str, limit: int, settings: DrillSettings) -> Drill:
@@ -68,7 +64,6 @@ async def killed_run(driller: Driller, seed: int) -> Deferral | None:
 
 
 async def final_state(drill: Drill, result: DrillResult) -> State[Any]:
-    drill.finished(result)
     about = "Each kill, and what was checked after it"
     await publish_text(show.describe(result, drill.command), artifact_key("drill", result.sweep), about)
     if result.exit_status is Exit.DONE:

@@ -19,10 +19,9 @@ from twoclocks.clock import Clock
 from twoclocks.errors import Deferral, Exit, Reason, TwoclocksError
 from twoclocks.ledger.store import Store, open_store
 from twoclocks.masking import mask_message
-from twoclocks.providers.exchange import Transport
 from twoclocks.signals import on_stop_signal
 from twoclocks.sweep.options import RunOptions
-from twoclocks.tasks.local import LOCAL_RUN
+from twoclocks.tasks.local import LocalRun
 from twoclocks.tasks.stopping import stop_when_told
 from twoclocks.text import printable
 
@@ -61,33 +60,24 @@ def _without_secrets(record: logging.LogRecord) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def metered(
-    store: Store,
-    options: RunOptions,
-    *,
-    started: float | None = PROCESS_START,
-    transport: Transport | None = None,
-) -> AsyncIterator[Caller]:
+async def metered(store: Store, options: RunOptions, local: LocalRun | None = None) -> AsyncIterator[Caller]:
     """A flow's `Caller`, which stops when the flow run is no longer wanted."""
-    shared = here.caller if (here := LOCAL_RUN.get()) else None
-    own = process_caller(store, options, started=started, transport=transport)
+    shared = local.caller if local else None
     async with (
-        contextlib.nullcontext(shared) if shared else own as caller,
+        contextlib.nullcontext(shared) if shared else process_caller(store, options, local) as caller,
         stop_when_told(caller.lease, options.grace, has_worker=LEASE_ENDS in os.environ),
     ):
         yield caller
 
 
 @contextlib.asynccontextmanager
-async def process_caller(
-    store: Store, options: RunOptions, *, started: float | None, transport: Transport | None = None
-) -> AsyncIterator[Caller]:
-    """A `Caller` whose lease counts from `started`, or else from now, and ends at a stop signal."""
+async def process_caller(store: Store, options: RunOptions, local: LocalRun | None) -> AsyncIterator[Caller]:
+    """A `Caller` whose lease ends at a stop signal. Unless `local` says otherwise, it began with the process."""
     clock = Clock()
+    started, transport = (local.started, local.transport) if local else (PROCESS_START, None)
     ends = (started or clock.monotonic()) + (options.lease or math.inf)
     lease = Lease(clock, min(ends, float(os.environ.get(LEASE_ENDS, math.inf))), options.margin)
-    here = LOCAL_RUN.get()
-    link = None if here and here.offline else run_link()
+    link = None if local and local.offline else run_link()
     with _stop_on_signals(lease, options.grace), _no_log_for_each_task():
         async with calling(
             store, lease, transport=transport, label=options.label, concurrency=options.concurrency, link=link

@@ -2,18 +2,22 @@
 
 import functools
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from prefect import Flow, Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
+from prefect.exceptions import CancelledRun, FailedRun
 from prefect.states import Failed
 
 from twoclocks.durations import format_time
-from twoclocks.errors import Deferral, Exit, Reason, ServerGone
+from twoclocks.errors import Deferral, Exit, Reason
 from twoclocks.masking import mask_message
-from twoclocks.tasks.stopping import CHOSEN_END
+from twoclocks.tasks.local import HANDOVER, Ending, Handover, LocalRun
 from twoclocks.text import printable
+
+if TYPE_CHECKING:
+    from twoclocks.drill.run import Drill
 
 T = TypeVar("T")
 
@@ -72,21 +76,27 @@ def deferred(why: Deferral, subject: str = "") -> State[Any]:
     return failed(name, f"{subject}{': ' if subject else ''}{why}{when}")
 
 
-async def run_here(flow: Flow[..., Any], **parameters: Any) -> State[Any]:
-    """Run a flow for a command. A bad end that the flow chose is a result; what stopped it is raised."""
-    chosen: list[State[Any]] = []
-    token = CHOSEN_END.set(chosen.append)
+async def run_here(
+    flow: Flow[..., Any],
+    parameters: dict[str, Any],
+    say: Callable[[str], None],
+    work: "LocalRun | Drill | None" = None,
+) -> Ending:
+    """Run a flow in this process. A bad end that the flow chose is a result; what stopped it is raised."""
+    endings: list[Ending] = []
+    token = HANDOVER.set(Handover(work, endings.append))
     try:
-        state: State[Any] = await flow(**parameters, return_state=True)
-    except ServerGone:
-        if not chosen:
+        await flow(**parameters)
+    except Exception as error:
+        if not endings:
             raise
-        return chosen[-1]
+        if not isinstance(error, FailedRun | CancelledRun):
+            say(
+                f"Prefect could not record the end of the run ({type(error).__name__}). The ledger is complete."
+            )
     finally:
-        CHOSEN_END.reset(token)
-    if isinstance(error := await state.aresult(raise_on_failure=False), BaseException):
-        raise error
-    return state
+        HANDOVER.reset(token)
+    return endings[0]
 
 
 def exit_status(state: State[Any]) -> Exit:

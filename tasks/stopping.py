@@ -8,9 +8,8 @@ import contextlib
 import functools
 import os
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, ParamSpec
-from uuid import UUID
 
 import httpx
 import psutil
@@ -23,46 +22,39 @@ from prefect.states import Cancelled, Scheduled
 from twoclocks.calls.lease import Lease
 from twoclocks.control.internals import without_suspension
 from twoclocks.errors import Deferral, Reason
+from twoclocks.tasks.local import HANDOVER, Ending
 
 WORKER_PID = "TWOCLOCKS_WORKER_PID"
 """A worker tells its runs which process it is."""
 LONGEST_GRACE_S = 20.0
 """A worker kills a cancelled run after 30 s, and by then the run must have named what it gave up."""
-_POLL_S, _ANSWER_S, _LAST_ANSWER_S = 2.0, 10.0, 1.0
+_POLL_S, _ANSWER_S = 2.0, 10.0
 
 P = ParamSpec("P")
-FlowFunction = Callable[P, Coroutine[Any, Any, State[Any]]]
-
-_STOP_STATES: ContextVar[list[State[Any]]] = ContextVar("stop_states")
-"""The state in which the current flow run was told to stop, once it has been."""
-CHOSEN_END: ContextVar[Callable[[State[Any]], None] | None] = ContextVar("chosen_end", default=None)
-"""Who is told the state that a flow ends in, before Prefect's server is."""
 
 
-def stoppable(function: FlowFunction[P]) -> FlowFunction[P]:
+def stoppable(
+    function: Callable[P, Coroutine[Any, Any, Ending]],
+) -> Callable[P, Coroutine[Any, Any, State[Any]]]:
     """Have a flow end `Cancelled` after a Cancel, and after a Pause wait in the queue until that is over."""
 
     @functools.wraps(function)
     async def flow(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
-        seen: list[State[Any]] = []
-        token = _STOP_STATES.set(seen)
-        try:
-            with without_suspension():
-                ended = await function(*args, **kwargs)
-        finally:
-            _STOP_STATES.reset(token)
-        if tell := CHOSEN_END.get():
-            # A copy: Prefect takes a returned state that names a run for a child's, and replaces it.
-            details = ended.state_details.model_copy(update={"flow_run_id": UUID(flow_run.id)})
-            tell(ended.model_copy(update={"state_details": details}))
-        with contextlib.suppress(Exception):  # A run goes on without Prefect's server.
-            seen.append(await _own_state(_ANSWER_S if seen else _LAST_ANSWER_S))
-        return await _after_stop(seen[-1], ended) if seen else ended
+        with without_suspension():
+            ending = await function(*args, **kwargs)
+        state = await _unless_stopped(ending.state)
+        if handover := HANDOVER.get():
+            handover.ended(replace(ending, state=state))
+        return state
 
     return flow
 
 
-async def _after_stop(asked: State[Any], ended: State[Any]) -> State[Any]:
+async def _unless_stopped(ended: State[Any]) -> State[Any]:
+    try:
+        asked = await _own_state()
+    except Exception:  # A run goes on without Prefect's server.
+        return ended
     if asked.is_cancelling() or asked.is_cancelled():
         return Cancelled(message=ended.message)
     if asked.is_paused() and asked.state_details.pause_reschedule and deployment.id:
@@ -107,7 +99,7 @@ async def _orphaned() -> str | None:
 
 async def _unwanted() -> str | None:
     try:
-        state = await _own_state(_ANSWER_S)
+        state = await _own_state()
     except ObjectNotFound as error:  # A tunnel whose far end sleeps answers 404 too.
         said = error.http_exc.response.text if isinstance(error.http_exc, httpx.HTTPStatusError) else ""
         return "The run was deleted." if "Flow run not found" in said else None
@@ -117,12 +109,11 @@ async def _unwanted() -> str | None:
         return None
     if not (state.is_paused() or state.is_cancelling() or state.is_cancelled()):
         return None
-    _STOP_STATES.get([]).append(state)
     return "The run was paused." if state.is_paused() else "The run was cancelled."
 
 
-async def _own_state(patience_s: float) -> State[Any]:
-    async with asyncio.timeout(patience_s), get_client() as client:
+async def _own_state() -> State[Any]:
+    async with asyncio.timeout(_ANSWER_S), get_client() as client:
         state = (await client.read_flow_run(flow_run.id)).state
     assert state is not None
     return state

@@ -1,7 +1,8 @@
-"""Imports point one way, and Prefect never retries."""
+"""Imports point one way, context variables are few, and Prefect never retries."""
 
 import ast
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,10 @@ LOGIC = """
 LAYERS = [[package] for package in WITH_PREFECT] + [line.split() for line in LOGIC.strip().splitlines()]
 RANKS = {package: rank for rank, layer in enumerate(LAYERS) for package in layer}
 ROOT = Path(__file__).parents[1]
+SOURCES = {path: path.relative_to(ROOT / "src/twoclocks") for path in ROOT.glob("src/twoclocks/**/*.py")}
+SOURCES |= {
+    p: p.relative_to(ROOT) for part in ("flows", "tasks", "blocks") for p in ROOT.glob(f"{part}/*.py")
+}
 
 
 def package_of(module):
@@ -39,12 +44,8 @@ def imports(path):
 
 
 def test_imports_point_one_way_and_the_logic_never_imports_prefect():
-    sources = {path: path.relative_to(ROOT / "src/twoclocks") for path in ROOT.glob("src/twoclocks/**/*.py")}
-    sources |= {
-        p: p.relative_to(ROOT) for part in ("flows", "tasks", "blocks") for p in ROOT.glob(f"{part}/*.py")
-    }
     wrong = []
-    for path, inside in sources.items():
+    for path, inside in SOURCES.items():
         own = package_of(".".join(inside.with_suffix("").parts))
         assert own or len(inside.parts) == 1, f"{inside} has no place in the order"
         for name in imports(path) if not inside.parts[0].startswith("__") else ():
@@ -53,8 +54,18 @@ def test_imports_point_one_way_and_the_logic_never_imports_prefect():
             upward = other not in (None, own) and RANKS[other] <= RANKS.get(own, len(LAYERS))
             if upward or (top == "prefect" and own not in WITH_PREFECT):
                 wrong.append(f"{inside} imports {name}")
-    assert len(sources) > 100
+    assert len(SOURCES) > 100
     assert wrong == []
+
+
+def test_steps_pass_values_and_there_are_three_context_variables_at_most():
+    made = [
+        f"{inside}:{node.lineno}"
+        for path, inside in SOURCES.items()
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and re.match(r"(contextvars\.)?ContextVar\b", ast.unparse(node.func))
+    ]
+    assert 1 <= len(made) <= 3, made
 
 
 def test_help_and_reading_commands_load_nothing_slow():

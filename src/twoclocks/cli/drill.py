@@ -31,21 +31,22 @@ def run(args: argparse.Namespace) -> int:
         settings = validated(DrillSettings, given, "The flags")
         command = same_command(args.source, args.cases, args.ledger, without=("--runs", "--kill-seed"))
         spec, root = read_sweep(args)
-        plan, results = planning(spec, root), list[DrillResult]()
+        plan = planning(spec, root)
 
         def finished_run(outcome: KilledRun) -> None:
             say(f"seed {outcome.seed}: {show.verdict(outcome)}")
 
-        async def start() -> None:
+        async def start() -> DrillResult:
             from twoclocks.flows.drill import drill as flow
-            from twoclocks.tasks.drill import LOCAL_DRILL
             from twoclocks.tasks.steps import run_here
 
-            LOCAL_DRILL.set(Drill(await plan(), root, command, settings, finished_run, results.append))
+            drill = Drill(await plan(), root, command, settings, finished_run)
             parameters = settings.model_dump(include={"runs", "kill_seed", "live"})
-            await run_here(flow, name=spec.name, ledger=args.ledger, **parameters)
+            parameters |= {"name": spec.name, "ledger": args.ledger}
+            result: DrillResult = (await run_here(flow, parameters, say, drill)).result
+            return result
 
         say(f"{spec.name}: a clean run of a copy comes first. Its calls are real, and are metered.")
-        session.run(start)
-        emit_result(args.json, show.as_json(results[0]), show.describe(results[0], command))
-        return results[0].exit_status
+        result = session.run(start)
+        emit_result(args.json, show.as_json(result), show.describe(result, command))
+        return result.exit_status

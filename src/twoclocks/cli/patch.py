@@ -62,10 +62,10 @@ def run(args: argparse.Namespace) -> int:
         from twoclocks.tasks.steps import exit_status, run_here
 
         await scrub_saved_secrets(job.endpoint)  # Before Prefect is handed the job.
-        state = await run_here(patch, job=job, label=args.label, ledger=args.ledger)
+        ending = await run_here(patch, {"job": job, "label": args.label, "ledger": args.ledger}, say)
         receipts = await open_receipts(store)
-        _show(store, receipts.state.runs[str(state.state_details.flow_run_id)], args.json)
-        return exit_status(state)
+        _show(store, receipts.state.runs[ending.result], args.json)
+        return exit_status(ending.state)
 
     with command_session() as session:
         store = open_store(args.ledger)

@@ -80,11 +80,11 @@ def _probe(args: argparse.Namespace) -> int:
         from twoclocks.tasks.process import open_ledger
         from twoclocks.tasks.steps import exit_status, run_here
 
-        state = await run_here(probe, **settings.model_dump(exclude_unset=True), ledger=args.ledger)
+        ending = await run_here(probe, settings.model_dump(exclude_unset=True) | {"ledger": args.ledger}, say)
         log = await open_probes(await open_ledger(args.ledger))
-        (own,) = (row for row in log.state.probes() if row["run"] == str(state.state_details.flow_run_id))
+        (own,) = (row for row in log.state.probes() if row["run"] == ending.result)
         emit_result(args.json, result(own) | {"samples": samples(log, own)}, describe_probe(own))
-        return exit_status(state)
+        return exit_status(ending.state)
 
     with command_session() as session:
         settings = _settings(args)

@@ -86,7 +86,7 @@ async def _triage(
     if args.submit:
         state = await run_and_wait("triage", parameters, say)
     else:
-        state = await run_here(triage, **parameters, ledger=ledger)
+        state = (await run_here(triage, parameters | {"ledger": ledger}, say)).state
     result = (await TriageRun.open(store, name)).result()
     emit_result(args.json, result, show.describe(result))
     return exit_status(state)

@@ -1,17 +1,15 @@
 """Running the sweep flow in this process, for the command line and the Python API."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from twoclocks.cases.case import Case
 from twoclocks.control.session import Session
-from twoclocks.errors import ServerGone, TwoclocksError
 from twoclocks.ledger.store import Store
 from twoclocks.sweep.job import RunResult
 from twoclocks.sweep.plan import Plan, make_plan
 from twoclocks.sweep.spec import SweepSpec
-from twoclocks.tasks.local import LOCAL_RUN, LocalRun
+from twoclocks.tasks.local import LocalRun
 
 
 def planning(
@@ -41,21 +39,9 @@ def plan_alone(spec: SweepSpec, root: Path, ledger: Store) -> Plan:
 
 async def run_sweep_flow(local: LocalRun, ledger: str | None) -> RunResult:
     """An unfinished sweep is a result too, although its flow run fails."""
-    from prefect.exceptions import CancelledRun, FailedRun
-
     from twoclocks.flows.sweep import sweep
+    from twoclocks.tasks.steps import run_here
 
-    results: list[RunResult] = []
-    token = LOCAL_RUN.set(replace(local, finished=results.append))
-    try:
-        await sweep(local.job.plan.spec.name, ledger=ledger, **local.job.options.as_parameters())
-    except Exception as error:
-        if not results or (isinstance(error, TwoclocksError) and not isinstance(error, ServerGone)):
-            raise
-        if not isinstance(error, FailedRun | CancelledRun):
-            local.watcher.say(
-                f"Prefect could not record the end of the run ({type(error).__name__}). The ledger is complete."
-            )
-    finally:
-        LOCAL_RUN.reset(token)
-    return results[0]
+    parameters = {"name": local.job.plan.spec.name, "ledger": ledger, **local.job.options.as_parameters()}
+    result: RunResult = (await run_here(sweep, parameters, local.watcher.say, local)).result
+    return result

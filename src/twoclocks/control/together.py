@@ -29,7 +29,7 @@ async def run_together(runs: Sequence[LocalRun], ledger: str | None) -> list[Run
         finally:
             together.stop_waiting_for(run.job.plan.spec.name)
 
-    async with process_caller(open_store(ledger), runs[0].job.options, started=runs[0].started) as caller:
+    async with process_caller(open_store(ledger), runs[0].job.options, runs[0]) as caller:
         tasks = [asyncio.create_task(run_one(run, caller)) for run in runs]
         await asyncio.gather(*tasks, return_exceptions=True)
     return [task.result() for task in tasks]

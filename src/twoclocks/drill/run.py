@@ -71,14 +71,13 @@ class DrillResult:
 
 @dataclass(frozen=True)
 class Drill:
-    """A sweep to drill, with the folder of its files. `command` repeats the drill, and the rest follow it."""
+    """A sweep to drill, with the folder of its files. `command` repeats the drill, and `finished_run` follows it."""
 
     plan: Plan
     root: Path
     command: str
     settings: DrillSettings
     finished_run: Callable[[KilledRun], None] = lambda outcome: None
-    finished: Callable[[DrillResult], None] = lambda result: None
 
 
 class Driller:

@@ -15,6 +15,7 @@ from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.routes import has_limits
 from twoclocks.sweep.state import SweepState
 from twoclocks.variants.base import App
+from twoclocks.variants.model import ModelVariant
 
 _ANSWERS_WITH_NO_CALL = 10
 """After this many, an app that has never called the gateway is taken to go round it."""
@@ -67,7 +68,7 @@ class Apps:
             status.checked.set()
 
     @contextlib.asynccontextmanager
-    async def ready(self, name: str, lease: Lease) -> AsyncIterator[None]:
+    async def ready(self, name: str, lease: Lease) -> AsyncIterator[ModelVariant | App]:
         """Wait until the app has room for a unit, such as a process that has imported it."""
         async with contextlib.AsyncExitStack() as stack:
             if isinstance(app := self._plan.variants[name], App):
@@ -76,10 +77,10 @@ class Apps:
                 room = app.ready(lambda: gateway.new_access(route) if gateway and route else None)
                 try:
                     async with asyncio.timeout(lease.usable_s if math.isfinite(lease.usable_s) else None):
-                        await stack.enter_async_context(room)
+                        app = await stack.enter_async_context(room)
                 except TimeoutError:
                     raise Deferral(Reason.LEASE_ENDING, "The lease ended before the app was ready.") from None
-            yield
+            yield app
 
     def answered(self, name: str) -> None:
         """Halt an app that seems to go round the gateway, if a limit counts on it not to."""

@@ -97,10 +97,9 @@ class Attempt:
     async def _buy_answer(self) -> Answer | None:
         """Run the variant, and commit its answer at once. The quick scorers' results go into the same commit."""
         run, unit = self._run, self._unit
-        variant = run.plan.variants[unit.variant]
         answer, records = None, list[Outcome | AnswerRecord]()
-        async with run.turn(unit):
-            if refusal := run.refusal(unit):
+        async with run.turn(unit) as variant:
+            if refusal := run.refusal(unit):  # The wait for room may have been long.
                 raise refusal
             try:
                 if isinstance(variant, ModelVariant) and variant.scripted:

@@ -38,6 +38,7 @@ from twoclocks.sweep.state import SweepState, UnitStatus
 from twoclocks.sweep.stored import StoredOutputs
 from twoclocks.sweep.together import Together
 from twoclocks.sweep.when_best import WhenBest
+from twoclocks.variants.base import App
 from twoclocks.variants.model import ModelVariant
 
 APP_CONCURRENCY = 8
@@ -226,13 +227,13 @@ class SweepRun:
         return model.slots if (model := self.model(unit)) else self.app_slots
 
     @contextlib.asynccontextmanager
-    async def turn(self, unit: Unit) -> AsyncIterator[None]:
-        """Wait until the unit's variant may be asked."""
-        async with self.slots(unit), self.apps.turn(unit.variant), self._room(unit):
-            yield
-
-    def _room(self, unit: Unit) -> contextlib.AbstractAsyncContextManager[None]:
-        return contextlib.nullcontext() if self.refusal(unit) else self.apps.ready(unit.variant, self.lease)
+    async def turn(self, unit: Unit) -> AsyncIterator[ModelVariant | App]:
+        """Wait until the unit's variant may be asked, and give it. Raises the `Deferral` if it may not."""
+        async with self.slots(unit), self.apps.turn(unit.variant):
+            if refusal := self.refusal(unit):
+                raise refusal
+            async with self.apps.ready(unit.variant, self.lease) as variant:
+                yield variant
 
     def model(self, unit: Unit) -> Model | None:
         """The model that answers the unit, unless a function does, or the variant has no call left to make."""

@@ -66,9 +66,9 @@ class App(ABC):
     def check_cases(self, cases: Sequence[Case]) -> None:  # noqa: B027
         """Raise `BadInput` if it could answer none of them."""
 
-    def ready(self, new_access: Callable[[], Access | None]) -> AbstractAsyncContextManager[Any]:
-        """Around an attempt: wait until the app has room for it. Until then the unit has no intent and no clock."""
-        return nullcontext()
+    def ready(self, new_access: Callable[[], Access | None]) -> AbstractAsyncContextManager["App"]:
+        """Around an attempt, before its intent and its clock: wait for room, and give the app that has it."""
+        return nullcontext(self)
 
     @abstractmethod
     async def answer(self, case: Case, repeat: int, calls: AppCalls) -> Transcript:

@@ -1,10 +1,9 @@
 """The variant that is a Python function."""
 
+import contextlib
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, replace
 
 from twoclocks.cases.case import Case
 from twoclocks.errors import Reason, RepeatableDeferral
@@ -12,7 +11,7 @@ from twoclocks.ledger.sweeps import Error
 from twoclocks.scrub import without_secrets
 from twoclocks.text import excerpt
 from twoclocks.transcript import Transcript
-from twoclocks.variants.base import Access, AppCalls, NoAnswer
+from twoclocks.variants.base import Access, App, AppCalls, NoAnswer
 from twoclocks.variants.returned import Deferred, Raised
 from twoclocks.variants.runners import Runner
 from twoclocks.variants.users_app import UsersApp, transcript_of, unit_variables
@@ -24,8 +23,10 @@ class FunctionVariant(UsersApp):
 
     runner: Runner
 
-    def ready(self, new_access: Callable[[], Access | None]) -> AbstractAsyncContextManager[Any]:
-        return self.runner.ready(new_access)
+    @contextlib.asynccontextmanager
+    async def ready(self, new_access: Callable[[], Access | None]) -> AsyncIterator[App]:
+        async with self.runner.ready(new_access) as runner:
+            yield replace(self, runner=runner)
 
     async def answer(self, case: Case, repeat: int, calls: AppCalls) -> Transcript:
         outcome, stderr = await self.runner.run(self.visible.of(case), unit_variables(case, repeat), calls)

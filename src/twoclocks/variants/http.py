@@ -19,7 +19,7 @@ from twoclocks.providers.waits import stated_wait
 from twoclocks.scrub import without_secrets
 from twoclocks.text import excerpt
 from twoclocks.transcript import Transcript
-from twoclocks.variants.base import Access, AppCalls, NoAnswer
+from twoclocks.variants.base import Access, App, AppCalls, NoAnswer
 from twoclocks.variants.http_request import RequestTemplate
 from twoclocks.variants.users_app import UsersApp, transcript_of
 
@@ -42,11 +42,11 @@ class HttpVariant(UsersApp):
             self.visible.of(case)
 
     @contextlib.asynccontextmanager
-    async def ready(self, new_access: Callable[[], Access | None]) -> AsyncIterator[None]:
+    async def ready(self, new_access: Callable[[], Access | None]) -> AsyncIterator[App]:
         """After a throttle, the other units wait too, or each would spend an attempt on it."""
         while (wait_s := self._throttled_until - time.monotonic()) > 0:
             await asyncio.sleep(wait_s)
-        yield
+        yield self
 
     def asked(self, case: Case) -> Any:
         return [self.identity, self.request.asked(case)]

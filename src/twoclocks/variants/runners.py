@@ -6,7 +6,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,9 @@ NewAccess = Callable[[], Access | None]
 class Runner(ABC):
     """Calls one function with a case's columns and its `args`."""
 
-    def ready(self, new_access: NewAccess) -> contextlib.AbstractAsyncContextManager[Any]:
-        return contextlib.nullcontext()
+    def ready(self, new_access: NewAccess) -> contextlib.AbstractAsyncContextManager["Runner"]:
+        """Wait until there is room for a unit, and give the runner that has it."""
+        return contextlib.nullcontext(self)
 
     @abstractmethod
     async def run(
@@ -86,7 +87,6 @@ class InOwnProcesses(Runner):
         environment: AppEnvironment,
     ) -> None:
         self._code, self._args, self._environment, self._pool = code, args, environment, Pool()
-        self._lent: ContextVar[FunctionProcess | None] = ContextVar("lent", default=None)
         code.watch(root, watching)
         self._order = messages.Load(
             code.ref,
@@ -155,31 +155,37 @@ class InOwnProcesses(Runner):
         return process
 
     @contextlib.asynccontextmanager
-    async def ready(self, new_access: NewAccess) -> AsyncIterator[FunctionProcess]:
-        """Borrow a process for the unit, unless it has one already."""
-        if process := self._lent.get():
-            yield process
-            return
+    async def ready(self, new_access: NewAccess) -> AsyncIterator[Runner]:
         async with self._pool.lend(lambda: self._start_as_planned(new_access())) as process:
-            lent = self._lent.set(process)
-            try:
-                yield process
-            finally:
-                self._lent.reset(lent)
+            yield InLentProcess(process, self._code, self._args)
 
     async def run(
         self, columns: dict[str, Any], variables: dict[str, str], calls: AppCalls | None
     ) -> tuple[Outcome, str]:
-        order = messages.Call(columns, self._args, variables, keep_value=calls is not None)
-        async with self.ready(calls.new_access if calls else lambda: self._environment.to_nowhere) as process:
-            with writes.possible():
-                try:
-                    with calls.admit(process.access) if calls else contextlib.nullcontext():
-                        called = await process.call(order)
-                except Crashed as how:
-                    return Raised(f"The function's process {how}."), process.take_stderr()
-                writes.paths |= await self._code.record(called.seen) if calls else set()
-            return called.outcome, process.take_stderr()
+        async with self.ready(calls.new_access if calls else lambda: self._environment.to_nowhere) as lent:
+            return await lent.run(columns, variables, calls)
 
     async def close(self) -> None:
         await self._pool.close()
+
+
+@dataclass(frozen=True)
+class InLentProcess(Runner):
+    """One of a function's own processes, while a unit has it."""
+
+    process: FunctionProcess
+    code: UserCode
+    args: dict[str, Any]
+
+    async def run(
+        self, columns: dict[str, Any], variables: dict[str, str], calls: AppCalls | None
+    ) -> tuple[Outcome, str]:
+        order = messages.Call(columns, self.args, variables, keep_value=calls is not None)
+        with writes.possible():
+            try:
+                with calls.admit(self.process.access) if calls else contextlib.nullcontext():
+                    called = await self.process.call(order)
+            except Crashed as how:
+                return Raised(f"The function's process {how}."), self.process.take_stderr()
+            writes.paths |= await self.code.record(called.seen) if calls else set()
+        return called.outcome, self.process.take_stderr()
