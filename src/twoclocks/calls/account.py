@@ -180,12 +180,13 @@ class Account:
             if intend:
                 await intend(first)
             for _ in range(_LATE_TRIES):
-                if isinstance(hold, Hold) and self.meter.lapsed(hold):
-                    self.meter.release(hold)
-                    hold = 0.0
-                    await self.meter.log.refresh()  # This process may have been frozen while others sent.
-                    while not isinstance(hold := await self._hold(call, model), Hold):
-                        await self._pause(model, hold)
+                if not (isinstance(hold, Hold) and self.meter.lapsed(hold)):
+                    break
+                self.meter.release(hold)
+                hold = 0.0
+                await self.meter.log.refresh()  # This process may have been frozen while others sent.
+                while not isinstance(hold := await self._hold(call, model), Hold):
+                    await self._pause(model, hold)
             if self._lease.too_late(model.latency):
                 self._raise_refusal(model)
         except BaseException:

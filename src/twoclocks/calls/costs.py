@@ -19,15 +19,17 @@ def with_prompt(request: Request, usage: Usage) -> Usage | None:
     return None if request.max_tokens else replace(usage, prompt=usage.total)
 
 
+def model_use(model: str, usage: Usage) -> ModelUse:
+    """The tokens of one call."""
+    return ModelUse(model, 1, usage.prompt, usage.cached, usage.cache_write, usage.total - usage.prompt)
+
+
 def call_use(request: Request, reply: Reply) -> ModelUse:
     """One call's tokens, and its dollars as the provider states them or else as the table of prices lists them."""
-    use = ModelUse(storable(request.model))
+    model = storable(request.model)
     if reply.usage is None:
-        return use if reply.may_have_run else ModelUse(use.model, 1, 0, 0, 0, 0, 0.0)
-    if usage := with_prompt(request, reply.usage):
-        use = ModelUse(
-            use.model, 1, usage.prompt, usage.cached, usage.cache_write, usage.total - usage.prompt
-        )
+        return ModelUse(model) if reply.may_have_run else ModelUse(model, 1, 0, 0, 0, 0, 0.0)
+    use = model_use(model, usage) if (usage := with_prompt(request, reply.usage)) else ModelUse(model)
     if reply.usage.dollars is not None:
         return replace(use, dollars=reply.usage.dollars, source="provider")
     return use if reply.listed_dollars is None else replace(use, dollars=reply.listed_dollars, source="table")

@@ -2,13 +2,12 @@
 
 import math
 from collections import defaultdict
-from dataclasses import replace
 from typing import NamedTuple
 
-from twoclocks.calls.costs import with_prompt
+from twoclocks.calls.costs import model_use, with_prompt
 from twoclocks.calls.state import NANO, AccountState
 from twoclocks.clock import Clock
-from twoclocks.cost import ModelUse, Prices, dollars_at
+from twoclocks.cost import Prices, dollars_at
 from twoclocks.providers.exchange import Reply, Request, Usage
 from twoclocks.providers.list_prices import listed_dollars
 
@@ -33,30 +32,24 @@ class Pricing:
         """By model, the most that a reply has stated beyond its price, for each token."""
 
     def quote(self, request: Request, usage: Usage) -> Quote | None:
-        model, output = request.model, usage.total - usage.prompt
-        use = ModelUse(model, 1, usage.prompt, usage.cached, usage.cache_write, output)
-        if model in self.declared:
-            return Quote(dollars_at(self.declared[model], use), "sweep")
+        if (model := request.model) in self.declared:
+            return Quote(dollars_at(self.declared[model], model_use(model, usage)), "sweep")
         if (listed := listed_dollars(self._url, request, usage, self._clock.wall())) is not None:
             return Quote(listed, "table")
         if self._state.dollar_caps(model) and (price := self._state.settings.get("prices", {}).get(model)):
-            return Quote(dollars_at(price, use), "account")
+            return Quote(dollars_at(price, model_use(model, usage)), "account")
         return None
 
     def most(self, request: Request, excess: int) -> int | None:
         """The call's worst case in nanodollars, if it has a price. `excess` tokens may be prompt or output."""
         prompt, output = request.most_prompt_tokens + excess, request.max_tokens + excess
-        plain = Usage(prompt, output, prompt + output)
-        dearest = 0.0
-        for usage in (
-            plain,
-            replace(plain, cache_write=prompt),
-            replace(plain, cache_write=prompt, cache_write_1h=prompt),
-        ):
+        dearest, total = 0.0, prompt + output
+        for written, for_an_hour in ((0, 0), (prompt, 0), (prompt, prompt)):
+            usage = Usage(prompt, output, total, cache_write=written, cache_write_1h=for_an_hour)
             if (quote := self.quote(request, usage)) is None:
                 return None
             dearest = max(dearest, quote.dollars)
-        return math.ceil((dearest + self._surcharge[request.model] * plain.total) * NANO)
+        return math.ceil((dearest + self._surcharge[request.model] * total) * NANO)
 
     def charge(self, request: Request, reply: Reply) -> int | None:
         """The nanodollars of a reply with usage, if known. Sets the reply's `listed_dollars`.

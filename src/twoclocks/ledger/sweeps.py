@@ -227,15 +227,15 @@ class AnswerRecord(OutputRecord):
     KIND = State.ANSWER
 
 
-@dataclass(kw_only=True, slots=True)
-class TerminalRecord(OutputRecord):
-    """The unit's one result: its leading score, or else an `Error` as its `reason`.
+@dataclass(kw_only=True)
+class ScorerResult:
+    """The columns of a record that hold a score, or else an `Error` as its `reason`.
 
     `applies` is False if the scorer does not apply to the unit. `parts` has the `passed`, `score` and `pass_decides`
     of each named part of the score, and `part_texts` its `extracted`, `message` and `detail`.
     """
 
-    KIND = State.TERMINAL
+    __slots__ = ()  # Only one of a record's bases may have slots.
 
     passed: bool | None = None
     score: float | None = None
@@ -249,6 +249,13 @@ class TerminalRecord(OutputRecord):
     applies: bool | None = None
     parts: dict[str, Any] | None = None
     part_texts: dict[str, Any] | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class TerminalRecord(ScorerResult, OutputRecord):
+    """The unit's one result, which is that of its leading scorer."""
+
+    KIND = State.TERMINAL
 
 
 @dataclass(kw_only=True, slots=True)
@@ -265,10 +272,10 @@ class DeferredRecord(MoveRecord):
 
 
 @dataclass(kw_only=True, slots=True)
-class ScoreRecord(UnitRecord):
+class ScoreRecord(ScorerResult, UnitRecord):
     """The one result of a scorer after the first, for the answer that was given at `answered_at`.
 
-    It does not move its unit. The result is held as in a `TerminalRecord`.
+    It does not move its unit.
     """
 
     KIND = State.SCORE
@@ -277,19 +284,6 @@ class ScoreRecord(UnitRecord):
     score_key: str
     scorer: str
     answered_at: float
-
-    judge_cost: dict[str, Any] | None = None
-    passed: bool | None = None
-    score: float | None = None
-    pass_decides: bool | None = None
-    extracted: str | None = None
-    found: bool | None = None
-    detail: dict[str, Any] | None = None
-    reason: str | None = None
-    message: str | None = None
-    applies: bool | None = None
-    parts: dict[str, Any] | None = None
-    part_texts: dict[str, Any] | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -303,7 +297,7 @@ class ScoreDeferredRecord(DeferredRecord):
     answered_at: float | None = None
 
 
-RESULT_COLUMNS = sorted({f.name for f in fields(TerminalRecord)} - {f.name for f in fields(OutputRecord)})
+RESULT_COLUMNS = [column.name for column in fields(ScorerResult)]
 
 LAYOUT = Layout(
     "state",

@@ -10,6 +10,7 @@ from httpx_sse import EventSource
 
 MAX_NUMBER = 10**12
 MAX_STREAM_EVENTS = 200_000
+_LENIENT = json.JSONDecoder(strict=False)
 
 
 def is_stream(text: str) -> bool:
@@ -48,6 +49,6 @@ def mapping(value: Any) -> dict[str, Any]:
 def parsed(text: str) -> Any:
     """The JSON value, or else the text itself."""
     try:
-        return json.loads(text, strict=False)
+        return _LENIENT.decode(text)
     except (ValueError, RecursionError):
         return text

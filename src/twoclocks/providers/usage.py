@@ -13,15 +13,14 @@ _MOST_DOLLARS = 1e6
 def read_usage(counts: Mapping[str, Any]) -> Usage | None:
     """Reads OpenAI's chat, Responses and embeddings, Anthropic's messages, and llama.cpp's timings."""
 
-    def counted(*names: str, within: Mapping[str, Any] = counts) -> int:
-        return sum(int(number(within.get(name)) or 0) for name in names)
+    def counted(name: str, within: Mapping[str, Any] = counts) -> int:
+        return int(number(within[name]) or 0) if name in within else 0
 
     # Anthropic's `input_tokens` leave out what its cache served or took in. OpenAI's include that.
     read, written = counted("cache_read_input_tokens"), counted("cache_creation_input_tokens")
     details = mapping(counts.get("prompt_tokens_details") or counts.get("input_tokens_details"))
-    prompt = (
-        counted("prompt_tokens") or counted("input_tokens") + read + written or counted("prompt_n", "cache_n")
-    )
+    prompt = counted("prompt_tokens") or counted("input_tokens") + read + written
+    prompt = prompt or counted("prompt_n") + counted("cache_n")
     completion = counted("completion_tokens") or counted("output_tokens") or counted("predicted_n")
     # Gemini counts thinking in the total alone. All zeros is filler from a server that does not count.
     if not (total := max(counted("total_tokens"), prompt + completion)):

@@ -1,5 +1,6 @@
 """How long to wait: every spelling of it, and the provider's calendar when none is stated."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
@@ -45,6 +46,7 @@ def seconds_until(stated: str, now: float) -> float | None:
     return None if seconds is None else min(max(round(float(seconds), 6), 0.0), MAX_WAIT_S)
 
 
+@functools.lru_cache(maxsize=16)  # The replies of one second all have the same date.
 def _instant(stated: str) -> float | None:
     for read in (datetime.fromisoformat, parsedate_to_datetime):
         try:

@@ -15,7 +15,6 @@ from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.routes import has_limits
 from twoclocks.sweep.state import SweepState
 from twoclocks.variants.base import App
-from twoclocks.variants.model import ModelVariant
 
 _ANSWERS_WITH_NO_CALL = 10
 """After this many, an app that has never called the gateway is taken to go round it."""
@@ -68,19 +67,18 @@ class Apps:
             status.checked.set()
 
     @contextlib.asynccontextmanager
-    async def ready(self, name: str, lease: Lease) -> AsyncIterator[ModelVariant | App]:
+    async def ready(self, name: str, app: App, lease: Lease) -> AsyncIterator[App]:
         """Wait until the app has room for a unit, such as a process that has imported it."""
+        route = self._plan.routes.get(name)
+        gateway = await self.gateway() if route else None
+        room = app.ready(lambda: gateway.new_access(route) if gateway and route else None)
         async with contextlib.AsyncExitStack() as stack:
-            if isinstance(app := self._plan.variants[name], App):
-                route = self._plan.routes.get(name)
-                gateway = await self.gateway() if route else None
-                room = app.ready(lambda: gateway.new_access(route) if gateway and route else None)
-                try:
-                    async with asyncio.timeout(lease.usable_s if math.isfinite(lease.usable_s) else None):
-                        app = await stack.enter_async_context(room)
-                except TimeoutError:
-                    raise Deferral(Reason.LEASE_ENDING, "The lease ended before the app was ready.") from None
-            yield app
+            try:
+                async with asyncio.timeout(lease.usable_s if math.isfinite(lease.usable_s) else None):
+                    ready = await stack.enter_async_context(room)
+            except TimeoutError:
+                raise Deferral(Reason.LEASE_ENDING, "The lease ended before the app was ready.") from None
+            yield ready
 
     def answered(self, name: str) -> None:
         """Halt an app that seems to go round the gateway, if a limit counts on it not to."""

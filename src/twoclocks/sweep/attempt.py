@@ -110,9 +110,8 @@ class Attempt:
                     transcript = await variant.answer(unit.case, self._only_call)
                     transcript = with_calls(transcript, self._exchanges, self._cost["latency_s"])
                 else:
-                    await (
-                        self._intend()
-                    )  # First, so that a superseded run cannot undo the work of a newer one.
+                    # First, so that a superseded run cannot undo the work of a newer one.
+                    await self._intend()
                     transcript = await run_app(run, unit, variant, again=self._number > 1)
                     self._cost["latency_s"] = transcript.cost.latency_s
             except NoAnswer as error:

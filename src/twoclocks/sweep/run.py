@@ -228,12 +228,16 @@ class SweepRun:
 
     @contextlib.asynccontextmanager
     async def turn(self, unit: Unit) -> AsyncIterator[ModelVariant | App]:
-        """Wait until the unit's variant may be asked, and give it. Raises the `Deferral` if it may not."""
-        async with self.slots(unit), self.apps.turn(unit.variant):
-            if refusal := self.refusal(unit):
-                raise refusal
-            async with self.apps.ready(unit.variant, self.lease) as variant:
+        """Wait for one of the unit's slots, and for its app to be ready. Gives the variant to ask."""
+        async with self.slots(unit):
+            if isinstance(variant := self.plan.variants[unit.variant], ModelVariant):
                 yield variant
+                return
+            async with self.apps.turn(unit.variant):
+                if refusal := self.refusal(unit):
+                    raise refusal
+                async with self.apps.ready(unit.variant, variant, self.lease) as app:
+                    yield app
 
     def model(self, unit: Unit) -> Model | None:
         """The model that answers the unit, unless a function does, or the variant has no call left to make."""

@@ -110,9 +110,8 @@ class ModelVariant:
         messages = with_images(messages, await urls_to_send(case.images))
         for turn in turns:
             reply = await self._reply(self._chat(messages, case.tools), ask)
-            if (
-                reply.truncated and self.default_cap
-            ):  # Our cap has spoilt the conversation, so it has no answer.
+            if reply.truncated and self.default_cap:
+                # Our cap has spoilt the conversation, so it has no answer.
                 return Transcript("", reply.thinking, True, reply.served_model)
             messages = _continued(messages, reply.output, turn)
         return await self._reply(self._chat(messages, case.tools), ask)
