@@ -1,25 +1,19 @@
 """The settings of Python's garbage collector."""
 
+import atexit
 import gc
-
-_needed_at_exit = False
 
 
 def collect_rarely() -> None:
     """Call it once, at the start of a process that is ours: a command or its embedded server.
 
-    Thousands of cases and events stay in memory, and at its default rate the collector walks them over and over.
+    Prefect, pandas and thousands of cases stay in memory. At its default rate the collector walks them over and
+    over, and at exit several times more, only to free memory. That would add a third to a small sweep.
     """
     gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)
 
 
-def collect_at_exit() -> None:
+def keep_last_collection() -> None:
     """Call it before the user's code is loaded, whose objects may have work to do when they are collected."""
-    global _needed_at_exit
-    _needed_at_exit = True
-
-
-def skip_last_collection() -> None:
-    """Call it as a command ends. Python's exit would walk every object several times, only to free memory."""
-    if not _needed_at_exit:
-        gc.freeze()
+    atexit.unregister(gc.freeze)

@@ -1,10 +1,13 @@
 """The user's own app and scorer, through the command and the Python API."""
 
 import contextlib
+import gzip
 import json
 import sqlite3
 import sys
 from pathlib import Path
+
+import pytest
 
 from engine import reply
 from twoclocks import read_units
@@ -266,12 +269,33 @@ def test_the_example_app_is_metered_and_passes_its_gate(cli):
     assert "is yours" in cli("init", "--app", "evals", status=2).err
 
 
-def test_a_command_that_ran_the_users_code_leaves_it_to_pythons_last_collection(cli, witness):
-    scorer = """
-import atexit, gc
-atexit.register(lambda before: print("frozen:", gc.get_freeze_count() > before), gc.get_freeze_count())
-def right(case, output): return True
+UNFLUSHED = """
+import atexit, gzip, threading
+
+plain, packed = open("plain.log", "w"), gzip.open("packed.gz", "wt")
+atexit.register(lambda: plain.write("end"))
+
+class Notes:
+    file = open("of-a-class.log", "w")
+
+def right(case, output):
+    for file in (plain, packed, Notes.file):
+        file.write("x")
+    return True
+
+threading.Thread(target=lambda holds: threading.Event().wait(), args=[right], daemon=True).start()
 """
-    (cli.folder / "checks.py").write_text(scorer)
-    ran = cli("sweep", cli.cases(1), "--url", witness.url, "--model", "m", "--scorer", "checks.py:right")
-    assert "frozen: False" in ran.out + ran.err
+
+
+@pytest.mark.parametrize("way", ["command", "program"])
+def test_what_a_scorer_writes_and_never_flushes_is_saved(cli, witness, way):
+    (cli.folder / "checks.py").write_text(UNFLUSHED)
+    if way == "command":
+        cli("sweep", cli.cases(3), "--url", witness.url, "--model", "m", "--scorer", "checks.py:right")
+    else:
+        settings = {"name": "s", "cases": cli.cases(3), "endpoint": witness.url, "variants": {"m": "m"}}
+        program = f"import twoclocks; twoclocks.run_sweep({settings | {'scorer': 'checks.py:right'}})"
+        cli.finish(cli.spawn([sys.executable, "-c", program]), 0)
+    assert (cli.folder / "plain.log").read_text() == "xxxend"
+    assert (cli.folder / "of-a-class.log").read_text() == "xxx"
+    assert gzip.decompress((cli.folder / "packed.gz").read_bytes()) == b"xxx"

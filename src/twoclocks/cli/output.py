@@ -5,7 +5,6 @@ import os
 import sys
 from typing import Any, NoReturn, TextIO
 
-from twoclocks.collector import skip_last_collection
 from twoclocks.errors import BadInput
 from twoclocks.text import printable
 
@@ -58,5 +57,4 @@ def skip_exit_handlers() -> None:
 def leave(status: int) -> NoReturn:
     if _skip_exit_handlers:
         os._exit(status)
-    skip_last_collection()
     sys.exit(status)

@@ -8,10 +8,10 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from twoclocks.collector import collect_at_exit
 from twoclocks.usercode import observe
 from twoclocks.usercode.digests import variables
 from twoclocks.usercode.imports import Imports, loaded_modules
+from twoclocks.usercode.left_open import save_at_exit
 
 FILE_MODULE = "_twoclocks_"
 
@@ -29,7 +29,7 @@ def load_module(place: str, root: Path, watched: object) -> tuple[ModuleType, Im
     # Nobody saw what these read when the user's own program imported them.
     unseen = {name for name, source in loaded_modules().items() if source in imports.files - observe.imported}
     _forget(unseen & imports.modules.keys())
-    collect_at_exit()
+    save_at_exit()
     with observe.observing(place):
         module = _run_file(file) if file else importlib.import_module(place)
     imports = _scan(place, file)  # The module may have changed sys.path and the environment.
