@@ -10,11 +10,11 @@ from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import drill as tasks
 from twoclocks.tasks.local import Ending, handed
 from twoclocks.tasks.process import metered, open_ledger
-from twoclocks.tasks.steps import run_task
+from twoclocks.tasks.steps import FLOW_SETTINGS, run_task
 from twoclocks.tasks.stopping import stoppable
 
 
-@flow(name="drill", flow_run_name="drill of {name}", retries=0, persist_result=False)
+@flow(name="drill", flow_run_name="drill of {name}", **FLOW_SETTINGS)
 @stoppable
 async def drill(
     name: str,

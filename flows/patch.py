@@ -9,11 +9,11 @@ from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import patch as tasks
 from twoclocks.tasks.local import Ending
 from twoclocks.tasks.process import metered, open_ledger
-from twoclocks.tasks.steps import run_task
+from twoclocks.tasks.steps import FLOW_SETTINGS, run_task
 from twoclocks.tasks.stopping import stoppable
 
 
-@flow(name="patch", retries=0, persist_result=False)
+@flow(name="patch", **FLOW_SETTINGS)
 @stoppable
 async def patch(job: PatchJob, label: OptionalText = "", ledger: OptionalText = "") -> Ending:
     """Gate a model's patch, apply it to a scratch copy, commit a receipt, and run the suite.

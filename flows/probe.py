@@ -10,11 +10,11 @@ from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import probe as tasks
 from twoclocks.tasks.local import Ending
 from twoclocks.tasks.process import metered, open_ledger
-from twoclocks.tasks.steps import run_task
+from twoclocks.tasks.steps import FLOW_SETTINGS, run_task
 from twoclocks.tasks.stopping import stoppable
 
 
-@flow(name="probe", retries=0, persist_result=False)
+@flow(name="probe", **FLOW_SETTINGS)
 @stoppable
 async def probe(
     endpoint: str | dict[str, Any] | None = None,

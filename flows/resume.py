@@ -7,10 +7,10 @@ from prefect.client.schemas.objects import State
 
 from twoclocks.tasks import resume as tasks
 from twoclocks.tasks.process import open_ledger
-from twoclocks.tasks.steps import run_task
+from twoclocks.tasks.steps import FLOW_SETTINGS, run_task
 
 
-@flow(name="resume", retries=0, persist_result=False)
+@flow(name="resume", **FLOW_SETTINGS)
 async def resume() -> State[Any]:
     """Name lost leases, then start a new run of each `resume: auto` sweep whose deferrals are due."""
     store = await open_ledger(None)

@@ -17,11 +17,12 @@ from twoclocks.tasks.links import pages_of
 from twoclocks.tasks.local import Ending, LocalRun, handed
 from twoclocks.tasks.parameters import options_from, with_run_options
 from twoclocks.tasks.process import metered, open_ledger
+from twoclocks.tasks.steps import FLOW_SETTINGS
 from twoclocks.tasks.stopping import stoppable
 from twoclocks.tasks.sweep import PrefectSteps, final_state
 
 
-@flow(name="sweep", flow_run_name=sweep_name, retries=0, persist_result=False)
+@flow(name="sweep", flow_run_name=sweep_name, **FLOW_SETTINGS)
 @stoppable
 @with_run_options
 async def sweep(

@@ -9,11 +9,12 @@ from twoclocks.sweep.options import RunOptions
 from twoclocks.tasks import triage as tasks
 from twoclocks.tasks.local import Ending
 from twoclocks.tasks.process import metered, open_ledger
+from twoclocks.tasks.steps import FLOW_SETTINGS
 from twoclocks.tasks.stopping import stoppable
 from twoclocks.triage.run import TriageRun
 
 
-@flow(name="triage", flow_run_name="{name}", retries=0, persist_result=False)
+@flow(name="triage", flow_run_name="{name}", **FLOW_SETTINGS)
 @stoppable
 async def triage(
     name: str, max_attempts: int = 5, label: OptionalText = "", ledger: OptionalText = ""

@@ -8,6 +8,7 @@ from prefect import Flow, Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.exceptions import CancelledRun, FailedRun
+from prefect.settings import get_current_settings
 from prefect.states import Failed
 
 from twoclocks.durations import format_time
@@ -21,6 +22,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+FLOW_SETTINGS: dict[str, Any] = {
+    "retries": 0,
+    "persist_result": False,
+    "result_storage": get_current_settings().results.local_storage_path,
+}
+"""A flow stores no result. Unless it names a place, Prefect asks the server for one, in a call that blocks."""
 _FAILED_EXITS = {"Deferred": Exit.UNFINISHED, "Misconfigured": Exit.BAD_INPUT}
 
 

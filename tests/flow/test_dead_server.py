@@ -1,12 +1,17 @@
 """A Prefect server that hangs or dies. Prefect's own client would wait for minutes."""
 
+import gzip
 import signal
 import socket
 import sys
+import threading
+from urllib.parse import urlsplit
 
 import psutil
+import pytest
 
 from fleet import until
+from tunnel import forward
 from twoclocks.control.embedded import EmbeddedServer
 
 
@@ -24,6 +29,45 @@ def test_one_that_never_answers_is_refused_before_any_call(bare_cli, witness):
             status=2,
         )
     assert "(no answer)" in refused.err and witness.stats()["served"] == 0
+
+
+class HangingLine(socket.socket):
+    """A connection to a server, which passes nothing on from the time that any of them is sent `request`."""
+
+    def __init__(self, server, request, hung):
+        super().__init__()
+        self.connect((server.hostname, server.port))
+        self._request, self._hung = request, hung
+
+    def sendall(self, data):
+        if self._request in data:
+            self._hung.set()
+        if not self._hung.is_set():
+            super().sendall(data)
+
+
+@pytest.mark.parametrize(
+    ("request_line", "status"),
+    [(b"GET /api/hello", 2), (b"PATCH /api/flow_runs/", 75), (b"POST /api/artifacts/", 0)],
+)
+def test_a_command_ends_at_whatever_request_the_server_hangs(cli, witness, request_line, status):
+    """Prefect's own client would try a hundred times. The scorer's file is saved, as in any other end."""
+    (cli.folder / "checks.py").write_text(
+        "import gzip\nlog = gzip.open('log.gz', 'wt')\nlog.write('x')\ndef right(case, output): return True"
+    )
+    hung, server = threading.Event(), urlsplit(cli.prefect.api_url)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        forward(proxy, lambda: HangingLine(server, request_line, hung))
+        env = {
+            "PREFECT_API_URL": f"http://127.0.0.1:{proxy.getsockname()[1]}/api",
+            "PREFECT_API_REQUEST_TIMEOUT": "3",
+            "PREFECT_CLIENT_MAX_RETRIES": "100",
+            "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "true",
+        }
+        model = ["--url", witness.url, "--model", "m"]
+        cli("sweep", cli.cases(2), *model, "--scorer", "checks.py:right", env=env, status=status)
+    assert hung.is_set()
+    assert status == 2 or gzip.decompress((cli.folder / "log.gz").read_bytes()) == b"x"
 
 
 def test_a_program_and_its_sweep_end_well_when_the_server_hangs_on_the_way(embedded_cli, witness):

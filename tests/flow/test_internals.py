@@ -80,6 +80,34 @@ def test_the_internal_logger_has_its_own_handler():
     assert logging.getLogger(internals.INTERNAL_LOGGER).handlers
 
 
+async def run_a_flow_on_shared_clients():
+    import httpx
+    from prefect import flow, get_client
+
+    from twoclocks.control import internals
+    from twoclocks.tasks.steps import FLOW_SETTINGS
+
+    sent, blocked = [], []
+
+    async def note(request: httpx.Request):
+        sent.append(request.url.path)
+
+    @flow(**FLOW_SETTINGS)
+    async def clients():
+        return get_client() is client, get_client(sync_client=True) is blocking
+
+    client = get_client({"event_hooks": {"request": [note]}})
+    blocking = get_client({"event_hooks": {"request": [blocked.append]}}, sync_client=True)
+    async with internals.sharing(client, blocking):
+        assert await clients() == (True, True)
+    assert "/api/flow_runs/" in sent and blocked == []
+
+
+def test_a_flow_uses_the_shared_client_and_never_asks_the_blocking_one(prefect_server, tmp_path):
+    env = os.environ | prefect_server.client_settings() | {"PREFECT_HOME": str(tmp_path)}
+    run_alone(run_a_flow_on_shared_clients, env)
+
+
 async def queue_events_and_send_them():
     import os
     import sys

@@ -10,6 +10,7 @@ from twoclocks.cli import output
 from twoclocks.control.session import Session
 from twoclocks.durations import parse_duration
 from twoclocks.signals import on_stop_signal
+from twoclocks.usercode.left_open import flush_files
 
 
 @contextlib.contextmanager
@@ -35,4 +36,6 @@ def command_session(lease: str | None = None) -> Iterator[Session]:
     finally:
         if not session.delivered:
             output.say("Prefect has not received every task run. The ledger does not depend on it.")
+        if not (session.delivered or session.time_left()):
+            flush_files()
             output.skip_exit_handlers()

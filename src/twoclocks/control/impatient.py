@@ -10,6 +10,7 @@ import httpx
 
 from twoclocks.errors import BadInput, ServerGone
 from twoclocks.tasks.pulse import PULSE, Pulse
+from twoclocks.tls import trusting_none
 
 _PATIENCE_S = 3.0
 _DOUBT_AFTER_S = 0.25
@@ -25,11 +26,11 @@ def patience_s() -> float:
 
 
 def tls_context(*, needed: bool) -> ssl.SSLContext:
-    """As Prefect's settings ask. Certificates are slow to load, so one that is not needed trusts none."""
+    """As Prefect's settings ask. One that is not `needed` is for plain HTTP."""
     from prefect.settings import get_current_settings
 
     if not needed:
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return trusting_none()
     api = get_current_settings().api
     if api.tls_insecure_skip_verify or not api.ssl_cert_file:
         return httpx.create_ssl_context(verify=not api.tls_insecure_skip_verify, trust_env=False)
@@ -79,14 +80,13 @@ def _answered(sending: asyncio.Task[httpx.Response]) -> bool:
 
 @contextlib.asynccontextmanager
 async def impatient_client(pulse: Pulse, verify: ssl.SSLContext) -> AsyncIterator[None]:
-    """Inside, flows and `get_client()` share one such client, and one blocking client of Prefect's usual kind."""
+    """Inside, flows and `get_client()` share one such client, and a blocking one that our flows never ask."""
     from prefect.client.orchestration import get_client
-    from prefect.context import AsyncClientContext, SyncClientContext
+
+    from twoclocks.control.internals import sharing
 
     PULSE.set(pulse)
     async with httpx.AsyncClient(verify=verify, limits=httpx.Limits(max_connections=16)) as client:
         shared = get_client(httpx_settings={"transport": _UnlessGone(client, pulse), "verify": verify})
-        # The constructor takes settings and no client, and `get_client()` passes over a context that has settings.
-        async with AsyncClientContext.model_construct(client=shared):
-            with SyncClientContext.model_construct(client=get_client({"verify": verify}, sync_client=True)):
-                yield
+        async with sharing(shared, get_client({"verify": verify}, sync_client=True)):
+            yield

@@ -8,14 +8,14 @@ import concurrent.futures
 import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any
 
 from prefect._flow_run_suspension import FlowRunSuspensionRequest
 from prefect._internal.result_records import ResultRecord, ResultRecordMetadata
-from prefect.client.orchestration import PrefectClient
-from prefect.context import FlowRunContext
+from prefect.client.orchestration import PrefectClient, SyncPrefectClient
+from prefect.context import AsyncClientContext, FlowRunContext, SyncClientContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.serializers import JSONSerializer
@@ -29,6 +29,15 @@ Entry = dict[str, Any]
 # In a process that runs flows.
 
 
+@contextlib.asynccontextmanager
+async def sharing(client: PrefectClient, blocking: SyncPrefectClient) -> AsyncIterator[None]:
+    """Inside, flows and `get_client()` use these clients."""
+    # The constructors take settings and no client, and `get_client()` passes over a context that has settings.
+    async with AsyncClientContext.model_construct(client=client):
+        with SyncClientContext.model_construct(client=blocking):
+            yield
+
+
 def queued_events() -> int:
     """The number of events that this process has not yet sent to its Prefect server."""
     return int(EventsWorker.instance()._queue.qsize())
@@ -37,7 +46,7 @@ def queued_events() -> int:
 def send_queued(seconds_left: Callable[[], float], server_answers: Callable[[], bool] = lambda: True) -> bool:
     """Send this process's queued events and logs. Return False if time runs out or they stop moving.
 
-    If the server has gone they are dropped, since Prefect would keep the process from exiting.
+    Unless time has run out they are then dropped, since Prefect would keep the process from exiting.
     """
     workers = list(EventsWorker._instances.values())  # type: ignore[misc]  # Those of logs too.
     queues = [worker._queue for worker in workers]
@@ -56,6 +65,8 @@ def send_queued(seconds_left: Callable[[], float], server_answers: Callable[[], 
             if pending and not server_answers():
                 _cancel(senders, pending)
                 return False
+    if pending:
+        _cancel(senders, pending)
     return not pending
 
 

@@ -56,12 +56,10 @@ class Session:
 
     def run(self, start: Callable[[], Awaitable[T]]) -> T:
         """Await `start()`, which calls a flow or uses Prefect's client."""
-        from twoclocks.control.impatient import impatient_client
-
         self.connect()
 
         async def main() -> T:
-            async with impatient_client(*self._watch) if self._watch else contextlib.nullcontext():
+            async with self._client():
                 return await start()
 
         return asyncio.run(main())
@@ -101,15 +99,35 @@ class Session:
 
         url = prefect.settings.PREFECT_API_URL.value()
         verify = tls_context(needed=not (self._address and url.startswith("http://127.0.0.1:")))
-        if not self._address:
-            _check_usable(answers=self._patient or ping(url, verify))
         if embedded := self._embedded:  # Its line tells, however slow it is.
             self._watch = Pulse(lambda: embedded.alive, 0.0), verify
         elif not self._patient:
             self._watch = Pulse(lambda: ping(url, verify), patience_s()), verify
         if self._watch:
             self._stack.callback(self._watch[0].close)
+        if not self._address:
+            asyncio.run(self._check_usable(answers=self._patient or ping(url, verify)))
         self._connected = True
+
+    def _client(self) -> contextlib.AbstractAsyncContextManager[None]:
+        from twoclocks.control.impatient import impatient_client
+
+        return impatient_client(*self._watch) if self._watch else contextlib.nullcontext()
+
+    async def _check_usable(self, *, answers: bool) -> None:
+        from prefect.client.orchestration import get_client
+
+        try:
+            if not answers:
+                raise ServerGone
+            async with self._client(), get_client() as client:
+                (await client.hello()).raise_for_status()
+        except Exception as error:
+            why = "no answer" if isinstance(error.__cause__ or error, ServerGone) else type(error).__name__
+            raise BadInput(
+                f"The Prefect server at PREFECT_API_URL cannot be used ({why}). Start it, check "
+                "PREFECT_API_KEY or PREFECT_API_AUTH_STRING, or unset PREFECT_API_URL to use an embedded one."
+            ) from None
 
     def __exit__(self, *_: object) -> None:
         with self._stack:
@@ -117,16 +135,17 @@ class Session:
                 if self._connected:
                     from twoclocks.control.internals import send_queued
 
-                    sent = send_queued(self._time_left, self._answers)
+                    sent = send_queued(self.time_left, self._answers)
                     self.delivered = sent and (not self._embedded or self._embedded.alive)
             finally:
                 if self._embedded:
-                    self._embedded.leave(self._time_left())
+                    self._embedded.leave(self.time_left())
 
     def _answers(self) -> bool:
         return not self._watch or self._watch[0].answers()
 
-    def _time_left(self) -> float:
+    def time_left(self) -> float:
+        """How many seconds it may still wait for the server."""
         return max(min(DRAIN_S, self._ends - time.monotonic() - 0.3), 0.0)
 
 
@@ -135,22 +154,6 @@ def _up_answers(up: Address) -> bool:
 
     with _environment(up.without_proxy()):
         return ping(up.api_url, verify=False)  # It is plain HTTP on this machine.
-
-
-def _check_usable(*, answers: bool) -> None:
-    from prefect.client.orchestration import get_client
-
-    try:
-        if not answers:
-            raise ServerGone
-        with get_client(sync_client=True) as client:
-            client.hello().raise_for_status()
-    except Exception as error:
-        why = type(error).__name__ if answers else "no answer"
-        raise BadInput(
-            f"The Prefect server at PREFECT_API_URL cannot be used ({why}). Start it, check "
-            "PREFECT_API_KEY or PREFECT_API_AUTH_STRING, or unset PREFECT_API_URL to use an embedded one."
-        ) from None
 
 
 @contextlib.contextmanager

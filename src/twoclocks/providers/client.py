@@ -8,7 +8,6 @@ import contextlib
 import json
 import logging
 import re
-import ssl
 import urllib.request
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -31,6 +30,7 @@ from twoclocks.providers.exchange import Reply, ReplyKind, Request
 from twoclocks.providers.redact import redact
 from twoclocks.providers.remedies import add_remedy, check_against_request
 from twoclocks.settings.variables import filled_in
+from twoclocks.tls import trusting_none
 
 MAX_REPLY_BYTES = 16 * 2**20
 CONNECT_TIMEOUT_S = 20.0
@@ -135,8 +135,7 @@ def open_pool(url: str) -> tuple[httpx.URL, AiohttpTransport]:
     try:
         target = httpx.URL(url)
         proxy = _proxy_for(target)
-        # Certificates are slow to load, so a pool that has no use for them trusts none.
-        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if target.scheme == "http" and not proxy else True
+        verify = trusting_none() if target.scheme == "http" and not proxy else True
         return target, AiohttpTransport(verify=verify, limits=_LIMITS, proxy=proxy)
     except (httpx.InvalidURL, ValueError):  # The error's text may quote a proxy's login.
         raise BadInput(f"{url.partition('?')[0]} or its proxy is not a valid address. {_PROXIES}") from None
