@@ -280,3 +280,12 @@ def test_long_replies_are_never_all_in_memory(tmp_path, monkeypatch):
     assert (
         len(page) < 1.6e6 and page.count("more characters are in the ledger") == page.count("x end") == 1000
     )
+
+
+def test_a_lone_surrogate_in_a_part_s_message_is_spelt_out(tmp_path):
+    sweep = Sweep(tmp_path, 1, variants=["base"])
+    parts = {"parts": {"kind": {"passed": True}}, "part_texts": {"kind": {"message": "half \ud800"}}}
+    sweep.result(0, "base", True, **{name: json.dumps(value) for name, value in parts.items()})
+    files = sweep.commit()
+    write_reports(files, summarize(files), {"csv": tmp_path / "r.csv"})
+    assert '"half \\ud800"' in (tmp_path / "r.csv").read_text()

@@ -8,6 +8,7 @@ import pandas as pd
 from twoclocks.ledger.files import Row
 from twoclocks.results.scores import score_tables
 from twoclocks.results.table import SweepTable, to_list, to_rows
+from twoclocks.text import storable
 
 FIELDS = ("outcome", "passed", "score", "reason", "message")
 
@@ -30,9 +31,9 @@ def each_score(table: SweepTable) -> dict[str, pd.DataFrame]:
 
 
 def _part_messages(texts: pd.DataFrame, part: str) -> Iterator[str | None]:
-    return (
-        json.loads(stored or "{}").get(part, {}).get("message") for stored in to_list(texts["part_texts"])
-    )
+    for stored in to_list(texts["part_texts"]):
+        message = json.loads(stored or "{}").get(part, {}).get("message")
+        yield message and storable(message)
 
 
 def score_columns(scores: dict[str, pd.DataFrame], units: "pd.Index[int]") -> pd.DataFrame:
