@@ -14,7 +14,7 @@ def storable(text: str) -> str:
 
 def printable(text: str) -> str:
     """Spell out what a terminal would obey or an XML parser refuse. Tabs and line feeds stay."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if text.isprintable() else _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def excerpt(text: str, width: int = 200) -> str:

@@ -1,5 +1,7 @@
 """The report as a reader meets it, in Chromium."""
 
+import json
+
 import pytest
 
 import browser
@@ -148,3 +150,11 @@ def test_after_an_early_stop_the_browser_opens_on_the_scored_cases(page, tmp_pat
     show(page, sweep, tmp_path)
     assert "16 of 60 units scored, 44 not needed" in page.inner_text("#units")
     assert listed(page) == [f"c{case}" for case in range(8)]
+
+
+def test_a_case_whose_units_are_read_in_several_parts_is_listed_once_and_whole(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("twoclocks.report.units._PART_CHARACTERS", 1)
+    show(page, Sweep(tmp_path, 3).results("base", "011").results("cand", "110"), tmp_path)
+    cases = json.loads(page.text_content("#data"))["cases"]
+    outcomes = [[unit["outcome"] for (unit,) in case["variants"]] for case in cases]
+    assert outcomes == [["wrong", "passed"], ["passed", "passed"], ["passed", "wrong"]]

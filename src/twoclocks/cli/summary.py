@@ -15,6 +15,7 @@ from twoclocks.results.gate_settings import NOT_WORSE, check_gates, rate, read_g
 if TYPE_CHECKING:
     from twoclocks.ledger.files import LogFiles
     from twoclocks.results.summary import Summary
+    from twoclocks.results.table import SweepTable
     from twoclocks.sweep.spec import SweepSpec
 
 _FORMATS = {
@@ -46,14 +47,16 @@ def run(args: argparse.Namespace) -> int:
     from twoclocks.ledger.store import open_store
     from twoclocks.ledger.sweeps import existing_sweep
     from twoclocks.results.labels import with_labels
-    from twoclocks.results.summary import summarize
+    from twoclocks.results.summary import summarize_table
+    from twoclocks.results.table import read_table
 
     files = existing_sweep(open_store(args.ledger), args.name)
-    summary = summarize(files, baseline=args.baseline, margin=margin)
+    table = read_table(files)
+    summary = summarize_table(table, baseline=args.baseline, margin=margin)
     if args.labels is not None:
         summary = with_labels(summary, files, Path(args.labels).expanduser(), args.labels_for)
     check_gate_names(args, summary)
-    return report(files, summary, args)
+    return report(files, summary, args, table)
 
 
 def _check_label_arguments(args: argparse.Namespace) -> None:
@@ -109,7 +112,9 @@ def check_gate_names(args: argparse.Namespace, summary: "Summary") -> None:
     check_gates(_gates(args)["gates"], summary["scorers"], len(summary["variants"]))
 
 
-def report(files: "LogFiles", summary: "Summary", args: argparse.Namespace) -> int:
+def report(
+    files: "LogFiles", summary: "Summary", args: argparse.Namespace, table: "SweepTable | None" = None
+) -> int:
     """Write the files that were asked for, print the summary, and give the exit status."""
     from twoclocks.report.text import render
     from twoclocks.results.summary import gated_status
@@ -119,7 +124,7 @@ def report(files: "LogFiles", summary: "Summary", args: argparse.Namespace) -> i
     if paths := _paths(args):
         from twoclocks.report.files import write_reports
 
-        write_reports(files, summary, paths)
+        write_reports(files, summary, paths, table)
     if args.json:
         emit_json(dict(summary))
     else:

@@ -36,9 +36,9 @@ def baselines(summary: Summary) -> list[int]:
 
 def case_filters(texts: UnitTexts, summary: Summary) -> CaseFilters:
     units = texts.units
-    cases, case_ids = pd.factorize(units["case_id"])
+    case_ids = pd.Index(units.drop_duplicates("case_number")["case_id"])
     shape = len(case_ids), len(summary["variants"])
-    cells = cases * shape[1] + units["variant"].cat.codes.to_numpy()
+    cells = units["case_number"].to_numpy() * shape[1] + units["variant"].cat.codes.to_numpy()
 
     def total(column: "pd.Series[Any]") -> NDArray[Any]:
         """The sum over each case's repeats, by case and variant."""

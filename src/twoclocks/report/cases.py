@@ -3,10 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import compress
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from twoclocks.cases.values import as_text
@@ -14,11 +13,11 @@ from twoclocks.ledger.files import Row
 from twoclocks.ledger.sweeps import State
 from twoclocks.report.case_filters import ALL, SCORED, baselines, case_filters
 from twoclocks.report.timeline import read_timelines
-from twoclocks.report.units import UnitTexts, converted, listed, page_text
+from twoclocks.report.units import UnitTexts, converted, listed, page_text, parsed
 from twoclocks.results.differences import scorer_settings
 from twoclocks.results.score_columns import score_rows
 from twoclocks.results.summary_types import Summary
-from twoclocks.results.table import to_list, to_rows
+from twoclocks.results.table import to_list
 from twoclocks.text import printable
 
 PAGE_SIZE = 25
@@ -26,10 +25,9 @@ _HISTORY = ["at", "state", "attempt", "reason", "tokens", "latency_s", "run", "m
 Shown = Callable[[str], str]
 
 
-def case_fields(stored: str) -> list[tuple[str, str]]:
-    """The name and text of each of a case's columns, but those that are shown apart."""
-    fields = json.loads(stored).items()
-    return [(name, as_text(value)) for name, value in fields if name not in ("id", "expected", "tags")]
+def case_fields(case: dict[str, Any]) -> dict[str, str]:
+    """The text of each of a case's columns, but those that are shown apart."""
+    return {name: as_text(value) for name, value in case.items() if name not in ("id", "expected", "tags")}
 
 
 class Cases:
@@ -62,21 +60,39 @@ class Cases:
         def shown(text: str) -> str:
             return page_text(text, limit)
 
-        history = self._history(units)
-        pairs = (pair for part in self.texts.parts(units) for pair in self._units(part, history, shown))
-        for case_id, group in groupby(pairs, lambda pair: pair[0]["case_id"]):
-            variants: dict[str, list[Row]] = {name: [] for name in self.summary["variants"]}
-            for row, unit in group:
-                variants[row["variant"]].append(unit)
-            keeps = self.filters.keeps[self.filters.case_ids.get_loc(case_id)]
-            yield {
+        history, last = self._history(units), dict[int, Row]()
+        for part in self.texts.parts(units):
+            begins = ~part["case_number"].duplicated() & ~part["case_number"].isin(last)
+            cases = last | self._cases(part[begins], shown)
+            places = zip(part["case_number"].tolist(), part["variant"].cat.codes.tolist(), strict=True)
+            for (number, variant), unit in zip(places, self._units(part, history, shown), strict=True):
+                cases[number]["variants"][variant].append(unit)
+            last = dict([cases.popitem()])  # The next part may have more of its units.
+            yield from cases.values()
+        yield from last.values()
+
+    def _cases(self, units: pd.DataFrame, shown: Shown) -> dict[int, Row]:
+        """By its number, what the page says of the case of each of these units. Its `variants` are left to fill."""
+        numbers, filters = units["case_number"].tolist(), range(len(self.filters.names))
+        columns = (
+            numbers,
+            to_list(units["case_id"]),
+            parsed(units["case"]),
+            parsed(units["expected"]),
+            converted(units["tags"], lambda tags: list(map(printable, listed(tags)))),
+            self.filters.keeps[numbers].tolist(),
+        )
+        return {
+            number: {
                 "id": case_id,
-                "fields": [[printable(name), shown(text)] for name, text in case_fields(row["case"])],
-                "expected": list(map(shown, listed(row["expected"]))),
-                "tags": list(map(printable, listed(row["tags"]))),
-                "variants": list(variants.values()),
-                "filters": [np.flatnonzero(of_variant).tolist() for of_variant in keeps],
+                "fields": [[printable(name), shown(text)] for name, text in case_fields(case).items()],
+                "expected": [shown(as_text(value)) for value in expected],
+                "tags": tags,
+                "variants": [[] for _ in keeps],
+                "filters": [list(compress(filters, of_variant)) for of_variant in keeps],
             }
+            for number, case_id, case, expected, tags, keeps in zip(*columns, strict=True)
+        }
 
     def _history(self, units: pd.DataFrame) -> pd.DataFrame:
         """The units' records. A variant's own calls are shown with their messages, so only one that failed is here."""
@@ -89,11 +105,12 @@ class Cases:
         records["message"] = records["message"].mask(records.index.isin(units.index))
         return records
 
-    def _units(self, units: pd.DataFrame, history: pd.DataFrame, shown: Shown) -> Iterator[tuple[Row, Row]]:
-        """Each unit's case, and what the page says of the unit."""
+    def _units(self, units: pd.DataFrame, history: pd.DataFrame, shown: Shown) -> list[Row]:
+        """What the page says of each unit."""
         own, histories = history[history["unit"].isin(units["unit"])], defaultdict(list)
         own["message"] = converted(own["message"], shown)
-        for unit, *record in zip(*(to_list(own[name]) for name in own), strict=True):
+        records = zip(*(to_list(own[name]) for name in _HISTORY), strict=True)
+        for unit, record in zip(own["unit"].tolist(), records, strict=True):
             histories[unit].append(record)
         by_score = bool(self.summary["score_range"]) & ~units["pass_decides"].fillna(False)
         facts = {
@@ -114,8 +131,7 @@ class Cases:
         if scores := self.texts.scores:
             later = [self._later_scores(row, shown) for row in score_rows(scores, units.index)]
             facts["scores"] = pd.Series(later, units.index)
-        known = ({n: v for n, v in row.items() if v is not None} for row in to_rows(pd.DataFrame(facts)))
-        return zip(to_rows(units[["case_id", "variant", "case", "expected", "tags"]]), known, strict=True)
+        return _without_gaps(pd.DataFrame(facts))
 
     def _later_scores(self, scores: dict[str, Row], shown: Shown) -> list[list[str | None]]:
         """The name, outcome, score and message of each scorer after the first."""
@@ -130,3 +146,13 @@ class Cases:
             ]
             for name, row in list(scores.items())[1:]
         ]
+
+
+def _without_gaps(frame: pd.DataFrame) -> list[Row]:
+    """The rows as plain values, each with only the columns that it fills."""
+    rows: list[Row] = [{} for _ in range(len(frame))]
+    for name, column in frame.reset_index(drop=True).items():
+        filled = column.dropna()
+        for at, value in zip(filled.index.tolist(), to_list(filled), strict=True):
+            rows[at][str(name)] = value
+    return rows

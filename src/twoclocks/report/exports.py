@@ -45,7 +45,7 @@ _JUNIT_KINDS = {"passed": None, "wrong": "failure", "error": "error", "cut_off":
 def write_csv(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
     labels, by_scorer = unit_labels(summary), score_columns(texts.scores, texts.units.index[:0]).columns
     csv.writer(file).writerow([*_CSV_COLUMNS, *map(spreadsheet_cell, by_scorer), *["label"] * bool(labels)])
-    for units in texts.parts(texts.units):
+    for units in texts.parts(texts.priced_units):
         has_output = units["output"].notna() & (units["output_record"] == units.index)
         cells = units.assign(
             input=converted(units["case"], _input),
@@ -83,7 +83,7 @@ def spreadsheet_cell(value: str) -> str:
 
 
 def write_junit(texts: UnitTexts, summary: Summary, file: TextIO) -> None:
-    checks, units = _sweep_checks(summary), texts.units.sort_values("variant", kind="stable")
+    checks, units = _sweep_checks(summary), texts.priced_units.sort_values("variant", kind="stable")
     kinds, later = _kinds(units), dict(list(texts.scores.items())[1:])
     own = [kind for _, kind, _ in checks]
     totals = _counts([*own, *kinds, *(kind for scores in later.values() for kind in _kinds(scores))])

@@ -10,15 +10,20 @@ from twoclocks.report.exports import write_csv, write_junit
 from twoclocks.report.html import write_html
 from twoclocks.report.units import UnitTexts
 from twoclocks.results.summary_types import Summary
-from twoclocks.results.table import read_table
+from twoclocks.results.table import SweepTable, read_table
 
 _WRITERS = {"html": write_html, "junit": write_junit, "csv": write_csv}
 
 
-def write_reports(files: LogFiles, summary: Summary, paths: Mapping[str, Path]) -> None:
-    """Write a file for each format (`html`, `junit`, `markdown` or `csv`). All show the moment of the summary."""
+def write_reports(
+    files: LogFiles, summary: Summary, paths: Mapping[str, Path], table: SweepTable | None = None
+) -> None:
+    """Write a file for each format (`html`, `junit`, `markdown` or `csv`). All show the moment of the summary.
+
+    Give the `table` that the summary was made from, if it is at hand.
+    """
     again = f"The results are in the ledger: correct that and run `twoclocks summary {summary['sweep']}`."
-    texts = UnitTexts(read_table(files, summary["commit"])) if paths.keys() & _WRITERS else None
+    texts = UnitTexts(table or read_table(files, summary["commit"])) if paths.keys() & _WRITERS else None
     for name, path in paths.items():
         try:
             with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:

@@ -112,7 +112,7 @@ def _spend(summary: Summary, runs: list[Timeline]) -> wording.Table:
 
 def _text_limit(texts: UnitTexts) -> int:
     """The greatest length to which texts can be clipped and still fit the page. Most sweeps lose nothing."""
-    cases = texts.lengths.loc[texts.units.drop_duplicates("case_id")["scheduled_record"]]
+    cases = texts.lengths.loc[texts.units.drop_duplicates("case_number")["scheduled_record"]]
     moves = texts.lengths.loc[texts.table.of(State.ANSWER, State.TERMINAL, State.DEFERRED, State.SCORE).index]
     lengths = np.concatenate([cases, moves])
     lengths = lengths[lengths > 0].astype(int)

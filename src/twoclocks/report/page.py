@@ -3,7 +3,6 @@
 import base64
 import functools
 import hashlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
@@ -11,9 +10,13 @@ from typing import Any
 
 import jinja2
 from markupsafe import Markup
+from pydantic import TypeAdapter
 
 from twoclocks.durations import format_duration, format_time
 from twoclocks.text import count, printable
+
+_to_json = TypeAdapter[Any](Any).dump_json
+"""Several times as quick as `json.dumps`, which counts on a page of many cases."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def asset(name: str) -> str:
 
 def _script_json(value: Any) -> Markup:
     """JSON that cannot end its script element."""
-    return Markup(json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"))
+    return Markup(_to_json(value).decode().replace("<", "\\u003c"))
 
 
 def _share(fraction: float) -> str:

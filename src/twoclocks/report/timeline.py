@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from twoclocks.ledger.sweeps import State
 from twoclocks.results.calls import FATES, judge_calls, variant_calls
 from twoclocks.results.runs import lost_runs, read_runs
-from twoclocks.results.table import SweepTable, to_rows
+from twoclocks.results.table import SweepTable, to_list, to_rows
 
 SLOTS = 60
 JUDGE, PREFLIGHT = "\0judge", "\0preflight"
@@ -54,9 +54,12 @@ def read_timelines(table: SweepTable) -> dict[str, Timeline]:
         if line := timelines.get(name):
             line.calls[PREFLIGHT] += 1
     for prefix, calls in (("", variant_calls(table)), ("judge-", judge_calls(table))):
-        for name, variant, at, fate in calls[["run", "variant", "at", "fate"]].itertuples(index=False):
-            if line := timelines.get(name):
-                line.calls[JUDGE if prefix else variant] += 1
-                slot = int(SLOTS * (at - line.began) / (line.ended - line.began or 1))
-                line.slots[min(max(slot, 0), SLOTS - 1)][prefix + fate] += 1
+        for name, own in calls.groupby("run"):
+            if line := timelines.get(str(name)):
+                line.calls.update({JUDGE: len(own)} if prefix else to_list(own["variant"]))
+                slots = (SLOTS * (own["at"] - line.began) / (line.ended - line.began or 1)).clip(0, SLOTS - 1)
+                for (slot, fate), times in Counter(
+                    zip(slots.astype(int), to_list(own["fate"]), strict=True)
+                ).items():
+                    line.slots[slot][prefix + fate] = times
     return timelines

@@ -58,18 +58,23 @@ class UnitTexts:
         totals = records[["unit", "tokens"]].assign(**counts).groupby("unit").sum()
         added = totals.join(moves.groupby("unit").last())
         units = units.drop(columns=added.columns, errors="ignore").join(added, on="unit")
-        costs = read_costs(self.table)
-        units = costs.added_to(units)
-        # A score that was carried over, or made from stored replies, has calls that were not sent for this unit.
-        behind_scores = units["unit"].map(costs.judges["calls"]).fillna(0).astype(int)
-        units["judge_calls"] = units["judge_calls"].clip(lower=behind_scores)
         units["last_record"] = units.index
         units["output_record"] = units["output_record"].fillna(units["last_record"]).astype(int)
         units["variant"] = units["variant"].cat.set_categories(list(self.table.plan["spec"]["variants"]))
         units["order"] = converted(units["case_id"], _natural)
         units = units.sort_values(["order", "case_id", "variant", "repeat"]).drop(columns="order")
+        units["case_number"] = pd.factorize(units["case_id"])[0]
         sizes = (self.lengths[names].sum(axis=1).to_numpy(int)[units[at]] for at, names in _TEXTS.items())
         return units.assign(characters=sum(sizes, _ROW_CHARACTERS))
+
+    @cached_property
+    def priced_units(self) -> pd.DataFrame:
+        """The `units`, with what each one's answer and scores cost."""
+        costs = read_costs(self.table)
+        units = costs.added_to(self.units)
+        # A score that was carried over, or made from stored replies, has calls that were not sent for this unit.
+        behind_scores = units["unit"].map(costs.judges["calls"]).fillna(0).astype(int)
+        return units.assign(judge_calls=units["judge_calls"].clip(lower=behind_scores))
 
     @cached_property
     def scores(self) -> dict[str, pd.DataFrame]:
@@ -119,6 +124,12 @@ def converted(column: "pd.Series[Any]", convert: Callable[[Any], Any]) -> "pd.Se
 def _natural(case_id: str) -> str:
     """A key that sorts `q2` before `q10`."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), case_id)
+
+
+def parsed(column: "pd.Series[str]") -> list[Any]:
+    """The value of each JSON text in a column that lacks none."""
+    values: list[Any] = json.loads(f"[{','.join(to_list(column))}]")
+    return values
 
 
 def listed(stored: str) -> list[str]:

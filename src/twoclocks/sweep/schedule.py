@@ -12,12 +12,13 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.log import Log
 from twoclocks.ledger.sweeps import Origin, PlanDetail, PlanRecord, ScheduledRecord
 from twoclocks.sweep import keys
-from twoclocks.sweep.case_images import images_column, store_images, stored_images
+from twoclocks.sweep.case_images import images_column, store_images
 from twoclocks.sweep.credentials import masked_settings, unmasked_settings
 from twoclocks.sweep.options import RunOptions
 from twoclocks.sweep.plan import Plan, Unit
 from twoclocks.sweep.spec import SweepSpec
 from twoclocks.sweep.state import SweepState
+from twoclocks.sweep.stored_case import stored_case
 from twoclocks.variants.base import App
 from twoclocks.variants.model import ModelVariant
 
@@ -148,18 +149,6 @@ def stored_revision(files: LogFiles) -> tuple[PlanDetail, list[ScheduledRecord]]
     return json.loads(plans[-1]["detail"]), [
         record for record in records if isinstance(record, ScheduledRecord)
     ]
-
-
-def stored_case(record: ScheduledRecord, blobs: Blobs) -> Case:
-    """A unit's case, before the `completed` of its sweep's settings reads its history, turns and tools."""
-    return Case(
-        record.case_id,
-        record.case,
-        tuple(json.loads(record.expected)),
-        tuple(json.loads(record.tags)),
-        f"case {record.case_id}",
-        stored_images(record.images, blobs),
-    )
 
 
 def stored_sweep(files: LogFiles, *, masked: bool = False) -> tuple[SweepSpec, list[Case]]:

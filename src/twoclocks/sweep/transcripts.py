@@ -15,8 +15,8 @@ from twoclocks.results.table import SweepTable
 from twoclocks.results.transcripts import calls_reader, calls_so_far, replies_of
 from twoclocks.sweep.answers import stored_transcript, unanswered_call, with_plain_call
 from twoclocks.sweep.make_model import make_model
-from twoclocks.sweep.schedule import stored_case
 from twoclocks.sweep.spec import SweepSpec
+from twoclocks.sweep.stored_case import stored_case
 from twoclocks.transcript import Call, Transcript
 from twoclocks.variants.model import ModelVariant
 from twoclocks.variants.prompting import Prompting

@@ -3,6 +3,7 @@
 For a one-file report, `heldCases` in cases.js does the same.
 """
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,7 +44,6 @@ class CaseSearch:
 
     def __init__(self, cases: Cases) -> None:
         self.cases, self._units, self._ids = cases, cases.texts.units, cases.filters.case_ids
-        self._case_of_unit = self._units.groupby("case_id", sort=False).ngroup()
         self._found: dict[str, NDArray[np.bool_]] = {}
 
     def page(self, wanted: Wanted) -> dict[str, Any]:
@@ -81,7 +81,7 @@ class CaseSearch:
         shape = self.cases.filters.keeps.shape[:2]
         new = {word: np.zeros(shape, bool) for word in words if word not in self._found}
         for part in self.cases.texts.parts(self._units) if new else ():
-            cases, variants = self._case_of_unit[part.index].to_numpy(), part["variant"].cat.codes.to_numpy()
+            cases, variants = part["case_number"].to_numpy(), part["variant"].cat.codes.to_numpy()
             texts = self._searched(part)
             for word, found in new.items():
                 holds = np.array([word in text for text in texts], bool)
@@ -95,7 +95,7 @@ class CaseSearch:
         later = [own.loc[units.index] for own in list(self.cases.texts.scores.values())[1:]]
         columns = [
             units["case_id"],
-            converted(units["case"], lambda stored: "\n".join(text for _, text in case_fields(stored))),
+            converted(units["case"], lambda stored: "\n".join(case_fields(json.loads(stored)).values())),
             *(
                 converted(units[name], lambda stored: "\n".join(listed(stored)))
                 for name in ("expected", "tags")
