@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 from ledgers import Sweep
 from twoclocks.cli.summary import check_report_arguments, report_arguments
 from twoclocks.errors import BadInput
+from twoclocks.ledger.sweeps import existing_sweep
 from twoclocks.report import html, markdown, text, units
 from twoclocks.report.files import write_reports
 from twoclocks.results.gates import gated
@@ -289,3 +290,11 @@ def test_a_lone_surrogate_in_a_part_s_message_is_spelt_out(tmp_path):
     files = sweep.commit()
     write_reports(files, summarize(files), {"csv": tmp_path / "r.csv"})
     assert '"half \\ud800"' in (tmp_path / "r.csv").read_text()
+
+
+@pytest.mark.parametrize(("typed", "suggested"), [("My Sums", True), ("my_sums", True), ("My Maths", False)])
+def test_a_name_that_differs_only_in_case_or_punctuation_is_suggested(tmp_path, typed, suggested):
+    store = Sweep(tmp_path, 1, name="My-Sums").commit().store
+    with pytest.raises(BadInput) as refused:
+        existing_sweep(store, typed)
+    assert str(refused.value).endswith(" Did you mean My-Sums?") is suggested

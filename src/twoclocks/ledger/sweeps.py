@@ -5,12 +5,13 @@ A score after the first stands as the last `score` or `score_deferred` record wi
 result is copied from one kind of record to the other.
 """
 
+import re
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 
 from twoclocks.data_origin import DataOrigin
-from twoclocks.errors import NoSuchSweep
+from twoclocks.errors import BadInput, NoSuchSweep
 from twoclocks.ledger import format1
 from twoclocks.ledger.calls import CallRecord, ReplyRecord
 from twoclocks.ledger.files import LogFiles
@@ -323,10 +324,24 @@ def sweep_names(store: Store) -> list[str]:
 
 
 def existing_sweep(store: Store, name: str) -> LogFiles:
-    files = sweep_files(store, name)
+    try:
+        files = sweep_files(store, name)
+    except BadInput as error:
+        raise BadInput(f"{error}{_suggestion(name, sweep_names(store))}") from None
     if not files.exists():
-        known = ", ".join(sweep_names(store)[:20]) or "none"
+        names = sweep_names(store)
         raise NoSuchSweep(
-            f"There is no sweep named {name!r} in the ledger at {store.address}. Its sweeps: {known}."
+            f"There is no sweep named {name!r} in the ledger at {store.address}. "
+            f"Its sweeps: {', '.join(names[:20]) or 'none'}.{_suggestion(name, names)}"
         )
     return files
+
+
+def _suggestion(name: str, names: list[str]) -> str:
+    """Offers the stored names with the same letters and digits, as `My Sums.csv` is stored as `My-Sums`."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[\W_]", "", text).casefold()
+
+    alike = [other for other in names if other != name and letters(other) == letters(name)]
+    return f" Did you mean {' or '.join(alike)}?" if alike else ""
