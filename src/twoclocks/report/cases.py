@@ -1,9 +1,8 @@
 """A sweep's cases as cases.js reads them, from a one-file report or from `twoclocks view`."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any
 
 import pandas as pd
@@ -13,7 +12,7 @@ from twoclocks.ledger.files import Row
 from twoclocks.ledger.sweeps import State
 from twoclocks.report.case_filters import ALL, SCORED, baselines, case_filters
 from twoclocks.report.timeline import read_timelines
-from twoclocks.report.units import UnitTexts, converted, listed, page_text, parsed
+from twoclocks.report.units import UnitTexts, converted, converted_list, listed, page_text, parsed
 from twoclocks.results.differences import scorer_settings
 from twoclocks.results.score_columns import score_rows
 from twoclocks.results.summary_types import Summary
@@ -61,7 +60,7 @@ class Cases:
             return page_text(text, limit)
 
         history, last = self._history(units), dict[int, Row]()
-        for part in self.texts.parts(units):
+        for part in self.texts.parts(units.assign(place=range(len(units)))):
             begins = ~part["case_number"].duplicated() & ~part["case_number"].isin(last)
             cases = last | self._cases(part[begins], shown)
             places = zip(part["case_number"].tolist(), part["variant"].cat.codes.tolist(), strict=True)
@@ -79,7 +78,7 @@ class Cases:
             to_list(units["case_id"]),
             parsed(units["case"]),
             parsed(units["expected"]),
-            converted(units["tags"], lambda tags: list(map(printable, listed(tags)))),
+            converted_list(units["tags"], lambda tags: list(map(printable, listed(tags)))),
             self.filters.keeps[numbers].tolist(),
         )
         return {
@@ -95,7 +94,10 @@ class Cases:
         }
 
     def _history(self, units: pd.DataFrame) -> pd.DataFrame:
-        """The units' records. A variant's own calls are shown with their messages, so only one that failed is here."""
+        """The units' records, indexed and sorted by their unit's place in `units`.
+
+        A variant's own calls are shown with their messages, so only one that failed is here.
+        """
         records = self.texts.table.records
         own_call = records["purpose"] == "case"
         kept = records["unit"].isin(units["unit"]) & ~records["state"].isin([State.SCHEDULED, State.SCORE])
@@ -103,35 +105,31 @@ class Cases:
         records["state"] = records["state"].cat.add_categories("own_reply").mask(own_call, "own_reply")
         records["run"] = converted(records["run"], {name: run.number for name, run in self.runs.items()}.get)
         records["message"] = records["message"].mask(records.index.isin(units.index))
-        return records
+        return records.set_axis(pd.Index(units["unit"]).get_indexer(records["unit"])).sort_index(
+            kind="stable"
+        )
 
     def _units(self, units: pd.DataFrame, history: pd.DataFrame, shown: Shown) -> list[Row]:
         """What the page says of each unit."""
-        own, histories = history[history["unit"].isin(units["unit"])], defaultdict(list)
-        own["message"] = converted(own["message"], shown)
-        records = zip(*(to_list(own[name]) for name in _HISTORY), strict=True)
-        for unit, record in zip(own["unit"].tolist(), records, strict=True):
-            histories[unit].append(record)
         by_score = bool(self.summary["score_range"]) & ~units["pass_decides"].fillna(False)
         facts = {
-            name: converted(units[name], shown)
+            name: converted_list(units[name], shown)
             for name in ("output", "thinking", "stderr", "extracted", "served_model", "message")
         }
         facts |= {
-            "number": units["unit"],
-            "outcome": units["outcome"],
-            "reason": units["reason"],
-            "detail": converted(units["detail"], lambda detail: shown(as_text(json.loads(detail)))),
-            "score": converted(units["score"], "{:.3g}".format),
-            "value": units["score"].where(by_score),
-            "passed": units["passed"].where(units["outcome"] == "cut_off"),
-            "history": converted(units["unit"], histories.__getitem__),
-            "truncated": units["truncated"].where(units["truncated"].fillna(False)),
+            "number": units["unit"].tolist(),
+            "outcome": to_list(units["outcome"]),
+            "reason": to_list(units["reason"]),
+            "detail": converted_list(units["detail"], lambda detail: shown(as_text(json.loads(detail)))),
+            "score": converted_list(units["score"], "{:.3g}".format),
+            "value": to_list(units["score"].where(by_score)),
+            "passed": to_list(units["passed"].where(units["outcome"] == "cut_off")),
+            "history": _histories(units, history, shown),
+            "truncated": [truncated or None for truncated in to_list(units["truncated"])],
         }
         if scores := self.texts.scores:
-            later = [self._later_scores(row, shown) for row in score_rows(scores, units.index)]
-            facts["scores"] = pd.Series(later, units.index)
-        return _without_gaps(pd.DataFrame(facts))
+            facts["scores"] = [self._later_scores(row, shown) for row in score_rows(scores, units.index)]
+        return _without_gaps(facts, len(units))
 
     def _later_scores(self, scores: dict[str, Row], shown: Shown) -> list[list[str | None]]:
         """The name, outcome, score and message of each scorer after the first."""
@@ -148,11 +146,24 @@ class Cases:
         ]
 
 
-def _without_gaps(frame: pd.DataFrame) -> list[Row]:
-    """The rows as plain values, each with only the columns that it fills."""
-    rows: list[Row] = [{} for _ in range(len(frame))]
-    for name, column in frame.reset_index(drop=True).items():
-        filled = column.dropna()
-        for at, value in zip(filled.index.tolist(), to_list(filled), strict=True):
-            rows[at][str(name)] = value
+def _histories(units: pd.DataFrame, history: pd.DataFrame, shown: Shown) -> list[list[tuple[Any, ...]]]:
+    """The records of each of these units, which are consecutive among those that the `history` is of."""
+    first = history.index.searchsorted(units["place"].iloc[0])
+    ends = history.index.searchsorted(units["place"], side="right")
+    own = history.iloc[first : ends[-1]]
+    columns = (
+        converted_list(own[name], shown) if name == "message" else to_list(own[name]) for name in _HISTORY
+    )
+    records = list(zip(*columns, strict=True))
+    return [records[start:end] for start, end in pairwise([0, *(ends - first).tolist()])]
+
+
+def _without_gaps(columns: dict[str, list[Any]], length: int) -> list[Row]:
+    """The rows, each with only the columns that it fills."""
+    rows: list[Row] = [{} for _ in range(length)]
+    for name, values in columns.items():
+        if values.count(None) < length:
+            for row, value in zip(rows, values, strict=True):
+                if value is not None:
+                    row[name] = value
     return rows

@@ -70,7 +70,7 @@ def unit_calls(texts: UnitTexts, units: pd.DataFrame, room: float, limit: int | 
 def _prompt_sizes(texts: UnitTexts, units: pd.DataFrame) -> "pd.Series[float]":
     """By unit, what its prompt counts as before it is built."""
     records = units["scheduled_record"]
-    has_images = texts.table.read(["images"], records)["images"].notna()
+    has_images = texts.has_images[records]
     sizes = texts.lengths["case"][records].fillna(0) + _UNREAD_CHARACTERS + has_images * _IMAGE_CHARACTERS
     return sizes.set_axis(units["unit"])
 

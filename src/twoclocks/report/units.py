@@ -27,6 +27,7 @@ _TEXTS = {
     "last_record": ["extracted", "message", "detail"],
 }
 _COLUMNS = [name for names in _TEXTS.values() for name in names]
+_DIGITS = re.compile(r"[0-9]+")
 _HELD_CHARACTERS, _PART_CHARACTERS = 16_000_000, 1_000_000
 """How much text is in memory, and how much a report is handed at once."""
 _ROW_CHARACTERS = 200
@@ -39,13 +40,14 @@ class UnitTexts:
     def __init__(self, table: SweepTable) -> None:
         self.table = table
         # Filled in place: a small array kept for each batch would stop the large batches' memory being reused.
-        measured = [*_COLUMNS, "transcript"]
+        measured = [*_COLUMNS, "transcript", "images"]
         lengths, start = np.empty((len(table.records), len(measured)), np.float32), 0
         for batch in table.files.batches(measured, table.paths):
             rows = lengths[start : (start := start + len(batch))]
             rows[:] = np.transpose([pc.utf8_length(column) for column in batch.columns])[: len(rows)]
-        self.lengths = pd.DataFrame(lengths[:, :-1], columns=_COLUMNS, copy=False)
-        self.transcript_lengths = pd.Series(lengths[:, -1], copy=False)
+        self.lengths = pd.DataFrame(lengths[:, :-2], columns=_COLUMNS, copy=False)
+        self.transcript_lengths = pd.Series(lengths[:, -2], copy=False)
+        self.has_images = pd.Series(~np.isnan(lengths[:, -1]))
 
     @cached_property
     def units(self) -> pd.DataFrame:
@@ -61,8 +63,7 @@ class UnitTexts:
         units["last_record"] = units.index
         units["output_record"] = units["output_record"].fillna(units["last_record"]).astype(int)
         units["variant"] = units["variant"].cat.set_categories(list(self.table.plan["spec"]["variants"]))
-        units["order"] = converted(units["case_id"], _natural)
-        units = units.sort_values(["order", "case_id", "variant", "repeat"]).drop(columns="order")
+        units = units.take(_order(units))
         units["case_number"] = pd.factorize(units["case_id"])[0]
         sizes = (self.lengths[names].sum(axis=1).to_numpy(int)[units[at]] for at, names in _TEXTS.items())
         return units.assign(characters=sum(sizes, _ROW_CHARACTERS))
@@ -84,16 +85,18 @@ class UnitTexts:
     def parts(self, units: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """These of the `units`, in their order, with their texts."""
         shares = list(_split(units, _HELD_CHARACTERS))
-        read = self._texts_of([np.unique(some[list(_TEXTS)]) for some in shares])
-        for some in shares:
+        groups = [np.unique(some[list(_TEXTS)]) for some in shares]
+        read = self._texts_of(groups)
+        for some, records in zip(shares, groups, strict=True):
             texts = next(read)
             for part in _split(some, _PART_CHARACTERS):
-                for at, names in _TEXTS.items():
-                    part[names] = texts[names].loc[part[at]].set_axis(part.index)
-                yield part
+                places = {at: records.searchsorted(part[at]) for at in _TEXTS}
+                own = {name: texts[name].take(places[at]) for at, names in _TEXTS.items() for name in names}
+                rest = part.drop(columns=_COLUMNS, errors="ignore")
+                yield pd.concat([rest, to_frame(pa.table(own)).set_axis(part.index)], axis=1)
             del texts  # Before the next are read.
 
-    def _texts_of(self, groups: list[np.ndarray]) -> Iterator[pd.DataFrame]:
+    def _texts_of(self, groups: list[np.ndarray]) -> Iterator[pa.Table]:
         """The texts of each group of records. One pass over the ledger deals them out to temporary files."""
         files = self.table.files
         schema = pa.schema(map(files.layout.schema.field, _COLUMNS))
@@ -103,9 +106,9 @@ class UnitTexts:
             for _, parts in picked(grouped(files.batches(_COLUMNS, self.table.paths)), groups):
                 for rows, writer in zip(parts, writers, strict=True):
                     writer.write_batch(rows)
-            for wanted, spool in zip(groups, spools, strict=True):
+            for spool in spools:
                 spool.seek(0)
-                yield to_frame(pa.ipc.open_stream(spool).read_all().combine_chunks()).set_axis(wanted)
+                yield pa.ipc.open_stream(spool).read_all().combine_chunks()
 
 
 def _split(units: pd.DataFrame, characters: int) -> Iterator[pd.DataFrame]:
@@ -116,14 +119,24 @@ def _split(units: pd.DataFrame, characters: int) -> Iterator[pd.DataFrame]:
 
 def converted(column: "pd.Series[Any]", convert: Callable[[Any], Any]) -> "pd.Series[Any]":
     """The column with each distinct value converted once. It holds objects, as pandas' text has no lone surrogate."""
+    return pd.Series(converted_list(column, convert), column.index, dtype=object)
+
+
+def converted_list(column: "pd.Series[Any]", convert: Callable[[Any], Any]) -> list[Any]:
+    """The same as a list, with None for a missing value."""
+    if not column.count():
+        return [None] * len(column)
     values = to_list(column)
     results = {value: convert(value) for value in set(values) - {None}}
-    return pd.Series(list(map(results.get, values)), column.index, dtype=object)
+    return list(map(results.get, values))
 
 
-def _natural(case_id: str) -> str:
-    """A key that sorts `q2` before `q10`."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), case_id)
+def _order(units: pd.DataFrame) -> np.ndarray:
+    """The units' places by case id, then variant, then repeat. `q2` comes before `q10`."""
+    ids = to_list(units["case_id"])
+    padded = [_DIGITS.sub(lambda digits: digits[0].zfill(12), case_id) for case_id in ids]
+    keys = {"padded": padded, "id": ids, "variant": units["variant"].cat.codes, "repeat": units["repeat"]}
+    return np.asarray(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]))
 
 
 def parsed(column: "pd.Series[str]") -> list[Any]:
