@@ -31,9 +31,11 @@ from harnesses import (
     endpoint,
     measure,
     on_an_agent,
+    on_prefect_alone,
     on_two_models,
 )
 from twoclocks.control.embedded import EmbeddedServer
+from twoclocks.control.environment import Address, own_profile
 
 GROUPED = ("--cases-per-task", 100)
 PATIENCE_S = 30
@@ -70,7 +72,7 @@ class Job:
 
 def seconds(run: Measured, stats: dict[str, float]) -> str:
     finished = run.status in (0, 100)  # promptfoo exits 100 if any answer is wrong.
-    return f"{run.seconds:.1f} s, {run.peak_mb:.0f} MB" if finished else ending(run, stats)
+    return str(run) if finished else ending(run, stats)
 
 
 def span(run: Measured, stats: dict[str, float]) -> str:
@@ -125,6 +127,17 @@ JOBS = {
         }.items()
     },
     "2000": Job("2,000 cases, a task run each", 2000, seconds, runs=3),
+    **{
+        f"{count}-empty": Job(
+            f"{count:,} empty task runs, Prefect alone",
+            count,
+            seconds,
+            peers=False,
+            runs=3,
+            words=on_prefect_alone,
+        )
+        for count in (320, 2000)
+    },
     "10000": Job("10,000 cases, grouped", 10_000, seconds, flags=GROUPED, runs=3),
     "each": Job("10,000 cases, a task run each", 10_000, seconds, peers=False),
     "100000": Job("100,000 cases, grouped", 100_000, seconds, flags=GROUPED, peers=False),
@@ -206,6 +219,7 @@ class Bench:
         with (
             endpoint(self.port, *job.witness, script=job.script) as served,
             _signalled(*SIGNALS[job.server], served) if job.server in SIGNALS else contextlib.nullcontext(),
+            self._as_a_client() if job.words is on_prefect_alone else contextlib.nullcontext(),
         ):
             cases = case_file(self.work, job.cases, job.preamble)
             words = job.words(harness, served.url, cases, job.concurrency, folder, *job.flags)
@@ -213,6 +227,13 @@ class Bench:
                 measure(words, folder / "log", lambda: _served(served) >= job.kill_at)
             give_up = time.monotonic() + job.patience_s
             return measure(words, folder / "log", lambda: time.monotonic() > give_up), served.stats()
+
+    def _as_a_client(self) -> contextlib.AbstractContextManager[object]:
+        """The settings with which a sweep uses `up`."""
+        address = Address(f"{self.plane.url}/api", self.plane.secret)
+        return mock.patch.dict(
+            os.environ, own_profile() | address.client_settings() | address.without_proxy()
+        )
 
     def _wait_until_idle(self) -> None:
         """`up` may still be recording the last run."""

@@ -30,6 +30,10 @@ class Measured:
     seconds: float
     peak_mb: float
     status: int | None
+    processor_s: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.peak_mb:.0f} MB"
 
 
 class Endpoint:
@@ -110,6 +114,11 @@ def on_an_agent(harness: str, url: str, cases: Path, concurrency: int, folder: P
     return [*TWOCLOCKS, "sweep", folder / "s.yaml", *flags]
 
 
+def on_prefect_alone(harness: str, url: str, cases: Path, concurrency: int, folder: Path) -> list[object]:
+    """An empty task run for each case."""
+    return [sys.executable, HERE / "prefect_alone.py", len(cases.read_text().splitlines()), concurrency]
+
+
 def measure(words: list[object], log: Path, stop_when: Callable[[], bool] = lambda: False) -> Measured:
     """Peak memory is that of the largest process, not of the sum."""
     began, ended, stopped = time.monotonic(), threading.Event(), threading.Event()
@@ -134,4 +143,5 @@ def measure(words: list[object], log: Path, stop_when: Callable[[], bool] = lamb
     ended.set()
     process.returncode = os.waitstatus_to_exitcode(status)
     peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return Measured(time.monotonic() - began, peak_mb, None if stopped.is_set() else process.returncode)
+    status = None if stopped.is_set() else process.returncode
+    return Measured(time.monotonic() - began, peak_mb, status, usage.ru_utime + usage.ru_stime)

@@ -7,13 +7,17 @@ import argparse
 import contextlib
 import json
 import os
+import re
+import shlex
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from fleet import Plane
-from harnesses import TWOCLOCKS, endpoint, measure
+from harnesses import TWOCLOCKS, Measured, endpoint, measure
 from witness import arithmetic_cases, long_texts
 
 
@@ -70,28 +74,50 @@ def write_sweep(shape: Shape, url: str) -> None:
     Path("sweep.yaml").write_text(json.dumps(sweep))
 
 
+def run_step(step: str) -> tuple[Measured, str]:
+    """Runs a command, or a call of the Python API, and gives what it printed too. It must succeed."""
+    python, log = [sys.executable, "-c", f"from twoclocks import *; {step}"], Path("log.txt")
+    log.unlink(missing_ok=True)
+    run = measure(python if re.match(r"\w+\(", step) else [*TWOCLOCKS, *shlex.split(step)], log)
+    assert run.status == 0, f"{step}: {log.read_text()[-2000:]}"
+    return run, log.read_text()
+
+
+@contextlib.contextmanager
+def beside_up(folder: Path, ledger: Callable[[Plane], str] = lambda plane: "ledger") -> Iterator[Plane]:
+    """Inside, commands run in the folder, with a `twoclocks up` and a ledger of their own."""
+    quiet = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+    plane = Plane(folder, env=quiet)
+    try:
+        own = {"TWOCLOCKS_HOME": str(folder / "home"), "TWOCLOCKS_LEDGER": ledger(plane)}
+        with contextlib.chdir(folder), mock.patch.dict(os.environ, quiet | own):
+            yield plane
+    finally:
+        plane.kill()
+
+
+def print_table(columns: dict[str, dict[str, str]]) -> None:
+    """Each column has its cells by step."""
+    print(f"| | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+    for title in next(iter(columns.values())):
+        print(f"| `{title}` | {' | '.join(cells.get(title, '') for cells in columns.values())} |")
+
+
 def timed(step: str, shape: Shape) -> str:
     if step == RUN_SWEEP:  # A new name calls again.
         Path("sweep.yaml").write_text(Path("sweep.yaml").read_text().replace('"s"', '"again"'))
-    step = step.format(concurrency=shape.concurrency)
-    python = [sys.executable, "-c", f"import twoclocks; twoclocks.{step}"]
-    run = measure(python if step.endswith(")") else [*TWOCLOCKS, *step.split()], Path("log"))
-    assert run.status == 0, Path("log").read_text()[-2000:]
-    return f"{run.seconds:.1f} s, {run.peak_mb:.0f} MB"
+    return str(run_step(step.format(concurrency=shape.concurrency))[0])
 
 
-def column(name: str, work: Path, port: int, s3: str | None) -> list[str]:
+def column(name: str, work: Path, port: int, s3: str | None) -> dict[str, str]:
     shape = SHAPES[name]
-    with contextlib.ExitStack() as stack:
-        served = stack.enter_context(endpoint(port, *["--long-replies"] * shape.long_replies))
-        plane = Plane(work / name)
-        stack.callback(plane.kill)
-        stack.enter_context(contextlib.chdir(plane.folder))
-        ledgers = {"folder": "ledger", "http": plane.url, "s3": f"{s3}/{work.name}"}
-        os.environ.update(TWOCLOCKS_HOME=str(plane.folder / "home"), TWOCLOCKS_LEDGER=ledgers[shape.store])
-        stack.callback(os.environ.pop, "TWOCLOCKS_LEDGER")
+
+    def ledger(plane: Plane) -> str:
+        return {"folder": "ledger", "http": plane.url, "s3": f"{s3}/{work.name}"}[shape.store]
+
+    with endpoint(port, *["--long-replies"] * shape.long_replies) as served, beside_up(work / name, ledger):
         write_sweep(shape, served.url)
-        return [timed(step, shape) for step in STEPS.values()]
+        return {title: timed(step, shape) for title, step in STEPS.items()}
 
 
 def main() -> None:
@@ -100,13 +126,9 @@ def main() -> None:
     parser.add_argument("--s3", metavar="s3://BUCKET")
     parser.add_argument("--port", type=int, default=8911)
     args = parser.parse_args()
-    os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
     names = [name for name in args.shapes if args.s3 or SHAPES[name].store != "s3"]
     with tempfile.TemporaryDirectory() as work:
-        columns = [column(name, Path(work), args.port, args.s3) for name in names]
-    print(f"| | {' | '.join(SHAPES[name].title for name in names)} |\n|---|{'---|' * len(names)}")
-    for title, *cells in zip(STEPS, *columns, strict=True):
-        print(f"| `{title}` | {' | '.join(cells)} |")
+        print_table({SHAPES[name].title: column(name, Path(work), args.port, args.s3) for name in names})
 
 
 if __name__ == "__main__":

@@ -1,0 +1,33 @@
+"""The floor that Prefect sets: a flow of empty task runs, with no twoclocks code.
+
+`python benchmarks/prefect_alone.py COUNT AT_ONCE` uses the server at PREFECT_API_URL. compare.py runs it.
+"""
+
+import asyncio
+import sys
+
+from prefect import flow, task
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+
+
+@task
+async def empty() -> None:
+    pass
+
+
+@flow
+async def empty_tasks(count: int, at_once: int) -> None:
+    left = iter(range(count))
+
+    async def take_turns() -> None:
+        for _ in left:
+            await empty()
+
+    await asyncio.gather(*(take_turns() for _ in range(at_once)))
+
+
+if __name__ == "__main__":
+    asyncio.run(empty_tasks(*map(int, sys.argv[1:])))
+    EventsWorker.drain_all()
+    APILogWorker.drain_all()
