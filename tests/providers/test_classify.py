@@ -1,50 +1,18 @@
 """Replies are classed by meaning. Those here are made up, and their classes model-labelled."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 
+from provider_replies import SAMPLES, chat, delta, read, sample, stream
 from twoclocks.providers.classify import classify
-from twoclocks.providers.dialects import rerank_request
-from twoclocks.providers.exchange import Allowance, ReplyKind, Request, Usage
+from twoclocks.providers.exchange import ReplyKind, Request
 
-NOW = 1_800_000_000.0
-SAMPLES = {
-    each["name"]: each for each in json.loads(Path(__file__).with_name("provider_replies.json").read_bytes())
-}
 KINDS = {"quota_exhausted": ReplyKind.QUOTA, "config_error": ReplyKind.MISCONFIGURED}
-
-
-def sample(name):
-    def timed(text):
-        return re.sub(r"\{now_ms\+(\d+)\}", lambda found: str(int(NOW * 1000) + int(found[1])), text)
-
-    each = SAMPLES[name]
-    headers = {header: timed(value) for header, value in each["headers"].items()}
-    return classify(each["status"], headers, timed(each["body"]).encode(), NOW)
-
-
-def read(body, status=200, headers=None, request=None):
-    text = body if isinstance(body, str) else json.dumps(body)
-    return classify(status, headers or {}, text.encode(), NOW, request)
 
 
 def error(message, **fields):
     return {"error": {"message": message, **fields}}
-
-
-def chat(content, finish="stop", **message):
-    return {"choices": [{"message": {"content": content, **message}, "finish_reason": finish}]}
-
-
-def stream(*events):
-    return "".join(f"data: {json.dumps(event)}\n\n" for event in events)
-
-
-def delta(content, finish=None):
-    return {"choices": [{"delta": {"content": content}, "finish_reason": finish}]}
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -211,186 +179,6 @@ def test_a_limit_of_zero_is_filler_where_no_window_is_named():
 
 
 @pytest.mark.parametrize(
-    ("content", "text", "thinking"),
-    [
-        ("<think>maybe 6</think>8", "8", "maybe 6"),
-        ("<think>perhaps 8", "", "perhaps 8"),
-        ("maybe 6</think>\n\n8", "8", "maybe 6"),
-        ("try ``` or 6</think>8", "8", "try ``` or 6"),
-        ("\n<think>6</think>8\n<think>or 7", "8", "6\nor 7"),
-        ("8 <think>or 6</think>", "8", "or 6"),
-        ("<think>```6</think>8", "8", "```6"),
-        ("[THINK]6[/THINK]8", "8", "6"),
-        ("<thought>6</thought>8", "8", "6"),
-        ([{"type": "thinking", "thinking": [{"text": "6"}]}, {"type": "text", "text": "8"}], "8", "6"),
-    ],
-)
-def test_thinking_is_kept_apart(content, text, thinking):
-    reply = read(chat(content))
-    assert (reply.text, reply.thinking) == (text, thinking)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Use the <think> tag.",
-        "It ends at `</think>`.",
-        're.sub("<think>.*</think>", "", text)',
-        "```xml\n<think>a</think>\n```",
-        "  indented\n",
-        "a\ud83e b\x00 c\u2028 d\x85",
-    ],
-    ids=ascii,
-)
-def test_an_answer_arrives_unchanged(text):
-    assert read(chat(text)).text == text
-    assert read(stream(*map(delta, text), delta("", "stop"))).text == text
-
-
-def test_an_endless_stream_is_refused():
-    assert "more than 200,000 events" in read("data:\n\n" * 200_001).message
-
-
-def test_a_character_split_between_chunks_is_whole():
-    assert read(stream(delta("\ud83e"), delta("\udd14", "stop"))).text == "\U0001f914"
-
-
-def test_anthropic_stream():
-    usage = {"input_tokens": 5, "cache_read_input_tokens": 100, "output_tokens": 1}
-    reply = read(
-        stream(
-            {"type": "message_start", "message": {"type": "message", "content": [], "usage": usage}},
-            {"type": "content_block_delta", "delta": {"type": "thinking_delta", "thinking": "6?"}},
-            {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "8"}},
-            {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 9}},
-            {"type": "message_stop"},
-        )
-    )
-    assert (reply.kind, reply.text, reply.thinking, reply.usage) == (
-        ReplyKind.ANSWER,
-        "8",
-        "6?",
-        Usage(105, 9, 114, cached=100),
-    )
-
-
-def test_usage():
-    assert sample("gemini_stream_running_usage").usage == Usage(12, 2, 214)
-    assert sample("groq_stream_think_tags").usage == Usage(18, 11, 29)
-    assert sample("openrouter_reasoning_spent_cap").usage == Usage(30, 64, 94)
-    assert sample("llama_cpp_stream_line_separator").usage == Usage(18, 8, 26)
-    assert sample("anthropic_midstream_overload").usage is None
-    for filler in (0, -1, None, True, float("nan"), 10**30):
-        assert read(chat("8") | {"usage": {"prompt_tokens": filler, "total_tokens": filler}}).usage is None
-
-
-def test_only_a_definite_refusal_releases_its_tokens():
-    for name in ("openai_minute_tokens", "openai_bad_key", "vllm_overflow", "gemini_overloaded"):
-        assert not sample(name).may_have_run
-    for name in (
-        "openrouter_midstream_throttle",
-        "openrouter_200_whitespace_only",
-        "groq_stream_stopped_early",
-    ):
-        assert sample(name).may_have_run
-    assert read("upstream reset", 503).may_have_run
-
-
-def test_allowances():
-    assert sample("groq_stream_think_tags").allowances == (
-        Allowance("requests", 1000, 0, 86400, 86400),
-        Allowance("tokens", 8000, 7971, 0.217, 60),
-    )
-    assert sample("groq_minute_tokens").allowances == (
-        Allowance("requests", 1000, 900, 8640, 86400),
-        Allowance("tokens", 8000, 400, 57, 60),
-    )
-    assert sample("openai_minute_tokens").allowances[0] == Allowance("requests", 300, 299, 0.2, None)
-    assert sample("openrouter_minute_limit").allowances == (Allowance("requests", 20, 0, 41, 60),)
-    assert sample("gemini_minute_limit").allowances == (Allowance("requests", 5, None, None, 60),)
-    assert sample("openai_daily_requests").allowances == (Allowance("requests", 50, 0, None, 86400),)
-    assert sample("anthropic_throttle").allowances == (Allowance("tokens", 40000, 0, None, 60),)
-    assert sample("azure_throttle").allowances == ()
-
-
-def test_provider_timings():
-    assert sample("openai_stream_with_usage").provider_timings_s == {"processing": 0.214}
-    assert sample("llama_cpp_stream_line_separator").provider_timings_s == {
-        "prompt": 0.0415,
-        "completion": 0.16,
-    }
-    assert sample("groq_stream_think_tags").provider_timings_s["queue"] == 0.02
-    assert read(chat("8") | {"time_info": {"total_time": 0.5}}).provider_timings_s == {"total": 0.5}
-
-
-WEATHER = {"name": "weather", "arguments": {"city": "Évora"}}
-AS_SENT = {"name": "weather", "arguments": '{"city": "Évora"}'}
-HALVES = [{"name": "weather", "arguments": '{"city": '}, {"arguments": '"Évora"}'}]
-TOOL_USE = {"type": "tool_use", "id": "a", "name": "weather", "input": {"city": "Évora"}}
-IN_PARTS = [{"type": "input_json_delta", "partial_json": half["arguments"]} for half in HALVES]
-
-
-def pieces(*deltas):
-    events = [{"choices": [{"delta": one}]} for one in deltas]
-    return stream(*events, delta(None, "tool_calls"))
-
-
-def block(index, start, *deltas):
-    more = ({"type": "content_block_delta", "index": index, "delta": one} for one in deltas)
-    return [{"type": "content_block_start", "index": index, "content_block": start}, *more]
-
-
-@pytest.mark.parametrize(
-    ("body", "text", "calls"),
-    [
-        (chat(None, "tool_calls", tool_calls=[{"id": "a", "function": AS_SENT}]), "", WEATHER),
-        (chat("Looking.", "stop", tool_calls=[{"function": WEATHER}] * 2), "Looking.", [WEATHER] * 2),
-        (chat(None, "function_call", function_call=AS_SENT), "", WEATHER),
-        (
-            chat(None, None, function_call={"name": "now", "arguments": ""}),
-            "",
-            {"name": "now", "arguments": {}},
-        ),
-        (chat(None, "tool_calls", function_call=HALVES[0]), "", HALVES[0]),
-        (pieces(*({"function_call": half} for half in HALVES)), "", WEATHER),
-        (
-            pieces(*({"tool_calls": [{"index": at, "function": half}]} for half in HALVES for at in (0, 1))),
-            "",
-            [WEATHER] * 2,
-        ),
-        (
-            pieces(*({"tool_calls": [{"index": 0, "id": at, "function": AS_SENT}]} for at in "ab")),
-            "",
-            [WEATHER] * 2,
-        ),
-        (
-            {
-                "type": "message",
-                "content": [{"type": "text", "text": "Looking."}, TOOL_USE],
-                "stop_reason": "tool_use",
-            },
-            "Looking.",
-            WEATHER,
-        ),
-        (
-            stream(
-                *block(0, {"type": "text", "text": ""}, {"type": "text_delta", "text": "Looking."}),
-                *block(1, {"type": "server_tool_use", "name": "web_search", "input": {}}, *IN_PARTS),
-                *block(2, TOOL_USE | {"input": {}}, *IN_PARTS),
-                {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
-            ),
-            "Looking.",
-            WEATHER,
-        ),
-    ],
-)
-def test_a_tool_call_is_the_output(body, text, calls):
-    reply = read(body)
-    before, _, last = reply.text.rpartition("\n\n")
-    assert (reply.kind, before, json.loads(last)) == (ReplyKind.ANSWER, text, calls)
-
-
-@pytest.mark.parametrize(
     ("text", "finish", "kind"),
     [
         ("", "OTHER", ReplyKind.SERVER_ERROR),
@@ -404,18 +192,6 @@ def test_a_tool_call_is_the_output(body, text, calls):
 def test_a_reply_that_did_not_end_naturally_is_never_graded(text, finish, kind):
     reply = read(chat(text, finish))
     assert (reply.kind, finish in reply.message) == (kind, True)
-
-
-def test_both_rerank_shapes_give_indices_best_first():
-    asked = rerank_request("m", "q", ["a", "b", "c"], "documents", {})
-    scores = [(2, -3.5), (1, 4.0), (0, -3.0)]
-    results = [{"index": index, "relevance_score": score} for index, score in scores]
-    reply = read({"results": results, "usage": {"total_tokens": 30}}, request=asked)
-    assert (reply.kind, reply.text, reply.usage.total) == (ReplyKind.ANSWER, "[1, 0, 2]", 30)
-    assert read([{"index": at, "score": score} for at, score in scores], request=asked).text == "[1, 0, 2]"
-    for broken in ([], results + results, [{"index": 0, "score": None}], [{"index": -1, "score": 1}]):
-        assert read({"results": broken}, request=asked).kind is ReplyKind.SERVER_ERROR
-    assert read(results).kind is ReplyKind.SERVER_ERROR, "a ranking is no answer to a chat call"
 
 
 @pytest.mark.parametrize(

@@ -29,11 +29,6 @@ def loaded(given, root=Path(), source=None):
     return code
 
 
-@pytest.fixture(autouse=True)
-def own_path(monkeypatch):
-    monkeypatch.setattr(sys, "path", sys.path[:])
-
-
 @pytest.mark.parametrize(
     ("given", "result"), [("mine.py:double", 8), ("mine.py:later", 5), ("statistics:sqrt", 2), (str, "4")]
 )
