@@ -140,6 +140,7 @@ class PrefectSteps(Steps):
         if _may_show(run, len(units)) and run.options.cases_per_task == 1 and not run.lease.refusal():
             for unit in units:
                 await self.attempt(run, [unit])
+        await self.aclose()
 
 
 def _may_show(run: SweepRun, units: int) -> bool:

@@ -47,8 +47,9 @@ _template = functools.cache(Template)
 class SlowSteps(Steps):
     """A task run takes Prefect a moment to start."""
 
-    async def claimed(self, run):
-        self.sweep_run = run
+    async def show_finished(self, run, units):
+        stuck = any(run.status(u).phase is Phase.HELD or resolve.errors(run.state, u.key) for u in run.units)
+        self.finished = not (run.unfinished() or stuck)
 
     async def attempt(self, run, units):
         await asyncio.sleep(asyncio.get_running_loop().world.random.uniform(0, 0.01))
@@ -83,13 +84,7 @@ class Runner(Process):
         except Superseded:
             pass
         else:
-            run = steps.sweep_run
-            stuck = [
-                run.status(u)
-                for u in run.units
-                if run.status(u).phase is Phase.HELD or resolve.errors(run.state, u.key)
-            ]
-            self.finished = not (run.unfinished() or stuck)
+            self.finished = steps.finished
 
     def suffer(self, fault):
         world, rng = self.world, self.world.random

@@ -61,9 +61,11 @@ def model_variants(spec: dict[str, Any]) -> list[str]:
 def read_costs(table: SweepTable, prices: dict[str, Any] | None = None) -> Costs:
     """Any `prices` take the place of the sweep's own."""
     spec = table.plan["spec"] | ({"prices": prices} if prices else {})
-    units, results = table.units, table.of(State.ANSWER, State.TERMINAL)
-    has_output = results["reason"].isna() | (results["reason"] == Error.SCORER_ERROR)
-    outputs = results.loc[has_output & results["unit"].isin(units["unit"]), ["unit", "variant", "latency_s"]]
+    records = table.records
+    is_result = records["state"].isin([State.ANSWER, State.TERMINAL])
+    has_output = records["reason"].isna() | (records["reason"] == Error.SCORER_ERROR)
+    in_plan = records["unit"].isin(table.units["unit"])
+    outputs = records.loc[is_result & has_output & in_plan, ["unit", "variant", "latency_s"]]
     answers = outputs.drop_duplicates("unit", keep="last")
     scores = _standing_scores(table)
     stored = _read_stored(table, {"cost": answers.index, "judge_cost": scores.index})

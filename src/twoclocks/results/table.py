@@ -27,6 +27,8 @@ _CATEGORIES = (
 _COUNTERS = ("commit", "revision", "position", "cluster", "attempt")
 _FLAGS = ("passed", "pass_decides", "truncated", "found", "applies")
 _MEASURES = ("score", "tokens", "latency_s", "not_before", "at", "answered_at")
+_KEY_CHARS = 24
+"""The 96 bits of a hash that these hold tell any sweep's units apart."""
 _LARGE_BATCH_BYTES = 1 << 20
 _NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
@@ -109,11 +111,15 @@ def read_table(files: LogFiles, commit: int | None = None) -> SweepTable:
 
 
 def _read_records(files: LogFiles, paths: list[str]) -> pd.DataFrame:
+    """It converts a column at a time, so that the log is never held twice."""
     batches = grouped(files.batches([*_CATEGORIES, *_COUNTERS, *_FLAGS, *_MEASURES], paths))
     log = pa.Table.from_batches(map(_compact, batches))
-    unit = log["key"].combine_chunks().indices.fill_null(-1).to_numpy()
+    columns = {"unit": pd.Series(log["key"].combine_chunks().indices.fill_null(-1).to_numpy())}
     log = log.drop_columns("key")
-    return to_frame(log).assign(unit=unit)
+    for name in log.column_names:
+        pa.default_memory_pool().release_unused()
+        columns[name], log = to_frame(log.select([name]))[name], log.drop_columns(name)
+    return pd.DataFrame(columns, copy=False)
 
 
 def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -121,6 +127,7 @@ def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     for name in ("message", "detail"):
         columns[name] = pc.if_else(batch["passed"].is_null(), batch[name], None)
+    columns["key"] = pc.utf8_slice_codeunits(batch["key"], 0, _KEY_CHARS)
     columns |= {name: columns[name].dictionary_encode() for name in _CATEGORIES}
     return pa.record_batch(columns | {name: columns[name].cast(pa.int32()) for name in _COUNTERS})
 

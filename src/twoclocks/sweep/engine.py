@@ -44,7 +44,7 @@ class Steps:
         """These units were deferred with no attempt in this run."""
 
     async def show_finished(self, run: SweepRun, units: list[Unit]) -> None:
-        """These units had their results before this run began."""
+        """These units had their results before this run began. Nothing may look at the run after this."""
 
     def say(self, text: str) -> None:
         """Tell the user something on the way."""
@@ -118,7 +118,9 @@ async def _check_feasibility(run: SweepRun, say: Callable[[str], None]) -> Defer
 
 
 async def _summarize(run: SweepRun, refusal: Deferral | None) -> RunResult:
-    """Reads the Parquet ledger alone."""
+    """The summary is read from the Parquet ledger alone."""
+    superseded, shard_complete = run.superseded, not run.unfinished(held=True)
+    run.release()
     summary = summarize(run.log.files)
     if summary["revision"] != run.revision:
         raise Superseded(
@@ -129,6 +131,5 @@ async def _summarize(run: SweepRun, refusal: Deferral | None) -> RunResult:
     deferrals = dict(all_deferrals(summary))
     if not refusal and deferrals.keys() - {Reason.UNPAIRED, Reason.HELD} == {Reason.MISCONFIGURED}:
         refusal = Deferral(Reason.MISCONFIGURED, deferrals[Reason.MISCONFIGURED]["message"])
-    superseded = run.superseded
     status = Exit.BAD_INPUT if refusal else Exit.UNFINISHED if superseded else exit_status(summary)
-    return RunResult(run.log.files, summary, status, refusal, superseded, not run.unfinished(held=True))
+    return RunResult(run.log.files, summary, status, refusal, superseded, shard_complete)

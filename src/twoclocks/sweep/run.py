@@ -162,6 +162,10 @@ class SweepRun:
             [ClaimRecord(at=self.clock.wall(), run=self.id, revision=plan.revision, detail=detail)]
         )
 
+    def release(self) -> None:
+        """Give up what the run knows of each unit, to make room for the summary. Asking for it then fails."""
+        del self.units, self.stored, self.scores_left, self.state.units, self.state.scores
+
     @property
     def superseded(self) -> bool:
         """Whether a newer run has claimed any of this one's units, as far as the log has been read."""
