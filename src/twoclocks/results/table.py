@@ -27,8 +27,6 @@ _CATEGORIES = (
 _COUNTERS = ("commit", "revision", "position", "cluster", "attempt")
 _FLAGS = ("passed", "pass_decides", "truncated", "found", "applies")
 _MEASURES = ("score", "tokens", "latency_s", "not_before", "at", "answered_at")
-_KEY_CHARS = 24
-"""The 96 bits of a hash that these hold tell any sweep's units apart."""
 _LARGE_BATCH_BYTES = 1 << 20
 _NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
@@ -114,11 +112,11 @@ def _read_records(files: LogFiles, paths: list[str]) -> pd.DataFrame:
     """It converts a column at a time, so that the log is never held twice."""
     batches = grouped(files.batches([*_CATEGORIES, *_COUNTERS, *_FLAGS, *_MEASURES], paths))
     log = pa.Table.from_batches(map(_compact, batches))
-    columns = {"unit": pd.Series(log["key"].combine_chunks().indices.fill_null(-1).to_numpy())}
-    log = log.drop_columns("key")
-    for name in log.column_names:
-        pa.default_memory_pool().release_unused()
+    columns = {}
+    for name in [name for name in log.column_names if name != "key"]:
         columns[name], log = to_frame(log.select([name]))[name], log.drop_columns(name)
+        pa.default_memory_pool().release_unused()
+    columns["unit"] = pd.Series(log["key"].combine_chunks().indices.fill_null(-1).to_numpy())
     return pd.DataFrame(columns, copy=False)
 
 
@@ -127,7 +125,6 @@ def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     for name in ("message", "detail"):
         columns[name] = pc.if_else(batch["passed"].is_null(), batch[name], None)
-    columns["key"] = pc.utf8_slice_codeunits(batch["key"], 0, _KEY_CHARS)
     columns |= {name: columns[name].dictionary_encode() for name in _CATEGORIES}
     return pa.record_batch(columns | {name: columns[name].cast(pa.int32()) for name in _COUNTERS})
 
