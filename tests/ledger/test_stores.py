@@ -65,7 +65,7 @@ def test_a_blob_is_stored_once_and_a_copy_belongs_to_its_own_sweep(store):
     assert store.list("sweeps/a/_blobs") == {name: 9}
     with pytest.raises(LedgerDamaged, match="missing"):
         other.get(name)
-    other.copy_from(one, name)
+    other.put(one.get(name))
     assert (other.get(name), other.hashes()) == (b"\xff content", {name})
     store.create(f"sweeps/a/_blobs/{'0' * 64}", b"altered")
     with pytest.raises(LedgerDamaged, match="damaged"):

@@ -60,8 +60,3 @@ class Blobs:
         """What is stored, in one listing. Asking first saves sending content that is already there."""
         self._stored.update(filter(_HASH.fullmatch, self._store.list(self._folder)))
         return set(self._stored)
-
-    def copy_from(self, other: "Blobs", name: str) -> None:
-        """Take one blob from another log, in this store or any other."""
-        if name not in self._stored:
-            self.put(other.get(name))
