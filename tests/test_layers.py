@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 # A package imports only those on later lines. The first lines may use Prefect.
 WITH_PREFECT = ["cli", "api", "control", "flows", "tasks", "blocks", "control.internals"]
 LOGIC = """
@@ -62,7 +64,8 @@ def test_steps_pass_values_and_there_are_three_context_variables_at_most():
     made = [
         f"{inside}:{node.lineno}"
         for path, inside in SOURCES.items()
-        for node in ast.walk(ast.parse(path.read_text()))
+        if "ContextVar" in (text := path.read_text())
+        for node in ast.walk(ast.parse(text))
         if isinstance(node, ast.Call) and re.match(r"(contextvars\.)?ContextVar\b", ast.unparse(node.func))
     ]
     assert 1 <= len(made) <= 3, made
@@ -81,6 +84,7 @@ assert "prefect" not in sys.modules
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
 
 
+@pytest.mark.servers
 def test_no_task_or_flow_retries_whatever_prefects_defaults_say(tmp_path):
     script = """
 import importlib, pkgutil, prefect, twoclocks.flows, twoclocks.tasks

@@ -41,7 +41,7 @@ def service(tmp_path):
         yield url.removesuffix("/v1")
 
 
-@pytest.fixture(params=["folder", "http", "s3"])
+@pytest.fixture(params=["folder", "http", pytest.param("s3", marks=pytest.mark.servers)])
 def store(request, tmp_path):
     if request.param == "folder":
         return open_store(tmp_path / "ledger")

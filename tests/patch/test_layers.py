@@ -220,6 +220,7 @@ def crowded_core(rivals):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it pins processes to a core")
+@pytest.mark.servers
 def test_a_slow_cpu_but_not_a_patch_that_loops(project, patch):
     project(also="import time\nwhile time.process_time() < 0.15: pass\n")
     for _ in range(3):  # Other tests crowd the host too, and one baseline from a calmer moment is enough.

@@ -163,6 +163,7 @@ def test_a_table_with_semicolons_gives_the_same_cases(tmp_path):
     assert cases(";")[0]["checks"][0]["value"] == "b"
 
 
+@pytest.mark.servers
 def test_sweep_points_to_import_which_overwrites_nothing_unasked(tmp_path):
     folder = shutil.copytree(CONFIG, tmp_path / "config")
     assert "twoclocks import promptfooconfig.yaml" in command(folder, "sweep", "promptfooconfig.yaml").stderr

@@ -144,6 +144,7 @@ def test_a_bad_recording_names_its_line(tmp_path, text, message):
         read_recording(tmp_path / "r.jsonl")
 
 
+@pytest.mark.servers
 def test_the_command_prints_its_url_and_stops_on_a_signal(tmp_path):
     line = json.dumps({"model": "m", "prompt": "q\u2028", "reply": 8, "id": 1}, ensure_ascii=False)
     (tmp_path / "r.jsonl").write_text(line + "\r\n\r\n", encoding="utf-8-sig")

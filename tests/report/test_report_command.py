@@ -145,6 +145,7 @@ def test_after_an_early_stop_the_gate_uses_the_anytime_interval(tmp_path, needed
     assert gated_status(summary) == exit_status
 
 
+@pytest.mark.servers
 def test_the_command_writes_every_file_and_prints_one_object(tmp_path):
     Sweep(tmp_path / "ledger", 4, ["only"]).results("only", "1110").commit()
     flags = (

@@ -64,6 +64,7 @@ def first_slice(log):
     ],
     ids=["pytest", "npm", "gcc", "rustc"],
 )
+@pytest.mark.servers
 def test_the_first_slice_of_a_real_failure_holds_its_error_lines(tmp_path, command, files, errors):
     if not shutil.which(command[0]):
         pytest.skip(f"{command[0]} is not installed")

@@ -22,6 +22,7 @@ from twoclocks.replay import serving
 from twoclocks.view.app import with_view
 from witness import arithmetic, arithmetic_cases
 
+pytestmark = pytest.mark.servers
 chromium, page = browser.chromium, browser.page
 expect.set_options(timeout=60_000)
 
