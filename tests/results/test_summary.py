@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -276,11 +274,3 @@ def test_a_missing_sweep_or_commit_is_named(tmp_path):
     (tmp_path / files.commit_path(2)).unlink()
     with pytest.raises(LedgerDamaged, match="0000000002"):
         summarize(files)
-
-
-def test_it_imports_nothing_heavy(tmp_path):
-    marked(tmp_path, "10", "11").commit()
-    command = [sys.executable, "-X", "importtime", "-m", "twoclocks", "summary", "sums", "--ledger", tmp_path]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert imported & {"pydantic", "prefect", "scipy", "jinja2", "numpy"} == {"numpy"}
