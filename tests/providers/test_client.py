@@ -104,7 +104,7 @@ def test_a_drip_ends_at_the_deadline():
             await writer.drain()
             await asyncio.sleep(0.01)
 
-    reply, seen = call(drip, timeout_s=2)
+    reply, seen = call(drip, timeout_s=1)
     assert (reply.kind, reply.may_have_run, len(seen)) == (ReplyKind.TIMEOUT, True, 1)
     assert "--timeout" in reply.message
 

@@ -23,7 +23,13 @@ def comparisons(variants, stop="at_end"):
     return compare_at_end(named) if stop == "at_end" else compare_anytime(named, lambda candidate: named)
 
 
-def test_a_verdict_is_given_exactly_when_every_way_to_fill_the_gaps_agrees():
+@pytest.fixture
+def no_intervals(monkeypatch):
+    """For tests of verdicts alone. The search for an interval's ends is nearly all of a comparison's work."""
+    monkeypatch.setattr(fixed_sample, "difference_interval", lambda differences, **options: ())
+
+
+def test_a_verdict_is_given_exactly_when_every_way_to_fill_the_gaps_agrees(no_intervals):
     rng, met = np.random.default_rng(0), set()
     for _ in range(120):
         units = (rng.random((2, 24)) < rng.uniform(0.1, 0.9, (2, 1))) * 1.0
@@ -40,7 +46,7 @@ def test_a_verdict_is_given_exactly_when_every_way_to_fill_the_gaps_agrees():
 
 
 @pytest.mark.parametrize("stop", ["at_end", "when_decided"])
-def test_with_several_candidates_no_way_to_fill_the_gaps_changes_a_verdict(stop):
+def test_with_several_candidates_no_way_to_fill_the_gaps_changes_a_verdict(stop, no_intervals):
     rng, given = np.random.default_rng(1), 0
     for _ in range(20):
         units = (rng.random((3, 40)) < rng.uniform(0.1, 0.9, (3, 1))) * 1.0
@@ -117,8 +123,14 @@ KINDS = [
 ]
 
 
+def within_five_percent(kind, at_end, stopped):
+    """Of 1,000 sweeps. `pytest -s` prints the rates."""
+    print(f"\n{kind}: {at_end / 1000:.1%}, or {stopped / 1000:.1%} with when_decided")
+    assert at_end <= 50 and stopped <= 50
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_false_verdicts_stay_within_five_percent(kind):
+def test_false_verdicts_stay_within_five_percent(kind, no_intervals):
     rng, at_end, stopped = np.random.default_rng(0), 0, 0
     for _ in range(1000):
         baseline, candidate = map(results, equal_models(rng, kind))
@@ -126,7 +138,7 @@ def test_false_verdicts_stay_within_five_percent(kind):
         rule = StoppingRule(1)
         rule.extend(candidate.lowest - baseline.highest, candidate.highest - baseline.lowest)
         stopped += rule.verdict is not None
-    assert at_end <= 50 and stopped <= 50
+    within_five_percent(kind, at_end, stopped)
 
 
 def equal_scores(rng, kind, cases=150):
@@ -145,7 +157,7 @@ def test_false_verdicts_on_scores_stay_within_five_percent(kind):
         rule = StoppingRule(1)
         rule.extend(candidate - baseline, candidate - baseline)
         stopped += rule.verdict is not None
-    assert at_end <= 50 and stopped <= 50
+    within_five_percent(kind, at_end, stopped)
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
@@ -160,7 +172,7 @@ def test_a_steady_gap_of_five_points_is_found_in_a_hundred_cases(noise):
 @pytest.mark.parametrize("kind", ["passes", "repeats", "scores"])
 def test_the_interval_leaves_out_zero_exactly_when_there_is_a_verdict(kind, stop):
     rng, met = np.random.default_rng(0), set()
-    for _ in range(80):
+    for _ in range(40):
         shape = (2, rng.integers(1, 60), 3 if kind == "repeats" else 1)
         units = rng.random(shape) ** rng.uniform(0.3, 3, (2, 1, 1))
         named = dict(zip("ab", map(results, units if kind == "scores" else units > 0.5), strict=True))

@@ -2,15 +2,18 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
 from engine import plan_of, sweep
 from twoclocks.errors import BadInput, EditedMeanwhile
 from twoclocks.ledger.store import open_store
+from twoclocks.usercode.imports import loaded_modules
 from twoclocks.usercode.outputs import seems_written_by
 from user_projects import called, in_new_process, loaded, source, write
 
+REPOSITORY = Path(__file__).resolve().parents[2]
 APP = """
 import importlib, json, logging, os, sqlite3
 from pathlib import Path
@@ -66,7 +69,11 @@ CASE = {"plugin": "one", "language": "en"}
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, monkeypatch):
+    """The app imports by name, so any loaded module of the user's counts as its code. The suite's are not."""
+    for name, file in loaded_modules().items():
+        if Path(file).is_relative_to(REPOSITORY):
+            monkeypatch.delitem(sys.modules, name)
     return write(tmp_path / "project", USED | {"cache.json": "{}"})
 
 

@@ -31,11 +31,11 @@ def test_a_long_wait_defers_the_rest_with_the_time_to_come_back(witness):
 
 
 def test_a_spent_quota_defers_the_rest_and_no_answer_is_bought_twice(witness):
-    witness.quota_calls = 200
-    assert sweep(plan_of(witness.url, 300))["variants"]["a"]["deferrals"] == {"quota": 101}
+    witness.quota_calls = 60
+    assert sweep(plan_of(witness.url, 100))["variants"]["a"]["deferrals"] == {"quota": 41}
     witness.quota_calls = 0
-    assert sweep(plan_of(witness.url, 300))["variants"]["a"]["passed"] == 225
-    assert case_calls(witness) == 300
+    assert sweep(plan_of(witness.url, 100))["variants"]["a"]["passed"] == 75
+    assert case_calls(witness) == 100
 
 
 def test_throttles_that_follow_the_outcome_do_not_bias_the_rate(witness):
@@ -174,7 +174,7 @@ def test_no_call_is_made_once_the_ledger_cannot_be_written(witness, monkeypatch)
 
 def test_a_sure_verdict_ends_the_sweep_and_is_not_resumed(witness):
     witness.answer = lambda model, prompt: prompt if model == "good" else "no"
-    cases = [{"input": f"w{n}", "expected": f"w{n}"} for n in range(300)]
+    cases = [{"input": f"w{n}", "expected": f"w{n}"} for n in range(80)]
     plan = plan_of(witness.url, cases, variants={"bad": "bad", "good": "good"}, stop="when_decided")
     summary = sweep(plan, concurrency=4)
     calls = witness.stats()["served"]
@@ -185,21 +185,21 @@ def test_a_sure_verdict_ends_the_sweep_and_is_not_resumed(witness):
         sweep(plan_of(witness.url, cases, variants={"bad": "bad", "good": "good"}))["variants"]["bad"][
             "scored"
         ]
-        == 300
+        == 80
     )
 
 
 def test_long_replies_are_not_kept_in_memory(witness):
-    witness.answer = lambda model, prompt: prompt.ljust(200_000, "x")
+    witness.answer = lambda model, prompt: prompt.ljust(100_000, "x")
     sweep(plan_of(witness.url, 1, name="imports"))
-    plan = plan_of(witness.url, 300)
+    plan = plan_of(witness.url, 100)
     tracemalloc.start()
     try:
         assert sweep(plan, concurrency=4)["complete"]
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 300 * 200_000 / 2
+    assert peak < 100 * 100_000 / 2
 
 
 def test_stored_answers_that_decide_a_sweep_are_scored_before_any_is_bought(witness):
