@@ -104,6 +104,4 @@ class ValueCheck(TextCheck):
         return None if self.value is None else list(self.answers(case))
 
     async def grade(self, case: Case, transcript: Transcript, ask: Ask) -> Score:
-        if self.value is not None:
-            case = replace(case, expected=self.answers(case))
-        return await super().grade(case, transcript, ask)
+        return await super().grade(replace(case, expected=self.answers(case)), transcript, ask)
