@@ -1,12 +1,12 @@
-"""What a sweep asks of its store: little more after many nights than on the first."""
+"""What a sweep asks of its store: few writes for each unit, and no more after many nights."""
 
 import asyncio
 import math
 
 import pytest
 
-from engine import plan_of
-from history import ServedLedger
+from engine import plan_of, sweep
+from history import Counting, ServedLedger
 from twoclocks.calls.caller import calling
 from twoclocks.calls.lease import Lease
 from twoclocks.clock import Clock
@@ -14,6 +14,13 @@ from twoclocks.ledger.sweeps import Origin
 from twoclocks.sweep.engine import Steps, run_sweep
 from twoclocks.sweep.job import Job
 from twoclocks.sweep.options import RunOptions
+
+
+def test_at_a_declared_rate_a_unit_takes_little_more_than_its_intent_and_its_result(witness, tmp_path):
+    store = Counting(tmp_path / "ledger")
+    endpoint = {"url": witness.url, "limits": {"requests_per_minute": 3000, "tokens_per_day": 1_000_000}}
+    assert sweep(plan_of(endpoint, 150), store)["complete"]
+    assert store.requests["create"] <= 2.3 * 150
 
 
 async def requests_of(plan, store):
