@@ -20,6 +20,8 @@ _WITH_A_LOGIN = re.compile(
     re.I,
 )
 _TRANSPORT_SETTINGS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG", "GIT_EXEC_PATH")
+_QUICK_PACKING = "--upload-pack=git -c pack.window=0 -c pack.compression=1 upload-pack"
+"""For a source on this machine, where making the pack small would take most of a fetch's time."""
 
 
 class GitFailed(BadInput):
@@ -148,9 +150,10 @@ def _fetch(source: str, revision: str, folder: Path) -> str:
     def resolve(where: Path, name: str) -> str:
         return _line(where, "rev-parse", "--verify", f"{name}^{{commit}}", users=True)
 
-    fetch = ("-c", f"core.hooksPath={os.devnull}", "fetch", "-q", "--no-tags", "--no-auto-gc")
+    fetch = ["-c", f"core.hooksPath={os.devnull}", "fetch", "-q", "--no-tags", "--no-auto-gc"]
     if not _REMOTE.match(source):
         revision = resolve(Path(source), revision)
+        fetch.append(_QUICK_PACKING)
     _init(folder, revision)
     try:
         git(folder, *fetch, "--depth=1", "--", source, revision, users=True)
