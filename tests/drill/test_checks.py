@@ -11,6 +11,7 @@ from twoclocks.calls.state import day_of
 from twoclocks.drill.checks import Checker
 from twoclocks.drill.faults import SeenCall
 from twoclocks.drill.orders import KillPoint, Shortage, seeded
+from twoclocks.results.summary import summarize
 
 TODAY = day_of(time.time(), "UTC")
 NEW = {"key": "new", "attempt_id": None, "latency_s": None}
@@ -43,7 +44,7 @@ def checker(witness):
     checker.after_short_lease()
     checker.check_finished()
     checker.check_caps(2)
-    assert (checker.compare(files(), live=False), broken(checker)) == (0, {})
+    assert (checker.compare(files(), summarize(files()), live=False), broken(checker)) == (0, {})
     return checker
 
 
@@ -95,7 +96,7 @@ def test_a_short_lease_must_name_what_it_leaves(checker):
 def test_drift_is_a_breach_unless_live_and_a_lost_unit_always_is(checker, witness, cases, live, breach):
     witness.answer = lambda model, prompt: "0"
     sweep(plan_of(witness.url, cases, name="clean"))
-    assert checker.compare(files("clean"), live=live) == -100 / cases
+    assert checker.compare(files("clean"), summarize(files("clean")), live=live) == -100 / cases
     assert list(broken(checker)) == (["denominator_stability"] if breach else [])
     assert breach in broken(checker).get("denominator_stability", "")
 

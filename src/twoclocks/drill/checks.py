@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,7 @@ from twoclocks.errors import Reason
 from twoclocks.ledger.files import LogFiles, Row
 from twoclocks.ledger.sweeps import State, unit_name
 from twoclocks.results.audit import audit
-from twoclocks.results.summary import summarize
+from twoclocks.results.summary import Summary, summarize_table
 from twoclocks.results.table import MOVES, SweepTable, read_table, to_rows
 from twoclocks.text import count, excerpt
 
@@ -70,6 +71,7 @@ class Checker:
         if offenders["intact"] or not self._digests:
             return False
         table = read_table(self._files)
+        self._summary = cache(lambda: summarize_table(table))
         self._units, moves = table.named(table.units), table.named(table.of(*MOVES))
         self._latest_run = table.of(State.CLAIM)["run"].tail(1).tolist()
         self.deferrals = Counter(
@@ -126,7 +128,7 @@ class Checker:
     def check_finished(self) -> None:
         for row in to_rows(self._units[self._units["state"] == State.DEFERRED]):
             self.breach("totality", f"is still deferred: {row['reason']}: {excerpt(row['message'])}", row)
-        for name, scorer in summarize(self._files)["scorers"].items():
+        for name, scorer in self._summary()["scorers"].items():
             for reason, cause in scorer["deferrals"].items():
                 self.breach(
                     "totality", f"{count(cause['units'], 'score')} by {name} still deferred: {reason}"
@@ -141,10 +143,10 @@ class Checker:
             if cap and calls > cap:
                 self.breach("caps", f"{endpoint} got {calls:,} calls under a cap of {cap:,}")
 
-    def compare(self, clean: LogFiles, *, live: bool) -> float:
+    def compare(self, clean: LogFiles, clean_summary: Summary, *, live: bool) -> float:
         """Gives the largest drift of a variant's pass rate by any scorer, in points. Live, drift is the model's own."""
-        drifts, now = [0.0], summarize(self._files)["variants"]
-        for name, was in summarize(clean)["variants"].items():
+        drifts, now = [0.0], self._summary()["variants"]
+        for name, was in clean_summary["variants"].items():
             if (units := now[name]["scheduled"]) != was["scheduled"]:
                 self.breach("denominator_stability", f"{name} has {units:,} units, not {was['scheduled']:,}")
             for scorer, figures in was["scorers"].items():

@@ -125,6 +125,7 @@ class Driller:
         return None
 
     async def run_killed(self, seed: int) -> KilledRun | Deferral:
+        assert self._clean_summary is not None, "the clean run comes first"
         clean = seen_calls(self._clean.calls_file)
         live, calls = self._drill.settings.live, len({call.key or call.call_key for call in clean} - {None})
         kill, shortage = seeded(seed, calls, live=live)
@@ -141,7 +142,7 @@ class Driller:
                 if live:  # The endpoint may really run out, which is no fault of the harness.
                     _raise_if_unfinished(summarize(_files(resume)), f"The run with seed {seed}")
                 checker.check_finished()
-                outcome.drift_points = checker.compare(_files(self._clean), live=live)
+                outcome.drift_points = checker.compare(_files(self._clean), self._clean_summary, live=live)
         except Deferral as why:
             return why
         finally:
