@@ -4,14 +4,16 @@
 """
 
 import asyncio
+import logging
 import sys
 
 from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
 
-@task
+@task(cache_policy=NO_CACHE)
 async def empty() -> None:
     pass
 
@@ -28,6 +30,8 @@ async def empty_tasks(count: int, at_once: int) -> None:
 
 
 if __name__ == "__main__":
+    for console in logging.getLogger().handlers:  # As in a sweep, logs go only to the server.
+        console.setLevel(logging.WARNING)
     asyncio.run(empty_tasks(*map(int, sys.argv[1:])))
     EventsWorker.drain_all()
     APILogWorker.drain_all()
