@@ -123,7 +123,10 @@ class Schedule:
     def launch(self, name, *, lifted=False, **options):
         plan, truth = planned(self.scenario, name, self.edit[name], lifted=lifted)
         self.truth |= truth
-        plan = dataclasses.replace(plan, units=[copy.copy(unit) for unit in plan.units])
+        own = {unit: copy.copy(unit) for unit in plan.units}
+        for unit in own.values():
+            unit.baseline = own.get(unit.baseline)
+        plan = dataclasses.replace(plan, units=list(own.values()))
         self.runners.append(Runner(self, name, plan, RunOptions(**options)))
         return self.runners[-1]
 

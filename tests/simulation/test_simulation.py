@@ -23,7 +23,8 @@ from twoclocks.sweep.stored import StoredOutputs
 
 def test_seeded_schedules_breach_nothing():
     counts = Counter()
-    for seed in (*range(50), 2524, 4728):  # A long outage under a small cap, and a frozen run under a rate.
+    # Also a long outage under a small cap, a frozen run under a rate, and a baseline that is reopened.
+    for seed in (*range(50), 2524, 4728, 8092):
         world = simulate(seed).world
         assert not world.breaches, f"repeat it with: PYTHONPATH=tests python -m simulation 1 {seed}"
         counts += world.counts
