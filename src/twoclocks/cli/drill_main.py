@@ -95,6 +95,10 @@ def _serve(session: Session) -> None:
 def main() -> None:
     with command_session() as session:
         session.connect()
+        # Imported once here, and not again by each fork.
+        import twoclocks.flows.sweep
+        import twoclocks.results.summary  # noqa: F401
+
         _serve(session)
         os._exit(0)
 
