@@ -70,6 +70,20 @@ def test_later_commands_use_it_and_each_is_recorded_before_it_exits(embedded_cli
     assert not (tmp_path / "home").exists()
 
 
+def test_a_sweep_ends_although_it_hangs_on_the_way(embedded_cli, servers, witness):
+    cli = embedded_cli
+    cli.env |= {"TWOCLOCKS_KEEP_WARM": "5m"}
+    witness.holds = lambda number: number > 4
+    running = cli.start("sweep", cli.cases(20), "--url", witness.url, "--model", "m", "--json")
+    until(lambda: witness.cases > 4 or running.poll() is not None)
+    (server,) = servers()
+    server.suspend()
+    witness.holds = None
+    finished = cli.finish(running, 0)
+    assert finished.json["variants"]["m"]["passed"] == 15
+    assert "Prefect has not received every task run" in finished.err
+
+
 def used(warm_s):
     server = EmbeddedServer(warm_s)
     server.wait_until_ready()

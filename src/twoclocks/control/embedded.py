@@ -19,6 +19,8 @@ import threading
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
+
 from twoclocks.control.environment import Address, embedded_environment, prefect_home
 from twoclocks.durations import parse_duration
 from twoclocks.errors import BadInput, TwoclocksError
@@ -44,12 +46,14 @@ class EmbeddedServer:
 
     address: Address
     _line: socket.socket
+    _pid: int
 
     def __init__(self, warm_s: float = 0.0, *, timed_writes: bool = False) -> None:
         """With `timed_writes`, task runs are recorded as they come, so that they can be read meanwhile."""
         self._folder = prefect_home()
         self._held = contextlib.ExitStack()
         self._reaper: threading.Thread | None = None
+        self._worked_s = 0.0
         door, kind = None, f"{_installed()} {warm_s}"
         if warm_s:
             # Another command has the warm server, or this folder cannot hold a socket: then ours is private.
@@ -70,7 +74,7 @@ class EmbeddedServer:
             line.connect(str(self._folder / DOOR))
             greeting = json.loads(line.recv(65536))
             if greeting["kind"] == kind:
-                self.address = Address(greeting["api_url"], greeting["secret"])
+                self.address, self._pid = Address(greeting["api_url"], greeting["secret"]), greeting["pid"]
                 self._line = self._held.enter_context(line.dup())
                 return True
         return False
@@ -99,7 +103,7 @@ class EmbeddedServer:
             )
         reaper = threading.Thread(target=process.wait, daemon=True)
         reaper.start()
-        self._reaper = None if door else reaper
+        self._pid, self._reaper = process.pid, None if door else reaper
 
     def wait_until_ready(self) -> None:
         host = urlsplit(self.address.api_url).netloc
@@ -115,6 +119,14 @@ class EmbeddedServer:
     @property
     def alive(self) -> bool:
         return not self._hangs_up_within(0.0)
+
+    def is_busy(self) -> bool:
+        """Whether it has used the processor since this was last asked. That tells a slow server from a hung one."""
+        before = self._worked_s
+        with contextlib.suppress(psutil.Error):
+            times = psutil.Process(self._pid).cpu_times()
+            self._worked_s = times.user + times.system
+        return self._worked_s > before
 
     def leave(self, wait_s: float) -> None:
         """Wait while it records what it has received. It finishes that even if it takes longer than `wait_s`."""

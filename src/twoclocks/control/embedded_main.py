@@ -59,7 +59,7 @@ async def _serve(
 class _Door:
     """Where a warm server waits for later commands."""
 
-    def __init__(self, door: socket.socket, warm_s: float, greeting: dict[str, str]) -> None:
+    def __init__(self, door: socket.socket, warm_s: float, greeting: dict[str, object]) -> None:
         self._door, self._warm_s, self._greeting = door, warm_s, json.dumps(greeting).encode()
         self._files = _own_files()
         door.settimeout(_LOOK_S)
@@ -115,7 +115,7 @@ def main() -> None:
 
     app = prefect_app(embedded=True)
     secret = os.environ["PREFECT_SERVER_API_AUTH_STRING"]
-    greeting = {"kind": kind, "api_url": f"{local_url(listener)}/api", "secret": secret}
+    greeting = {"kind": kind, "api_url": f"{local_url(listener)}/api", "secret": secret, "pid": os.getpid()}
     asyncio.run(_serve(app, listener, _Door(door[0], warm_s, greeting) if door else (), ready))
 
 

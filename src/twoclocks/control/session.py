@@ -99,8 +99,12 @@ class Session:
 
         url = prefect.settings.PREFECT_API_URL.value()
         verify = tls_context(needed=not (self._address and url.startswith("http://127.0.0.1:")))
-        if embedded := self._embedded:  # Its line tells, however slow it is.
-            self._watch = Pulse(lambda: embedded.alive, 0.0), verify
+        if embedded := self._embedded:
+
+            def works() -> bool:
+                return embedded.alive and (embedded.is_busy() or ping(url, verify) or embedded.is_busy())
+
+            self._watch = Pulse(works, 0.0), verify
         elif not self._patient:
             self._watch = Pulse(lambda: ping(url, verify), patience_s()), verify
         if self._watch:
@@ -136,10 +140,11 @@ class Session:
                     from twoclocks.control.internals import send_queued
 
                     sent = send_queued(self.time_left, self._answers)
-                    self.delivered = sent and (not self._embedded or self._embedded.alive)
+                    self.delivered = sent and (not self._embedded or self._answers())
             finally:
                 if self._embedded:
-                    self._embedded.leave(self.time_left())
+                    gone = self._watch and self._watch[0].gone
+                    self._embedded.leave(0.0 if gone else self.time_left())
 
     def _answers(self) -> bool:
         return not self._watch or self._watch[0].answers()
