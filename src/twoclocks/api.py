@@ -231,6 +231,7 @@ def run_sweep(
     from twoclocks.sweep.spec import SweepSpec, default_name, with_models
     from twoclocks.tasks.local import LocalRun, Watcher
     from twoclocks.usercode.held import ignoring_own_changes
+    from twoclocks.usercode.left_open import save_at_exit
 
     if not isinstance(sweep, str | os.PathLike | Mapping):
         raise BadInput(
@@ -239,6 +240,7 @@ def run_sweep(
     started, address = time.monotonic(), None if ledger is None else os.fspath(ledger)
     run_options = checked_options(options, "The options")
     run_options.check_margin()
+    save_at_exit()
     if cases is None and isinstance(sweep, Mapping) and _are_rows(sweep.get("cases")):
         sweep, cases = {**sweep, "cases": "rows"}, sweep["cases"]
     file, root = (None, Path.cwd()) if isinstance(sweep, Mapping) else read_sweep_file(sweep)

@@ -287,15 +287,27 @@ threading.Thread(target=lambda holds: threading.Event().wait(), args=[right], da
 """
 
 
-@pytest.mark.parametrize("way", ["command", "program"])
+@pytest.mark.parametrize("way", ["command", "program", "callable"])
 def test_what_a_scorer_writes_and_never_flushes_is_saved(cli, witness, way):
     (cli.folder / "checks.py").write_text(UNFLUSHED)
     if way == "command":
         cli("sweep", cli.cases(3), "--url", witness.url, "--model", "m", "--scorer", "checks.py:right")
     else:
         settings = {"name": "s", "cases": cli.cases(3), "endpoint": witness.url, "variants": {"m": "m"}}
-        program = f"import twoclocks; twoclocks.run_sweep({settings | {'scorer': 'checks.py:right'}})"
-        cli.finish(cli.spawn([sys.executable, "-c", program]), 0)
+        start, scorer = (UNFLUSHED, "right") if way == "callable" else ("", "'checks.py:right'")
+        program = f"{start}\nimport twoclocks; twoclocks.run_sweep(dict({settings}, scorer={scorer}))"
+        (cli.folder / "program.py").write_text(program)
+        cli.finish(cli.spawn([sys.executable, "program.py"]), 0)
     assert (cli.folder / "plain.log").read_text() == "xxxend"
     assert (cli.folder / "of-a-class.log").read_text() == "xxx"
     assert gzip.decompress((cli.folder / "packed.gz").read_bytes()) == b"xxx"
+
+
+def test_what_a_scorer_leaves_unflushed_in_a_file_that_it_reads_is_no_edit(cli, witness):
+    (cli.folder / "checks.py").write_text(
+        "log = open('seen.log', 'a+')\ndef right(case, output): return bool(log.write('x'))"
+    )
+    cases = cli.cases(3)
+    for _ in range(2):
+        cli("sweep", cases, "--url", witness.url, "--model", "m", "--scorer", "checks.py:right")
+    assert (cli.folder / "seen.log").read_text() == "xxx"

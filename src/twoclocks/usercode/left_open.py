@@ -13,6 +13,7 @@ import sys
 
 from twoclocks.collector import keep_last_collection
 from twoclocks.usercode.imports import loaded_modules
+from twoclocks.usercode.observe import observing
 
 
 @functools.cache
@@ -25,14 +26,15 @@ def save_at_exit() -> None:
 
 def _keep_modules() -> None:
     """Python empties each module that is still alive at the end, which closes an archive or a shelf in it."""
-    for name in loaded_modules():
+    for name in {*loaded_modules(), "__main__"}:  # By now a script has lost the name of its file.
         vars(sys.modules[name])["__twoclocks_module__"] = sys.modules[name]
 
 
 def flush_files() -> None:
-    """Flush every file that is open for writing, whoever holds it."""
-    for file in gc.get_objects():
-        if issubclass(type(file), io.IOBase):
+    """Flush every file that is open for writing, whoever holds it. That counts as the code's own write, not an edit."""
+    files = [file for file in gc.get_objects() if issubclass(type(file), io.IOBase)]
+    with observing(__file__):
+        for file in files:
             with contextlib.suppress(Exception):  # It is closed, or half made.
                 if file.writable():
                     file.flush()
