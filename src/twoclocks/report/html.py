@@ -106,7 +106,7 @@ def _spend(summary: Summary, runs: list[Timeline]) -> wording.Table:
     rows = [[f"Run {run.number}", *cells([run])] for run in runs] + [["All runs", *cells(runs)]]
     titles = {JUDGE: "judge", PREFLIGHT: "preflight"}
     return wording.Table(
-        "Tokens (calls)", ["run", *(titles.get(name, name) for name in names), "total"], rows
+        "Tokens charged (calls)", ["run", *(titles.get(name, name) for name in names), "total"], rows
     )
 
 
