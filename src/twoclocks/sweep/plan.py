@@ -102,13 +102,14 @@ def make_plan(
     scorers = load_scorers(spec, variants, root, ledger)
     for one in scorers:
         one.scorer.check_columns(cases)
-    units = []
-    first_asked: dict[bytes, int] = {}
-    for position, case in enumerate(order):
+    for case in cases if len(order) == len(cases) else order:  # So an error names the file's first bad row.
         for one in scorers:
             if not one.scorer.has_own_answers:
                 check_plain_answers(case, spec.cases.expected_as, one.scorer.type)
             one.scorer.check(case)
+    units = []
+    first_asked: dict[bytes, int] = {}
+    for position, case in enumerate(order):
         reads = [one.scorer.reads(case) for one in scorers]
         asked = {name: variant.asked(case) for name, variant in variants.items()}
         first = first_asked.setdefault(_question(case, asked, spec), position)
