@@ -72,7 +72,7 @@ def test_later_commands_use_it_and_each_is_recorded_before_it_exits(embedded_cli
 
 def test_a_sweep_ends_although_it_hangs_on_the_way(embedded_cli, servers, witness):
     cli = embedded_cli
-    cli.env |= {"TWOCLOCKS_KEEP_WARM": "5m"}
+    cli.env |= {"TWOCLOCKS_KEEP_WARM": "5m", "PREFECT_API_REQUEST_TIMEOUT": "3"}
     witness.holds = lambda number: number > 4
     running = cli.start("sweep", cli.cases(20), "--url", witness.url, "--model", "m", "--json")
     until(lambda: witness.cases > 4 or running.poll() is not None)
