@@ -30,6 +30,11 @@ def short_name(name: str, width: int) -> str:
     return f"{line[: (width - 1) // 2]}…{line[-(width // 2) :]}"
 
 
+def letters(name: str) -> str:
+    """A name without its case, spaces and punctuation: `MMLU-Pro` and `mmlu_pro` are the same."""
+    return "".join(filter(str.isalnum, name.lower()))
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

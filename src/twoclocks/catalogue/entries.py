@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from twoclocks.errors import BadInput
-from twoclocks.text import excerpt
+from twoclocks.text import excerpt, letters
 
 PREFIX = "bench:"
 FOLDER = Path(str(files("twoclocks.data"))) / "benchmarks"
@@ -22,8 +22,8 @@ def is_benchmark(source: object) -> bool:
 
 def entry_path(source: str) -> Path:
     """The file of `bench:NAME`. `bench:MMLU-Pro` is `bench:mmlu_pro`."""
-    by_letters = {_letters(name): name for name in names()}
-    wanted = _letters(source[len(PREFIX) :])
+    by_letters = {letters(name): name for name in names()}
+    wanted = letters(source[len(PREFIX) :])
     if wanted not in by_letters:
         close = difflib.get_close_matches(wanted, by_letters, 1)
         hint = (
@@ -31,7 +31,3 @@ def entry_path(source: str) -> Path:
         )
         raise BadInput(f"There is no benchmark {excerpt(source, 60)}. {hint}")
     return FOLDER / f"{by_letters[wanted]}.yaml"
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))

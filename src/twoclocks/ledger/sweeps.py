@@ -5,7 +5,6 @@ A score after the first stands as the last `score` or `score_deferred` record wi
 result is copied from one kind of record to the other.
 """
 
-import re
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
@@ -18,7 +17,7 @@ from twoclocks.ledger.files import LogFiles
 from twoclocks.ledger.records import Layout, Record
 from twoclocks.ledger.store import Store, checked_name, subfolders
 from twoclocks.process import Process
-from twoclocks.text import short_name
+from twoclocks.text import letters, short_name
 
 IDLE_MARKS = "control/idle"
 """Holds `NAME.N` for a sweep that had nothing to resume after N commits, so that it is read only once."""
@@ -339,9 +338,5 @@ def existing_sweep(store: Store, name: str) -> LogFiles:
 
 def _suggestion(name: str, names: list[str]) -> str:
     """Offers the stored names with the same letters and digits, as `My Sums.csv` is stored as `My-Sums`."""
-
-    def letters(text: str) -> str:
-        return re.sub(r"[\W_]", "", text).casefold()
-
     alike = [other for other in names if other != name and letters(other) == letters(name)]
     return f" Did you mean {' or '.join(alike)}?" if alike else ""
