@@ -53,8 +53,7 @@ def read_timelines(table: SweepTable) -> dict[str, Timeline]:
     for name in table.of(State.PREFLIGHT)["run"]:
         if line := timelines.get(name):
             line.calls[PREFLIGHT] += 1
-    judged = {"judge-": judge_calls(table)} if (records["state"] == State.CALL).any() else {}
-    for prefix, calls in {"": variant_calls(table), **judged}.items():
+    for prefix, calls in (("", variant_calls(table)), ("judge-", judge_calls(table))):
         for name, own in calls.groupby("run"):
             if line := timelines.get(str(name)):
                 line.calls.update({JUDGE: len(own)} if prefix else to_list(own["variant"]))

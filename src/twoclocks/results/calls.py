@@ -44,7 +44,8 @@ def variant_calls(table: SweepTable) -> pd.DataFrame:
 
 def judge_calls(table: SweepTable) -> pd.DataFrame:
     """The same for each call to a judge."""
-    return _recorded_calls(table).loc[sent_calls(table)[1].index]
+    sent = sent_calls(table)[1]
+    return _recorded_calls(table).loc[sent.index] if len(sent) else sent.assign(fate=None)
 
 
 def _recorded_calls(table: SweepTable) -> pd.DataFrame:
