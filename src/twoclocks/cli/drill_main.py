@@ -96,8 +96,7 @@ def main() -> None:
     with command_session() as session:
         session.connect()
         # Imported once here, and not again by each fork.
-        import twoclocks.flows.sweep
-        import twoclocks.results.summary  # noqa: F401
+        import twoclocks.flows.sweep  # noqa: F401
 
         _serve(session)
         os._exit(0)
